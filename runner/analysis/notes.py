@@ -6,8 +6,8 @@ from runner.analysis import coverage, wording
 from runner.analysis.repeats import MOST_RUNS
 from runner.analysis.rounding import coarseness
 from runner.analysis.side import Side
+from runner.analysis.stalls import STALL_SECONDS, busy_seconds
 from runner.analysis.statistics import average
-from runner.analysis.training import STALL_SECONDS, busy_seconds
 from runner.analysis.values import Note
 from runner.results.events import Exit
 

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from statistics import fmean
 
-from runner.analysis.projection import Error
+from runner.analysis.estimate import Error
 from runner.analysis.side import Side
 from runner.analysis.statistics import average, margin_of
 from runner.analysis.target_values import Mean

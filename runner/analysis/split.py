@@ -2,11 +2,12 @@
 
 from collections.abc import Callable
 
-from runner.analysis.projection import Part
+from runner.analysis.estimate import Part
+from runner.analysis.stalls import busy_seconds
 from runner.analysis.statistics import average, known, middle, total
 from runner.analysis.target_values import Split
 from runner.analysis.timed_run import TimedRun
-from runner.analysis.training import Fit, Kind, busy_seconds
+from runner.analysis.training import Fit, Kind
 from runner.results.events import Epoch, FitBegin
 
 
@@ -38,12 +39,11 @@ def _projected(fit: Fit) -> tuple[float | None, ...]:
     projection, stop = fit.projection, fit.projection.stop
     steady = fit.epochs[len(fit.epochs) - stop.steady_epochs :]
     steps = average(map(_steps, steady)) or projection.training.each - projection.borrowed_seconds
-    waiting = total([average(e.wait_seconds for e in steady), projection.stall.each or None])
     return (
         None,
         projection.warmup_seconds,
         steps * stop.epochs_left,
-        waiting and waiting * stop.epochs_left,
+        projection.wait.each * stop.epochs_left or None,
         projection.validation_seconds or None,
     )
 

@@ -1,4 +1,4 @@
-"""What TensorFlow's idle waits will add to epochs that were never run to their end.
+"""TensorFlow's idle waits: epochs without them, and what they will add to those not yet run.
 
 A dropped tf.data iterator may keep the job waiting until its tuning thread next wakes. The periods
 are those of `Model::OptimizeLoop` in tensorflow/core/framework/model.cc.
@@ -6,10 +6,46 @@ are those of `Model::OptimizeLoop` in tensorflow/core/framework/model.cc.
 
 from statistics import fmean
 
+from runner.analysis.estimate import Error, Part
+from runner.results.events import Epoch, Stalls
+
+# A shorter wait is the work of setting up an epoch's input, not a stall.
+STALL_SECONDS = 0.1
 FIRST_PERIOD_SECONDS = 0.02
 LONGEST_PERIOD_SECONDS = 60.0
-# An epoch's length is known to some percent, and the wait jumps where the thread wakes.
-_LENGTHS = [1 + step / 100 for step in range(-5, 6)]
+# Epochs differ in length, and the wait jumps where the thread wakes.
+_LENGTHS = [1 + step / 100 for step in range(-10, 11)]
+# From the probe's small dataset to a job's own, as measured in docs/quick.md.
+_FACTORS, _ARRAYS_FACTOR = (0.5, 1, 2), 1.5
+# That step is off by about 0.11 in the chance, as is a count over 18 epochs: 6 in each of 3 runs.
+_TRIALS_WORTH_EPOCHS = 6
+
+
+def busy_seconds(epoch: Epoch) -> float:
+    """Without its idle waits, which come and go at random."""
+    return max(0.0, epoch.seconds - (epoch.wait_seconds or 0))
+
+
+def trials_weight(epochs: int) -> float:
+    """Of the probe's trials, beside the waits of this many whole epochs."""
+    return _TRIALS_WORTH_EPOCHS / (_TRIALS_WORTH_EPOCHS + epochs)
+
+
+def modelled(seen: Stalls, training: float, validation: float, share: float) -> Part:
+    """The mean stall of an epoch. `share` of the epochs have a validation."""
+
+    def expected(chance: float) -> float:
+        seconds = 0.0
+        if seen.training:
+            seconds += share * _expected_after_epoch(training, validation, chance)
+            seconds += (1 - share) * _expected(training, chance)
+        if seen.validation:
+            seconds += share * _expected(validation, chance)
+        return seconds
+
+    chance = seen.stalled / seen.trials * (_ARRAYS_FACTOR if seen.arrays else 1)
+    low, usual, high = (expected(min(1.0, factor * chance)) for factor in _FACTORS)
+    return Part(usual, error=Error(max(0.0, usual - low), max(0.0, high - usual)))
 
 
 def stall_after(life_seconds: float) -> float:
@@ -23,12 +59,12 @@ def stall_after(life_seconds: float) -> float:
     )
 
 
-def expected_stall(life_seconds: float, chance: float) -> float:
+def _expected(life_seconds: float, chance: float) -> float:
     return chance * fmean(stall_after(life_seconds * factor) for factor in _LENGTHS)
 
 
-def expected_after_epoch(training: float, validation: float, chance: float) -> float:
+def _expected_after_epoch(training: float, validation: float, chance: float) -> float:
     """The training iterator lives through validation, and through any stall at its end."""
     life = training + validation
-    longer = life + expected_stall(validation, 1) if validation else life
-    return (1 - chance) * expected_stall(life, chance) + chance * expected_stall(longer, chance)
+    longer = life + _expected(validation, 1) if validation else life
+    return (1 - chance) * _expected(life, chance) + chance * _expected(longer, chance)

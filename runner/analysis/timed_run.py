@@ -7,9 +7,9 @@ from functools import cached_property
 from typing import Any, TypeVar
 
 from runner.analysis.projection import Projection
+from runner.analysis.stalls import STALL_SECONDS
 from runner.analysis.statistics import known, total
 from runner.analysis.training import (
-    STALL_SECONDS,
     Fit,
     Kind,
     gather_fits,

@@ -10,8 +10,6 @@ from runner.results.events import Epoch, FitBegin, FitEnd, Stop
 
 # Folds differ by a step or two and are still the same kind of fit.
 ALIKE_STEPS = 1.25
-# A shorter wait is the work of setting up an epoch's input, not a stall.
-STALL_SECONDS = 0.1
 
 
 @dataclass
@@ -61,11 +59,6 @@ class Fit:
 
 Kind = Sequence[Fit]
 """Fits of the same model and batch size, with about as many steps in an epoch."""
-
-
-def busy_seconds(epoch: Epoch) -> float:
-    """Without the idle wait before the first batch, which comes and goes at random."""
-    return max(0.0, epoch.seconds - (epoch.wait_seconds or 0))
 
 
 def own_epochs(epochs: Sequence[Epoch], ends: Sequence[FitEnd]) -> list[Epoch]:

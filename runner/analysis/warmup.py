@@ -4,7 +4,8 @@ from collections.abc import Iterable, Sequence
 from itertools import takewhile, zip_longest
 from statistics import median
 
-from runner.analysis.training import Kind, busy_seconds
+from runner.analysis.stalls import busy_seconds
+from runner.analysis.training import Kind
 
 CLEARLY_SLOW = 1.25
 JITTER_SECONDS = 0.005

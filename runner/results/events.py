@@ -160,7 +160,7 @@ class Stalls(Record):
     stalled: Count
     training: bool
     validation: bool
-    """Whether the job drops such an iterator after each, and that was not timed."""
+    """Whether the job drops such an iterator after each, too seldom timed to tell how often."""
     arrays: bool = False
     """Whether its input is arrays, of which Keras makes the dataset."""
 

@@ -174,6 +174,29 @@ def test_the_stalls_of_long_epochs_are_estimated_from_their_chance():
     assert steady(10) == (pytest.approx(50 + 31.9 / 2), ["stalls"])
 
 
+@pytest.mark.parametrize(
+    ("waits", "stalled", "expected"),
+    [
+        ([0] * 3, 0, 0),
+        ([0] * 3, 10, 0.5 * 2.1 * 6 / 9),
+        ([2.1] * 3, 10, 2.1 * (3 + 0.5 * 6) / 9),
+        ([2.1, 0] * 6, 10, 0.5 * 2.1),
+    ],
+)
+def test_the_waits_of_a_few_whole_epochs_are_pooled_with_the_trials(waits, stalled, expected):
+    seen = ev.Stalls(trials=20, stalled=stalled, training=True, validation=False)
+    waits = [0, *waits]
+    run = only(by_epochs([3 + w for w in waits], 90, wait_seconds=waits, stop={"stalls": seen}))
+    assert run["steady_epoch_seconds"] == pytest.approx(3 + expected)
+    assert run["split"]["waiting"] == pytest.approx(sum(waits) + 90 * expected)
+
+
+def test_a_wait_that_every_epoch_has_is_no_stall_and_counts_in_full():
+    seen = ev.Stalls(trials=20, stalled=0, training=True, validation=False)
+    run = only(by_epochs([4] * 4, 96, wait_seconds=1, stop={"stalls": seen}))
+    assert run["steady_epoch_seconds"] == pytest.approx(4)
+
+
 def test_the_stall_after_a_long_first_epoch_is_not_part_of_the_pace():
     run = only(by_epochs([12, 11, 3, 4], 96, wait_seconds=[0, 8, 0, 1]))
     assert run["steady_epoch_seconds"] == 3.5

@@ -4,6 +4,7 @@ import sys
 
 import pytest
 
+from runner.analysis.stalls import busy_seconds
 from runner.analysis.timed_run import TimedRun
 from runner.results.model import Run
 from tests.probe.harness import SCRIPTS, run
@@ -62,6 +63,11 @@ def test_a_long_epoch_is_stopped_inside_and_no_model_is_saved(stopped, keras):
     assert about(timed.projection.validation_seconds, 5 * 1000 * STEP / 2)
     assert about(timed.train, 5 * 2500 * STEP)
     assert job.one("device").kind == "cpu"
+    # Which iterators are dropped: Keras 2 keeps the one over its training arrays.
+    dropped = stop.stalls and (stop.stalls.training, stop.stalls.validation)
+    assert dropped == {"keras-tensorflow": (True, True), "tf_keras-tensorflow": (False, True)}.get(
+        keras
+    )
 
 
 def test_short_epochs_run_whole_and_their_checkpoint_is_not_kept(stopped):
@@ -72,8 +78,10 @@ def test_short_epochs_run_whole_and_their_checkpoint_is_not_kept(stopped):
     assert written(job) == {"checkpoint.keras"}
     assert list((job.scratch / "outputs").iterdir()) == []
     steady = epochs[-stop.steady_epochs :]
-    least, most = (extreme(epoch.seconds for epoch in steady) for extreme in (min, max))
-    assert 0.9 * least < projected(job).steady < most
+    # A stall at most doubles an epoch.
+    assert 0.9 * min(map(busy_seconds, steady)) < projected(job).steady
+    assert projected(job).steady < 2 * max(epoch.seconds for epoch in steady)
+    assert (stop.stalls is not None) == (stop.steady_epochs < 16)
 
 
 @pytest.mark.parametrize("keras", ["keras-tensorflow", "tf_keras-tensorflow"])

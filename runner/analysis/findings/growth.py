@@ -11,9 +11,9 @@ from runner.analysis import wording
 from runner.analysis.findings.context import Check, Context
 from runner.analysis.side import Side
 from runner.analysis.split import split_time
+from runner.analysis.stalls import busy_seconds
 from runner.analysis.statistics import known, middle
 from runner.analysis.timed_run import TimedRun
-from runner.analysis.training import busy_seconds
 from runner.analysis.values import Finding
 
 DOMINANT_SHARE = 0.4

@@ -6,8 +6,8 @@ from typing import NamedTuple
 from runner.analysis import wording, work
 from runner.analysis.findings.context import Check, Context
 from runner.analysis.side import Side
+from runner.analysis.stalls import busy_seconds
 from runner.analysis.statistics import average, known, middle
-from runner.analysis.training import busy_seconds
 from runner.analysis.values import Finding
 
 # Healthy runs on a shared machine vary by up to 30%, and the interval already shows that.

@@ -18,7 +18,7 @@ _CLEARLY_SLOW = 1.25
 _PRECISE = 0.015
 _MOST_WINDOWS = 4
 # Of the whole fit: what may be spent on a pace that is not yet precise.
-_STEP_PATIENCE, _EPOCH_PATIENCE = 0.03, 0.06
+_STEP_PATIENCE, _EPOCH_PATIENCE = 0.03, 0.05
 # A trend counts if it is steep across the laps, or if it is very sure and would add up.
 _STEEP, _STEEP_T = 0.1, 4
 _ADDS_UP, _SURE_T = 0.04, 8

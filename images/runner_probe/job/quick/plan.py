@@ -20,6 +20,7 @@ class Plan:
         self._model, self._arguments = model, arguments
         params = getattr(callbacks, "params", None) or {}
         self.epochs = int(params.get("epochs") or arguments.get("epochs", 1))
+        self._is_keras_3 = models.home(model) == "keras.src.models.model"
         self._data = inputs.source(arguments)
         self.has_arrays = inputs.kind(self._data) == inputs.ARRAYS
         self._steps_given = arguments.get("steps_per_epoch")
@@ -59,17 +60,20 @@ class Plan:
             return not self._steps_given
         if not self._steps_given or batches is None:
             return False
-        keras_3 = models.home(self._model) == "keras.src.models.model"
-        starts_again = batches % self._steps_given == 0 if keras_3 else batches == self._steps_given
-        return bool(batches < self._steps_given * self.epochs and not starts_again)
+        steps = self._steps_given
+        starts_again = batches % steps == 0 if self._is_keras_3 else batches == steps
+        return bool(batches < steps * self.epochs and not starts_again)
 
     @property
     def stalling(self) -> Dict[str, bool]:
         """Whether an iterator that may stall is dropped after each epoch, and each validation."""
         validation = self._arguments.get("validation_data")
+        # Keras 2 reads arrays through one iterator for the whole fit.
+        kept = self._steps_given or (self.has_arrays and not self._is_keras_3)
         return {
-            "training": not self._steps_given and stalls.is_tuned(self._model, self._data),
-            "validation": stalls.is_tuned(self._model, validation),
+            "training": not kept and stalls.is_tuned(self._model, self._data),
+            "validation": bool(self.validations_from(0))
+            and stalls.is_tuned(self._model, validation),
         }
 
     def time_input_hooks(self) -> Optional[float]:

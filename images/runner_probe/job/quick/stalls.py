@@ -1,8 +1,8 @@
 """How often TensorFlow stalls on this machine when a tf.data iterator is dropped.
 
 Dropping one wakes its tuning thread, which may run before it is told to end, and then sleeps on.
-Which comes first is up to the scheduler. After a long epoch that sleep is long too, and no
-abridged epoch shows it, so the race is run here on small iterators.
+Which comes first is up to the scheduler. After a long epoch that sleep is long too. No abridged
+epoch shows it, and a few whole ones say little, so the race is run here on small iterators.
 """
 
 import sys

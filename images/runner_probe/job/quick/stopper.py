@@ -23,6 +23,8 @@ _LONG_EPOCH_WINDOWS = 1.25
 _VALIDATION_WINDOWS = 0.25
 _ALIKE_STEPS = 1.25
 _NEGLIGIBLE_START = 0.1
+_ENOUGH_FOR_STALLS = 16
+"""Whole epochs."""
 
 
 class Stopper:
@@ -219,9 +221,10 @@ class Stopper:
         if self._plan.has_callbacks and not self._whole.laps:
             caveats.append("callbacks")
         stalling = self._plan.stalling
-        stalling["training"] &= bool(self._stretches)
-        stalling["validation"] &= validation is not None
-        may_stall = any(stalling.values()) and not self._counters.legacy
+        if self._steady_epochs and validation is not None:
+            stalling["training"] = False  # Whole epochs show its stalls, but not validation's.
+        unsure = validation is not None or self._steady_epochs < _ENOUGH_FOR_STALLS
+        may_stall = unsure and any(stalling.values()) and not self._counters.legacy
         drops = attempt(stalls.try_drops) if may_stall else None
         channel.send_last(
             "stop",
