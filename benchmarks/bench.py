@@ -94,3 +94,10 @@ class Bench:
         finished = self.run(label, [RUNNER, "compare", JOBS / job, *options])
         (case,) = json.loads(finished.stdout.read_bytes())["cases"]
         return Compared(finished.elapsed_seconds, folder, case)
+
+    def merge(self, label: str, parts: Sequence[Compared]) -> Compared:
+        """As one comparison, which took as long as all of them."""
+        folders = [part.folder for part in parts]
+        finished = self.run(label, [RUNNER, "report", *folders, "--format=json"])
+        (case,) = json.loads(finished.stdout.read_bytes())["cases"]
+        return Compared(sum(part.elapsed_seconds for part in parts), folders[0], case)

@@ -14,8 +14,8 @@ SHAPES = {
     "quick-cached": Shape("A cached dataset", "cached.yaml", 4, 16, epoch_seconds=3),
 }
 _REPEATS = 3
-# On a shared machine a later run can be a seventh faster, and none should come out short.
-_MARGIN = 1.2
+# On a shared machine a later run can be a quarter faster, and none should come out short.
+_MARGIN = 1.35
 _ENDLESS = 100_000
 
 
@@ -36,11 +36,15 @@ def measure(bench: Bench, shape: Shape, run_seconds: float) -> Outcome:
     first, size = _first_full_run(bench, shape, _MARGIN * run_seconds)
     say(f"  sized to {size['epochs']} epochs of {size['steps']} steps")
 
-    # The quick comparison goes between the full runs, since a shared machine drifts.
-    full = [first]
-    quick = bench.compare("quick", shape.job, "--quick", f"--repeats={_REPEATS}", **size)
-    for number in range(2, _REPEATS + 1):
-        full.append(bench.compare(f"full-{number}", shape.job, "--repeats=1", **size))
+    # They take turns, as the targets of a comparison do, since a shared machine drifts.
+    full, stopped = [first], []
+    for number in range(1, _REPEATS + 1):
+        if number > 1:
+            full.append(bench.compare(f"full-{number}", shape.job, "--repeats=1", **size))
+        stopped.append(
+            bench.compare(f"quick-{number}", shape.job, "--quick", "--repeats=1", **size)
+        )
+    quick = bench.merge("quick", stopped)
 
     wall = quick.target["wall"] or {}
     figures = Figures(
@@ -56,6 +60,9 @@ def measure(bench: Bench, shape: Shape, run_seconds: float) -> Outcome:
         **size,
         **asdict(figures),
         "quick_run_wall_seconds": [run["wall_seconds"] for run in quick.target["runs"]],
+        "quick_steps_seconds": [each.target["split"]["steps"] for each in stopped],
+        "quick_waiting_seconds": [each.target["split"]["waiting"] for each in stopped],
+        "full_steps_seconds": [each.target["split"]["steps"] for each in full],
         "full_first_epoch_seconds": [each.target["first_epoch"]["seconds"] for each in full],
         "full_steady_epoch_seconds": [each.target["steady"]["seconds"] for each in full],
         "full_waiting_seconds": [each.target["split"]["waiting"] for each in full],
