@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterable, Mapping
+from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
 
@@ -16,6 +17,7 @@ from runner.execution.snapshot import snapshot
 from runner.job import load_job
 from runner.job.model import Overrides
 from runner.observer import Observer
+from runner.preload import preloading
 from runner.report import render
 from runner.results import layout
 from runner.results.reader import read_file_hashes, read_results
@@ -37,11 +39,9 @@ def run_comparison(
     choose_folder(out, job.name)  # A bad --out should show before a long build.
     if job.quick and job.epoch_pattern:
         observer.warn("--quick cannot stop a job with `epoch_pattern`, so each run is whole.")
-    with (
-        signals_interrupt(),
-        snapshot(job, observer) as code,
-        ready_sites(job, job.targets, yes, observer) as sites,
-    ):
+    with signals_interrupt(), snapshot(job, observer) as code, ExitStack() as held:
+        with preloading():
+            sites = held.enter_context(ready_sites(job, job.targets, yes, observer))
         folder = choose_folder(out, job.name)
         manifest = manifest_of(job, overrides, diagnose, code.code_hash)
         with ResultsWriter.create(folder, manifest, code.file_hashes).alone() as results:

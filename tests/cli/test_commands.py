@@ -2,6 +2,7 @@ import json
 import os
 import pty
 import subprocess
+import sys
 
 import pytest
 
@@ -128,3 +129,23 @@ def test_a_closed_pipe_does_not_stop_the_comparison(work):
 
     assert process.returncode == 0
     assert len(work.stored_report().runs()) == 2
+
+
+@pytest.mark.parametrize(
+    ("typed", "offered"), [("runner com", "compare"), ("runner compare --qu", "--quick")]
+)
+def test_the_shell_is_offered_commands_and_flags(work, typed, offered):
+    last = str(len(typed.split()) - 1)
+    work.env |= {"_RUNNER_COMPLETE": "complete_bash", "COMP_WORDS": typed, "COMP_CWORD": last}
+    assert work.runner().stdout.split() == [offered]
+
+
+def test_the_reports_slow_imports_are_over_before_anything_is_timed():
+    script = (
+        "import sys; from runner.preload import preloading\n"
+        "slow = {'scipy.special', 'jinja2'}\n"
+        "print(len(slow & set(sys.modules)))\n"
+        "with preloading(): pass\n"
+        "print(len(slow & set(sys.modules)))"
+    )
+    assert subprocess.check_output([sys.executable, "-c", script]).split() == [b"0", b"2"]
