@@ -10,7 +10,8 @@ from statistics import fmean, stdev
 from runner.analysis import work
 from runner.analysis.merge import merge
 from runner.analysis.side import Side, sides_of
-from runner.analysis.statistics import PILOT_RUNS, known, t_quantile
+from runner.analysis.statistics import known, t_quantile
+from runner.results.manifest import PILOT_RUNS
 from runner.results.model import Results
 
 MOST_RUNS = 30

@@ -6,9 +6,7 @@ from statistics import fmean, median, stdev
 
 from runner.analysis.target_values import Mean
 from runner.analysis.values import Ratio
-
-PILOT_RUNS = 3
-"""Of `repeats: auto`."""
+from runner.results.manifest import PILOT_RUNS
 
 Samples = Iterable[float | None]
 

@@ -18,6 +18,7 @@ from runner.job.spec import JobSpec
 from runner.job.targets import fields_of, resolve_target
 from runner.job.validation import validate
 from runner.job.variables import escape
+from runner.results.manifest import PILOT_RUNS
 
 _JOB_FILES = ("job.yaml", "job.yml")
 _NO_OVERRIDES = Overrides()
@@ -66,7 +67,7 @@ def _resolve(spec: JobSpec, source: Path, overrides: Overrides, mistakes: Mistak
     _check_commands(drafts, overrides, mistakes)
     repeats = _flag("--repeats", overrides.repeats, values.repeats, mistakes) or spec.repeats
     auto = repeats == "auto"
-    count = repeats if isinstance(repeats, int) else Job.repeats
+    count = repeats if isinstance(repeats, int) else PILOT_RUNS if auto else Job.repeats
     targets = _targets(drafts, selected, overrides, source.parent, mistakes)
     any_remote = any(target.is_remote for target in targets)
     data, host_data = resolve_data(spec.data or {}, source.parent, any_remote, mistakes)

@@ -7,6 +7,8 @@ from pydantic import Field, JsonValue
 from runner.results.record import Amount, Count, Record, Seconds
 
 FORMAT_VERSION = 1
+PILOT_RUNS = 3
+"""Of `repeats: auto`."""
 
 
 class StoredTarget(Record):

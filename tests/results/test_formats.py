@@ -7,6 +7,7 @@ import pytest
 
 from runner import load_results
 from runner.report import FORMATS, render
+from runner.results.journal import RepeatsFixed
 from runner.results.manifest import FORMAT_VERSION
 from runner.results.reader import read_results
 
@@ -29,11 +30,12 @@ def test_every_version_has_a_sample():
     assert {path.name for path in SAMPLES.iterdir()} == {f"v{n + 1}" for n in range(FORMAT_VERSION)}
 
 
-@pytest.mark.parametrize("name", ["compared", "imported", "quick"])
+@pytest.mark.parametrize("name", ["compared", "imported", "quick", "auto"])
 def test_nothing_stored_in_version_1_is_dropped(name):
     folder = SAMPLES / "v1" / name
     results = read_results(folder)
     entries = [*results.facts.values(), *(e for r in results.runs for e in (r.started, r.ended))]
+    entries += [RepeatsFixed(case=c, target=t, repeats=n) for (c, t), n in results.repeats.items()]
 
     manifest = json.loads((folder / "comparison.json").read_text())
     assert holds(results.manifest.model_dump(mode="json"), manifest)
@@ -75,3 +77,7 @@ def test_stopped_runs_of_version_1_are_still_projected():
     assert [run["projection"]["epochs"] for run in target["runs"]] == [5, 5, 5]
     # The estimate of idle waits may improve, so it is taken out.
     assert target["wall"]["seconds"] - target["split"]["waiting"] == pytest.approx(450.6, abs=0.1)
+
+
+def test_automatic_repeats_of_version_1_keep_their_number():
+    assert read_results(SAMPLES / "v1/auto").repeats == {(0, "cpu"): 12}
