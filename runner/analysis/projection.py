@@ -30,7 +30,7 @@ class Projection:
     wait: Part = field(default_factory=Part)
     """The mean idle time of an epoch."""
     modelled_seconds: float = 0.0
-    """Of `wait`: stalls that are expected, and not seen."""
+    """How much of `wait` rests on the probe's trials."""
     borrowed_seconds: float = 0.0
     """Of `training`: callbacks that only another target was seen to run."""
 
@@ -95,7 +95,9 @@ def _timed(stop: Stop, epochs: Sequence[Epoch]) -> Projection | None:
     if not stop.steady_epochs:
         if not stop.stretches:
             return None
-        gap = average(epoch.gap_seconds for epoch in epochs) or 0.0
+        gaps = [epoch.gap_seconds for epoch in epochs]
+        # Keras 2 stalls there, and the model will add that.
+        gap = stalls.without_stall(gaps) if stop.stalls else average(gaps) or 0.0
         return Projection(stop, _from_steps(stop, epochs), _validation(stop, epochs[1:]), gap, 0.0)
     steady = epochs[-stop.steady_epochs :]
     gap = average(epoch.gap_seconds for epoch in steady) or 0.0
@@ -117,13 +119,13 @@ def _with_waits(projection: Projection, epochs: Sequence[Epoch]) -> Projection:
     validation = (projection.validation or Part()).each
     share = min(1.0, stop.validations_left / stop.epochs_left)
     modelled = stalls.modelled(stop.stalls, projection.training.each, validation, share)
-    if waits and stop.validation is None:
-        # Both tell of the same stalls. The shortest wait had none, and is the input's set-up.
-        setup = min(known(epoch.wait_seconds for epoch in epochs))
-        weight = stalls.trials_weight(len(waits))
-        modelled = modelled.times(weight)
-        seen = seen.times(1 - weight) + Part(weight * setup)
-    return replace(projection, wait=seen + modelled, modelled_seconds=modelled.each)
+    if not waits or stop.validation is not None:
+        return replace(projection, wait=seen + modelled, modelled_seconds=modelled.each)
+    setup = Part(stalls.without_stall(epoch.wait_seconds for epoch in epochs))
+    weight = stalls.trials_weight(len(waits))
+    wait = stalls.pooled(seen, setup + modelled, weight)
+    guessed = max(weight * modelled.each, abs(wait.each - seen.each))
+    return replace(projection, wait=wait, modelled_seconds=guessed)
 
 
 def _steady_waits(stop: Stop, epochs: Sequence[Epoch]) -> list[float]:

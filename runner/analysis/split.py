@@ -3,7 +3,7 @@
 from collections.abc import Callable
 
 from runner.analysis.estimate import Part
-from runner.analysis.stalls import busy_seconds
+from runner.analysis.stalls import STALL_SECONDS, busy_seconds
 from runner.analysis.statistics import average, known, middle, total
 from runner.analysis.target_values import Split
 from runner.analysis.timed_run import TimedRun
@@ -39,11 +39,12 @@ def _projected(fit: Fit) -> tuple[float | None, ...]:
     projection, stop = fit.projection, fit.projection.stop
     steady = fit.epochs[len(fit.epochs) - stop.steady_epochs :]
     steps = average(map(_steps, steady)) or projection.training.each - projection.borrowed_seconds
+    gap = projection.gap_seconds if projection.gap_seconds >= STALL_SECONDS else 0.0
     return (
         None,
         projection.warmup_seconds,
         steps * stop.epochs_left,
-        projection.wait.each * stop.epochs_left or None,
+        (projection.wait.each + gap) * stop.epochs_left or None,
         projection.validation_seconds or None,
     )
 

@@ -4,9 +4,11 @@ A dropped tf.data iterator may keep the job waiting until its tuning thread next
 are those of `Model::OptimizeLoop` in tensorflow/core/framework/model.cc.
 """
 
+from dataclasses import replace
 from statistics import fmean
 
 from runner.analysis.estimate import Error, Part
+from runner.analysis.statistics import Samples, known
 from runner.results.events import Epoch, Stalls
 
 # A shorter wait is the work of setting up an epoch's input, not a stall.
@@ -29,6 +31,20 @@ def busy_seconds(epoch: Epoch) -> float:
 def trials_weight(epochs: int) -> float:
     """Of the probe's trials, beside the waits of this many whole epochs."""
     return _TRIALS_WORTH_EPOCHS / (_TRIALS_WORTH_EPOCHS + epochs)
+
+
+def without_stall(waits: Samples) -> float:
+    """The set-up that each of these holds."""
+    return min(STALL_SECONDS, min(known(waits), default=0.0))
+
+
+def pooled(seen: Part, expected: Part, weight: float) -> Part:
+    """Of the same waits. Where those seen are outside the model's range, the error reaches them."""
+    beyond = seen.each - expected.each
+    error = replace(
+        expected.error, down=max(expected.error.down, -beyond), up=max(expected.error.up, beyond)
+    )
+    return seen.times(1 - weight) + replace(expected, error=error).times(weight)
 
 
 def modelled(seen: Stalls, training: float, validation: float, share: float) -> Part:

@@ -4,6 +4,7 @@ from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from itertools import dropwhile
 
 from runner.analysis.projection import Projection, project
 from runner.results.events import Epoch, FitBegin, FitEnd, Stop
@@ -90,11 +91,22 @@ def gather_fits(
         fits[end.fit].end = end
     if stop:
         fit = fits[_key(stop)]
+        if _had_company(stop, epochs, begins, ends):
+            stop = stop.model_copy(update={"caveats": (*stop.caveats, "parallel")})
         fit.projection = project(stop, fit.epochs)
     for begin in begins:
         if begin.fit in fits:
             fits[begin.fit].begin = begin
     return list(fits.values())
+
+
+def _had_company(
+    stop: Stop, epochs: Sequence[Epoch], begins: Sequence[FitBegin], ends: Sequence[FitEnd]
+) -> bool:
+    """Whether another process or thread trained beside the fit that was stopped."""
+    unfinished = {begin.fit for begin in begins} - {end.fit for end in ends} - {stop.fit}
+    since = dropwhile(lambda key: key != _key(stop), map(_key, epochs))
+    return bool(unfinished) or len(set(since)) > 1
 
 
 def _key(event: Epoch | Stop) -> object:

@@ -191,10 +191,48 @@ def test_the_waits_of_a_few_whole_epochs_are_pooled_with_the_trials(waits, stall
     assert run["split"]["waiting"] == pytest.approx(sum(waits) + 90 * expected)
 
 
-def test_a_wait_that_every_epoch_has_is_no_stall_and_counts_in_full():
-    seen = ev.Stalls(trials=20, stalled=0, training=True, validation=False)
-    run = only(by_epochs([4] * 4, 96, wait_seconds=1, stop={"stalls": seen}))
-    assert run["steady_epoch_seconds"] == pytest.approx(4)
+NO_STALLS = {"stalls": ev.Stalls(trials=20, stalled=0, training=True, validation=False)}
+
+
+def test_the_set_up_that_every_epoch_waits_for_counts_in_full():
+    run = only(by_epochs([3.05] * 4, 96, wait_seconds=0.05, stop=NO_STALLS))
+    assert run["steady_epoch_seconds"] == pytest.approx(3.05)
+
+
+def test_waits_that_the_trials_cannot_explain_stay_inside_the_range():
+    waits = [0, 2.1, 2.1, 2.1]
+    projection = only(by_epochs([3 + w for w in waits], 96, wait_seconds=waits, stop=NO_STALLS))[
+        "projection"
+    ]
+    assert projection["wall_high"] >= 5 + 3 + 99 * 5.1
+    assert projection["caveats"] == ["stalls"]
+
+
+def test_the_stalls_of_keras_2_between_epochs_are_projected_as_waiting():
+    run = only(by_epochs([3] * 4, 96, gap_seconds=[None, 2, 2, 2]))
+    assert run["split"]["waiting"] == pytest.approx(99 * 2)
+
+
+def test_a_stall_between_the_epochs_before_an_abridged_one_is_not_counted_twice():
+    def train(gap):
+        keys = {"fit": 0, "seconds": 100, "epochs_left": 10} | NO_STALLS
+        stop = ev.Stop(stretches=[stretch(0.05, 1000, first=False)], **keys)
+        epochs = build.fit([50, 50], gap_seconds=[None, gap])[:-1]
+        return only(build.run(*epochs, stop))["train_seconds"]
+
+    assert train(31.9) == pytest.approx(train(0), abs=1.1)
+
+
+def test_training_beside_the_stopped_loop_or_fit_is_said_to_be_left_out():
+    one, other = (ev.Epoch(seconds=3, loop="t.py:3", loop_pass=number) for number in (0, 1))
+    stop = ev.Stop(loop="t.py:3", loop_pass=0, epochs_left=6, steady_epochs=3)
+
+    def caveats(*events):
+        return only(build.run(*events))["projection"]["caveats"]
+
+    assert caveats(*[other, one] * 4, stop) == ["parallel"]
+    assert caveats(*[other] * 4, *[one] * 4, stop) == []
+    assert caveats(ev.FitBegin(fit=7), *[one] * 4, stop) == ["parallel"]
 
 
 def test_the_stall_after_a_long_first_epoch_is_not_part_of_the_pace():

@@ -91,6 +91,17 @@ def test_validation_that_is_not_due_yet_is_timed_all_the_same(stopped, keras):
     assert about(projection.validation_seconds, 4 * 2000 * STEP / 2)
 
 
+@pytest.mark.parametrize("keras", ["keras-jax", "tf_keras-tensorflow"])
+def test_stalls_that_whole_epochs_hold_outside_their_waits_are_not_modelled_too(stopped, keras):
+    stop = stopped("tf.data", keras).ok().one("stop")
+    assert stop.steady_epochs
+    assert stop.stalls is None
+
+
+def test_steps_that_use_up_the_dataset_drop_its_iterator(stopped):
+    assert stopped("all_steps_given").ok().one("stop").stalls.training
+
+
 def test_a_dataset_that_caches_is_timed_in_a_cached_epoch(stopped):
     job = stopped("cached")
     assert job.all("epoch")[0].seconds > 60 * 4 * STEP

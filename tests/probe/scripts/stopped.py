@@ -59,6 +59,14 @@ def long():
     fit(arrays(2000), 6, checkpoint(), initial_epoch=1, validation_data=arrays(1000))
 
 
+def tf_data():
+    fit(dataset(10), 100)
+
+
+def all_steps_given():
+    fit(dataset(2000), 5, steps_per_epoch=2000)
+
+
 def rare_validation():
     fit(arrays(5), 1000, validation_data=arrays(2000), validation_freq=250)
 
@@ -138,4 +146,4 @@ def broken_validation():
     fit(arrays(2000), 1, validation_data=(np.ones((4, 7)), np.ones(4)))
 
 
-globals()[case]()
+globals()[case.replace(".", "_")]()

@@ -69,12 +69,21 @@ class Plan:
         """Whether an iterator that may stall is dropped after each epoch, and each validation."""
         validation = self._arguments.get("validation_data")
         # Keras 2 reads arrays through one iterator for the whole fit.
-        kept = self._steps_given or (self.has_arrays and not self._is_keras_3)
+        kept = self.has_arrays and not self._is_keras_3
+        kept = kept or bool(self._steps_given and self._steps_given != _length(self._data))
         return {
             "training": not kept and stalls.is_tuned(self._model, self._data),
             "validation": bool(self.validations_from(0))
             and stalls.is_tuned(self._model, validation),
         }
+
+    @property
+    def waits_are_stalls(self) -> bool:
+        """Whether an epoch's wait holds all its stalls, and little else.
+
+        Keras 2 stalls between epochs, other backends inside a step, and a PyDataset works there.
+        """
+        return self._is_keras_3 and models.backend(self._model) == "tensorflow" and self.can_restart
 
     def time_input_hooks(self) -> Optional[float]:
         """A PyDataset may do much between epochs, and Keras skips that for an abridged one."""

@@ -220,12 +220,6 @@ class Stopper:
         now, caveats = monotonic(), list(self._plan.caveats)
         if self._plan.has_callbacks and not self._whole.laps:
             caveats.append("callbacks")
-        stalling = self._plan.stalling
-        if self._steady_epochs and validation is not None:
-            stalling["training"] = False  # Whole epochs show its stalls, but not validation's.
-        unsure = validation is not None or self._steady_epochs < _ENOUGH_FOR_STALLS
-        may_stall = unsure and any(stalling.values()) and not self._counters.legacy
-        drops = attempt(stalls.try_drops) if may_stall else None
         channel.send_last(
             "stop",
             at=now,
@@ -237,10 +231,19 @@ class Stopper:
             validation=validation,
             validations_left=self._plan.validations_from(self._index),
             input_seconds=attempt(self._plan.time_input_hooks) if self._stretches else None,
-            stalls=drops and dict(drops, arrays=self._plan.has_arrays, **stalling),
+            stalls=attempt(self._try_stalls, validation is not None),
             caveats=caveats,
             **self._fit,
         )
+
+    def _try_stalls(self, validation_abridged: bool) -> Optional[Dict[str, int]]:
+        stalling = self._plan.stalling
+        if self._steady_epochs and validation_abridged:
+            stalling["training"] = False  # The whole epochs showed those.
+        elif self._steady_epochs >= (_ENOUGH_FOR_STALLS if self._plan.waits_are_stalls else 1):
+            return None
+        drops = stalls.try_drops() if any(stalling.values()) and not self._counters.legacy else None
+        return drops and dict(drops, arrays=self._plan.has_arrays, **stalling)
 
 
 def _alike(one: int, other: int) -> bool:
