@@ -12,6 +12,7 @@ from runner.report.table import Row, Table, by_case, case_name, tabulate, under
 
 MOST_GROUPS = 8
 MOST_DETAILED_ROWS = 12
+NOISE_SECONDS = 0.05
 LEAST_SHARE = 0.001
 PARTS = {
     "startup": "start-up",
@@ -209,9 +210,12 @@ def _more(groups: int) -> list[Row]:
 
 
 def split_seconds(target: TargetReport) -> dict[str, float | None]:
-    """A part too small to matter is only the clock's noise, and is shown as none."""
+    """A part too small to matter is only the clock's noise, and is shown as none.
+
+    Seconds of start-up are no noise, however many hours follow.
+    """
     parts = asdict(target.split) if target.split else {}
-    least = LEAST_SHARE * sum(filter(None, parts.values()))
+    least = min(NOISE_SECONDS, LEAST_SHARE * sum(filter(None, parts.values())))
     return {key: 0.0 if part and part < least else part for key, part in parts.items()}
 
 

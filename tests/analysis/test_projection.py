@@ -272,6 +272,12 @@ def test_the_cheapest_goes_by_the_whole_job_and_every_format_marks_it():
     }
 
 
+def test_the_start_up_of_a_job_of_hours_is_shown_as_measured():
+    text = render(build.report({"a": thrice([40, 36, 36, 36], 996)}, quick=True), "terminal")
+    row = text.partition("Time spent")[2].splitlines()[1]
+    assert row.split()[:5] == ["a", "5.00", "s", "≈4.00", "s"]
+
+
 def test_projected_runs_are_not_pooled_with_measured_ones():
     quick = build.results({"a": thrice([2] * 4, 6)}, folder="/quick", quick=True)
     whole = build.results({"a": build.runs([2] * 10)}, folder="/whole")

@@ -10,7 +10,7 @@ from runner.report.html import axes
 from runner.report.html.looks import Look, Looks
 from runner.report.html.plot import MOST_PLOTS
 from runner.report.table import case_name
-from runner.report.tables import PARTS, part_text, split_seconds
+from runner.report.tables import LEAST_SHARE, PARTS, part_text, split_seconds
 
 # An interval from two runs can span many powers of ten. It is cut off at this factor.
 WIDEST_WHISKER = 10
@@ -106,7 +106,9 @@ def split_groups(report: Report, looks: Looks) -> list[tuple[str, list[SplitRow]
 
 
 def _seconds(target: TargetReport) -> dict[str, float]:
-    return {key: s for key, s in split_seconds(target).items() if s}
+    parts = split_seconds(target)
+    thinnest = LEAST_SHARE * sum(filter(None, parts.values()))
+    return {key: s for key, s in parts.items() if s and s >= thinnest}
 
 
 def _total(target: TargetReport) -> str:
