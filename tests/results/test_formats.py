@@ -30,7 +30,7 @@ def test_every_version_has_a_sample():
     assert {path.name for path in SAMPLES.iterdir()} == {f"v{n + 1}" for n in range(FORMAT_VERSION)}
 
 
-@pytest.mark.parametrize("name", ["compared", "imported", "quick", "auto"])
+@pytest.mark.parametrize("name", sorted(path.name for path in (SAMPLES / "v1").iterdir()))
 def test_nothing_stored_in_version_1_is_dropped(name):
     folder = SAMPLES / "v1" / name
     results = read_results(folder)
