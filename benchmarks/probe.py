@@ -10,7 +10,7 @@ from benchmarks.bench import JOBS, Bench, BenchError
 from benchmarks.goals import Outcome, Row, under
 
 _MARK = "MEASURED "
-_LEAST_BLOCKS = 20
+_MIN_BLOCKS = 20
 
 
 def measure(bench: Bench) -> Outcome:
@@ -24,7 +24,7 @@ def measure(bench: Bench) -> Outcome:
     raw: dict[str, object] = {}
     for mode, flags, suffix in (("full", [], ""), ("quick", ["--quick"], ", with `--quick`")):
         blocks = _measured(_log(bench, f"cost-{mode}", "hooks.yaml", flags))
-        if len(blocks) < _LEAST_BLOCKS:
+        if len(blocks) < _MIN_BLOCKS:
             raise BenchError(f"the {mode} run timed only {len(blocks)} blocks of steps")
         costs = [1e6 * (block["probed"] - block["plain"]) for block in blocks]
         stays_on = _is_asynchronous(_log(bench, f"dispatch-{mode}", "dispatch.yaml", flags))

@@ -4,7 +4,7 @@ import math
 from dataclasses import dataclass
 from typing import Any
 
-_LEAST_STEPS = 4
+_MIN_STEPS = 4
 
 
 @dataclass(frozen=True)
@@ -37,4 +37,4 @@ def pace_of(trial: dict[str, Any], shape: Shape) -> Pace:
 
 def steps_for(shape: Shape, pace: Pace, train_seconds: float) -> int:
     epoch_seconds = shape.epoch_seconds or train_seconds / (shape.epochs or 1)
-    return max(_LEAST_STEPS, math.ceil(epoch_seconds / pace.step_seconds))
+    return max(_MIN_STEPS, math.ceil(epoch_seconds / pace.step_seconds))

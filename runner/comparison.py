@@ -12,17 +12,17 @@ from runner.execution.conduct import Conductor
 from runner.execution.manifest import manifest_of
 from runner.execution.plan import plan_runs
 from runner.execution.resume import Resumption
-from runner.execution.sites import ready_sites
 from runner.execution.snapshot import snapshot
 from runner.job import load_job
 from runner.job.model import Overrides
+from runner.lifetime.signals import signals_interrupt
+from runner.machines.sites import ready_sites
 from runner.observer import Observer
 from runner.preload import preloading
 from runner.report import render
 from runner.results import layout
 from runner.results.reader import read_file_hashes, read_results
 from runner.results.writer import ResultsWriter, choose_folder
-from runner.signals import signals_interrupt
 
 PathLike = str | os.PathLike[str]
 

@@ -35,3 +35,10 @@ def parse_duration(text: str, bare_unit_seconds: float = 1.0) -> float | None:
             return None
         total, position, last_unit = total + float(part[1]) * unit, part.end(), unit
     return total if text and position == len(text) else None
+
+
+def as_clock(seconds: float) -> str:
+    """Writes a duration as `6:34` or `1:02:03`."""
+    minutes, rest = divmod(round(seconds), 60)
+    hours, minutes = divmod(minutes, 60)
+    return f"{hours}:{minutes:02}:{rest:02}" if hours else f"{minutes}:{rest:02}"

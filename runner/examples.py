@@ -1,11 +1,11 @@
 """The example jobs that `runner init` writes."""
 
 import re
-from difflib import get_close_matches
 from pathlib import Path
 
 from runner import resources
 from runner.errors import UsageError
+from runner.text import closest
 
 
 def example_names() -> list[str]:
@@ -16,10 +16,9 @@ def write_example(name: str, folder: Path) -> list[Path]:
     """Writes job.yaml and the scripts that it names: all of them, or none."""
     names = example_names()
     if name not in names:
-        close = get_close_matches(name, names, 1)
+        close = closest(name, names)
         raise UsageError(
-            f"there is no example named {name!r}"
-            + (f"; did you mean {close[0]}?" if close else ""),
+            f"there is no example named {name!r}" + (f"; did you mean {close}?" if close else ""),
             f"The examples are: {', '.join(names)}",
         )
     job = (resources.EXAMPLES / f"{name}.yaml").read_text()

@@ -2,7 +2,7 @@
 
 import logging
 
-from runner.pace import ActiveRun, Pace
+from runner.progress import ActiveRun, Progress
 from runner.results.journal import RunEnded
 
 _log = logging.getLogger("runner")
@@ -27,14 +27,14 @@ class Observer:
     def building(self, line: str) -> None:
         """A line from a pull, a build, an install or a VM's start."""
 
-    def run_started(self, run: ActiveRun, pace: Pace) -> None:
+    def run_started(self, run: ActiveRun, progress: Progress) -> None:
         pass
 
-    def epoch_ended(self, run: ActiveRun, pace: Pace) -> None:
+    def epoch_ended(self, run: ActiveRun, progress: Progress) -> None:
         pass
 
     def output(self, data: bytes) -> None:
         pass
 
-    def run_ended(self, run: ActiveRun, pace: Pace, ended: RunEnded) -> None:
+    def run_ended(self, run: ActiveRun, progress: Progress, ended: RunEnded) -> None:
         pass

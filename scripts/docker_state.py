@@ -7,8 +7,8 @@ from runner.cli.console import say
 from runner.cli.progress import progress
 from runner.environments.image_store import BOOTSTRAPPED_BASE, DEFAULT_BASE
 from runner.errors import RunnerError
-from runner.execution.machine import Machine
 from runner.hosts.local import LocalHost
+from runner.machines.machine import Machine
 
 
 def main() -> int:

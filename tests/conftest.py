@@ -3,8 +3,8 @@ import os
 import pytest
 
 from runner.errors import NotReadyError
-from runner.execution.machine import Machine
 from runner.hosts.local import LocalHost
+from runner.machines.machine import Machine
 from runner.observer import Observer
 from tests.support.daemon import second_daemon
 from tests.support.needs import missing

@@ -1,24 +1,24 @@
 """Puts the Report together."""
 
-import difflib
 import math
 from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 
-from runner.analysis import coverage
+from runner.analysis.figures.ranking import winners
+from runner.analysis.figures.speedups import speedup_over
+from runner.analysis.figures.summary import summarise
 from runner.analysis.findings import find_all
-from runner.analysis.merge import distinct, merge
-from runner.analysis.notes import notes_on
-from runner.analysis.ranking import winners
-from runner.analysis.side import Side, sides_of
-from runner.analysis.speedups import speedup_over
-from runner.analysis.summary import summarise
-from runner.analysis.sweep import find_crossovers, sweep_verdict
-from runner.analysis.values import CaseReport, Report, Source
-from runner.analysis.verdict import case_verdict
+from runner.analysis.model.values import CaseReport, Report, Source
+from runner.analysis.runs.merge import distinct, merge
+from runner.analysis.runs.side import Side, sides_of
+from runner.analysis.text import coverage
+from runner.analysis.text.notes import notes_on
+from runner.analysis.text.sweep import find_crossovers, sweep_verdict
+from runner.analysis.text.verdict import case_verdict
 from runner.errors import UsageError
 from runner.results.model import Results
+from runner.text import closest
 
 
 def analyse(
@@ -62,8 +62,8 @@ def analyse(
 
 def _check_name(name: str, names: Collection[str], purpose: str) -> None:
     if name not in names:
-        close = difflib.get_close_matches(name.lower(), names, n=1)
-        guess = f"Did you mean {close[0]!r}? " if close else ""
+        close = closest(name, names)
+        guess = f"Did you mean {close!r}? " if close else ""
         raise UsageError(
             f"there is no target {name!r} {purpose}",
             f"{guess}The targets are {', '.join(map(repr, names))}.",

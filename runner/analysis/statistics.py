@@ -4,8 +4,8 @@ import math
 from collections.abc import Iterable, Sequence
 from statistics import fmean, median, stdev
 
-from runner.analysis.target_values import Mean
-from runner.analysis.values import Ratio
+from runner.analysis.model.target_values import Mean
+from runner.analysis.model.values import Ratio
 from runner.results.manifest import PILOT_RUNS
 
 Samples = Iterable[float | None]

@@ -3,8 +3,8 @@
 import math
 from collections.abc import Iterable, Mapping
 
-from runner.analysis.target_values import Mean
-from runner.analysis.values import Ratio
+from runner.analysis.model.target_values import Mean
+from runner.analysis.model.values import Ratio
 
 UNKNOWN = "-"
 PROJECTED = "≈"
@@ -111,8 +111,3 @@ def setting(value: object) -> str:
     if isinstance(value, bool):
         return "on" if value else "off"
     return "unset" if value is None else str(value)
-
-
-def plain(text: str) -> str:
-    """Spells out escape codes and other control characters, so that they do nothing."""
-    return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)

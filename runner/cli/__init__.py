@@ -7,9 +7,9 @@ from typing import Annotated
 import typer
 
 from runner.cli import machine, reports, runs
-from runner.cli.console import complain, outlive_readers
+from runner.cli.console import complain, ignore_broken_pipe
 from runner.errors import Interrupted, RunnerError
-from runner.signals import signals_interrupt
+from runner.lifetime.signals import signals_interrupt
 from runner.version import __version__
 
 app = typer.Typer(
@@ -45,7 +45,7 @@ def _options(
 
 
 def main() -> None:
-    outlive_readers()
+    ignore_broken_pipe()
     try:
         with signals_interrupt():
             app(prog_name="runner")

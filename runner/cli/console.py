@@ -2,7 +2,6 @@
 
 import errno
 import io
-import re
 import sys
 from functools import cache
 from typing import Any
@@ -11,8 +10,7 @@ from rich.console import Console
 from rich.text import Text
 
 from runner.errors import ResultsError, RunnerError
-
-_CONTROLS = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]|[\x00-\x08\x0b-\x1f\x7f-\x9f]")
+from runner.text import without_controls
 
 
 class _Outlet(io.FileIO):
@@ -25,7 +23,7 @@ class _Outlet(io.FileIO):
             return len(data)
 
 
-def outlive_readers() -> None:
+def ignore_broken_pipe() -> None:
     """A closed pipe or terminal must not keep results from being saved, or a VM from ending."""
     for descriptor, name in ((1, "stdout"), (2, "stderr")):
         if old := getattr(sys, name):
@@ -40,7 +38,7 @@ def stderr() -> Console:
 
 
 def plain(text: str, style: str = "") -> Text:
-    return Text(_CONTROLS.sub("", text), style)
+    return Text(without_controls(text), style)
 
 
 def say(text: str, style: str = "") -> None:

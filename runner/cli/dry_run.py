@@ -8,7 +8,7 @@ from runner.cli.console import plain
 from runner.execution.manifest import manifest_of
 from runner.execution.plan import plan_runs
 from runner.job.model import Job, Overrides
-from runner.pace import PlannedRun
+from runner.progress import PlannedRun
 from runner.results.manifest import Manifest
 
 _JOB_SETTINGS = {"baseline", "repeats", "warmup", "seed", "timeout_seconds", "epoch_pattern"}

@@ -12,9 +12,9 @@ from runner.cli.console import plain, say
 from runner.cli.progress import progress
 from runner.environments.images import Flavour, stock_image
 from runner.errors import NotReadyError
-from runner.execution.clean import clean_caches, clean_containers, clean_this_computer
-from runner.execution.doctor import examine
-from runner.execution.reach import claim, reach
+from runner.machines.clean import clean_caches, clean_containers, clean_this_computer
+from runner.machines.doctor import examine
+from runner.machines.reach import claim, reach
 from runner.observer import Observer
 
 _MARKS = {"ok": ("ok", "green"), "note": ("note", "yellow"), "failed": ("FAIL", "bold red")}
@@ -46,7 +46,7 @@ def build(
     """Build the images ahead of time. `compare` builds what is missing anyway."""
     with progress() as observer, reach(host, observer) as machine, claim(machine):
         wanted: list[Flavour] = [flavour or "cpu"]
-        if flavour is None and machine.cards:
+        if flavour is None and machine.gpus:
             wanted.append("gpu")
         elif flavour is None:
             say("There is no NVIDIA card here, so the CUDA image is left to `runner build gpu`")

@@ -10,8 +10,9 @@ from rich.live import Live
 from rich.text import Text
 
 from runner.cli.console import plain, say, stderr, warn
+from runner.durations import as_clock
 from runner.observer import Observer
-from runner.pace import ActiveRun, Pace, clock
+from runner.progress import ActiveRun, Progress
 from runner.results.journal import RunEnded
 
 _SECONDS_BETWEEN_LINES = 5
@@ -39,7 +40,7 @@ class _Progress(Observer):
         stderr().print(plain(f"{question} [y/N] ", "bold"), end="")
         return bool(sys.stdin) and sys.stdin.readline().strip().lower() in ("y", "yes")
 
-    def run_ended(self, run: ActiveRun, pace: Pace, ended: RunEnded) -> None:
+    def run_ended(self, run: ActiveRun, progress: Progress, ended: RunEnded) -> None:
         if ended.set_aside:
             outcome = f"set aside, to be repeated: {ended.set_aside}"
         elif ended.status != "ok":
@@ -47,27 +48,27 @@ class _Progress(Observer):
         else:
             outcome = "done" if run.wall_seconds is None else f"{run.wall_seconds:.2f} s"
             outcome = f"stopped after {outcome}" if run.stopped else outcome
-        say(f"{_title(run, pace)}: {outcome}", "" if ended.status == "ok" else "red")
+        say(f"{_title(run, progress)}: {outcome}", "" if ended.status == "ok" else "red")
 
 
 class _PlainProgress(_Progress):
     def __init__(self, verbose: bool) -> None:
         self._verbose = verbose
-        self._last_line: dict[Pace, float] = {}
+        self._last_line: dict[Progress, float] = {}
 
     def building(self, line: str) -> None:
         say(f"  {line}", "dim")
 
-    def run_started(self, run: ActiveRun, pace: Pace) -> None:
-        say(_status(run, pace))
+    def run_started(self, run: ActiveRun, progress: Progress) -> None:
+        say(_status(run, progress))
 
-    def epoch_ended(self, run: ActiveRun, pace: Pace) -> None:
+    def epoch_ended(self, run: ActiveRun, progress: Progress) -> None:
         now = time.monotonic()
-        due = run.epochs == 1 or now - self._last_line[pace] > _SECONDS_BETWEEN_LINES
+        due = run.epochs == 1 or now - self._last_line[progress] > _SECONDS_BETWEEN_LINES
         if due:
-            self._last_line[pace] = now
+            self._last_line[progress] = now
             if not self._verbose:
-                say(_status(run, pace))
+                say(_status(run, progress))
 
     def output(self, data: bytes) -> None:
         if self._verbose:
@@ -77,7 +78,7 @@ class _PlainProgress(_Progress):
 
 class _LiveProgress(_Progress):
     def __init__(self) -> None:
-        self._running: dict[Pace, ActiveRun] = {}
+        self._running: dict[Progress, ActiveRun] = {}
         self._build_line: str | None = None
         self._since = time.monotonic()
         # Redrawing takes CPU from the job that is being timed, so it is rare.
@@ -97,34 +98,34 @@ class _LiveProgress(_Progress):
     def building(self, line: str) -> None:
         self._build_line = line
 
-    def run_started(self, run: ActiveRun, pace: Pace) -> None:
-        self._running[pace], self._build_line = run, None
+    def run_started(self, run: ActiveRun, progress: Progress) -> None:
+        self._running[progress], self._build_line = run, None
 
-    def run_ended(self, run: ActiveRun, pace: Pace, ended: RunEnded) -> None:
-        self._running.pop(pace, None)
-        super().run_ended(run, pace, ended)
+    def run_ended(self, run: ActiveRun, progress: Progress, ended: RunEnded) -> None:
+        self._running.pop(progress, None)
+        super().run_ended(run, progress, ended)
 
     def __rich__(self) -> RenderableType:
-        lines = [_status(run, pace) for pace, run in self._running.copy().items()]
+        lines = [_status(run, progress) for progress, run in self._running.copy().items()]
         if self._build_line:
-            lines.append(f"  ({clock(time.monotonic() - self._since)}) {self._build_line}")
+            lines.append(f"  ({as_clock(time.monotonic() - self._since)}) {self._build_line}")
         return Group(*map(_one_line, lines))
 
 
-def _title(run: ActiveRun, pace: Pace) -> str:
+def _title(run: ActiveRun, progress: Progress) -> str:
     planned = run.planned
     what = "diagnosis (untimed)" if planned.purpose == "diagnose" else f"run {planned.repeat + 1}"
-    return f"[{pace.started}/{pace.total}] {planned.label}, {what}"
+    return f"[{progress.started}/{progress.total}] {planned.label}, {what}"
 
 
-def _status(run: ActiveRun, pace: Pace) -> str:
+def _status(run: ActiveRun, progress: Progress) -> str:
     parts = ["started"]
     if run.last_epoch:
         of = f"/{run.planned_epochs}" if run.planned_epochs else ""
         parts = [f"epoch {run.epochs}{of} took {run.last_epoch.seconds:.2f} s"]
-    if (left := pace.seconds_left()) is not None:
-        parts.append(f"about {clock(left)} left")
-    return f"{_title(run, pace)}: {', '.join(parts)}"
+    if (left := progress.seconds_left()) is not None:
+        parts.append(f"about {as_clock(left)} left")
+    return f"{_title(run, progress)}: {', '.join(parts)}"
 
 
 def _one_line(text: str) -> Text:

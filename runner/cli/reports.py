@@ -44,7 +44,7 @@ def import_logs(
     min_speedup: options.MinSpeedup = None,
 ) -> None:
     """Report logs that were made elsewhere."""
-    from runner.results.importers import import_sources
+    from runner.importers import import_sources
 
     folder = import_sources(
         sources, out, baseline=baseline, prices=options.prices(price), warn=warn

@@ -13,7 +13,7 @@ _GAIN_PER_GENERATION = 1.5
 _BUSY_BAND_PERCENT = 15
 
 
-def named_card(option: DeviceOption, cards: Sequence[Gpu]) -> Gpu:
+def named_gpu(option: DeviceOption, cards: Sequence[Gpu]) -> Gpu:
     if option.kind == "index":
         found = [card for card in cards if str(card.index) == option.text]
     else:
@@ -34,7 +34,7 @@ def named_card(option: DeviceOption, cards: Sequence[Gpu]) -> Gpu:
     return found[0]
 
 
-def best_card(cards: Sequence[Gpu]) -> Gpu:
+def best_gpu(cards: Sequence[Gpu]) -> Gpu:
     """The least busy, and among those the fastest."""
     usable = [
         gpu
@@ -49,7 +49,7 @@ def best_card(cards: Sequence[Gpu]) -> Gpu:
     return min(usable, key=lambda gpu: (busy_band(gpu), -_speed(gpu), -(gpu.memory_bytes or 0)))
 
 
-def allowed_cards(cards: Sequence[Gpu], cuda_visible_devices: str | None) -> Sequence[Gpu]:
+def allowed_gpus(cards: Sequence[Gpu], cuda_visible_devices: str | None) -> Sequence[Gpu]:
     """The cards that a scheduler, or the user, has set aside for this shell."""
     if cuda_visible_devices is None:
         return cards
@@ -77,7 +77,7 @@ def busy_band(gpu: Gpu) -> float:
     return max(loads) // _BUSY_BAND_PERCENT if loads else 0.5
 
 
-def same_card(gpu: Gpu, seen_uuid: str) -> bool:
+def same_gpu(gpu: Gpu, seen_uuid: str) -> bool:
     """CUDA gives a MIG instance its own UUID or its card's, depending on the driver."""
     return seen_uuid[4:].lower() in {
         uuid[4:].lower() for uuid in (gpu.uuid, gpu.parent_uuid) if uuid

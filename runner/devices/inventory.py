@@ -43,7 +43,7 @@ class Gpu:
         return f"GPU {self.index}: {self.name or 'unknown model'} ({self.uuid})"
 
 
-def parse_cards(query: str, listing: str = "") -> tuple[Gpu, ...]:
+def parse_gpus(query: str, listing: str = "") -> tuple[Gpu, ...]:
     """Takes the output of `--query-gpu=... --format=csv` and, for MIG, of `-L`."""
     rows = list(csv.reader(query.splitlines(), skipinitialspace=True))
     header = next((row for row in rows if "uuid" in row), [])

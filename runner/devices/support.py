@@ -4,7 +4,7 @@ import re
 
 from pydantic import BaseModel
 
-from runner.devices.choice import same_card
+from runner.devices.choice import same_gpu
 from runner.devices.inventory import Gpu
 from runner.errors import NotReadyError
 
@@ -84,7 +84,7 @@ def require_driver(check: GpuCheck, gpu: Gpu, in_container: bool) -> None:
             INSTALL_DRIVER,
         )
     visible = check.visible_uuids or []
-    if not any(same_card(gpu, uuid) for uuid in visible):
+    if not any(same_gpu(gpu, uuid) for uuid in visible):
         raise NotReadyError(
             f"CUDA does not see {gpu}; it sees {', '.join(visible) or 'no card'}",
             "sudo nvidia-modprobe -u -c 0, or reboot if the driver has just been updated",

@@ -13,12 +13,12 @@ from runner.engines.archives import unpack_outputs
 from runner.engines.base import Ending
 from runner.engines.docker_faults import explained
 from runner.engines.lines import whole_lines
-from runner.engines.patience import Patience
+from runner.engines.reconnect import Reconnect
 from runner.errors import NotReadyError
 from runner.hosts.base import Answer, EngineLost
-from runner.lanes import interruptible, interruptibly
-from runner.ownership import our_mark
-from runner.signals import uninterrupted
+from runner.lifetime.ownership import our_mark
+from runner.lifetime.signals import uninterrupted
+from runner.lifetime.threads import interruptible, interruptibly
 
 if TYPE_CHECKING:
     from docker import APIClient
@@ -30,10 +30,10 @@ _CHUNK_BYTES = 2**18
 
 
 class Container:
-    def __init__(self, client: "APIClient", name: str, patience: Patience) -> None:
+    def __init__(self, client: "APIClient", name: str, reconnect: Reconnect) -> None:
         self._client = client
         self._name = name
-        self._patience = patience
+        self._reconnect = reconnect
 
     def put(self, folder: str, archive: bytes | Iterable[bytes]) -> None:
         abandoned = threading.Event()
@@ -76,7 +76,7 @@ class Container:
         """
         whole_readings = 0
         while whole_readings < 2:
-            running = self._patience.call(self._state)["Running"]
+            running = self._reconnect.retry(self._state)["Running"]
             with suppress(EngineLost), explained("follow the run"):
                 stream = self._client.logs(self._name, stderr=False, stream=True, follow=running)
                 yield from whole_lines(interruptible(stream))
@@ -90,7 +90,7 @@ class Container:
                 self._client.wait(self._name)
                 return Ending(self._errors(), out_of_memory=self._state()["OOMKilled"])
 
-        return self._patience.call(ask)
+        return self._reconnect.retry(ask)
 
     def fetch_outputs(self, destination: Path) -> None:
         """Not through the SDK, whose stream has no timeout and cannot be closed half way."""
@@ -110,7 +110,7 @@ class Container:
                     unpack_outputs(takewhile(lambda _: not abandoned.is_set(), chunks), destination)
 
         try:
-            self._patience.call(fetch)
+            self._reconnect.retry(fetch)
         finally:
             abandoned.set()
 
@@ -123,17 +123,17 @@ class Container:
 
 
 @contextmanager
-def container(client: "APIClient", patience: Patience, **config: Any) -> Iterator[Container]:
+def container(client: "APIClient", reconnect: Reconnect, **config: Any) -> Iterator[Container]:
     # Named by us, so that it can be removed even if the answer to `create` never came.
     name = f"device-runner-{secrets.token_hex(6)}"
     try:
         with uninterrupted(), explained("create a container"):
             client.create_container(name=name, labels={OWNER_LABEL: our_mark()}, **config)
-        yield Container(client, name, patience)
+        yield Container(client, name, reconnect)
     finally:
-        if not remove_container(client, name) and not patience.exhausted:
-            patience.observer.warn(
-                f"The container {name} on {patience.host.name} could not be removed, and may "
+        if not remove_container(client, name) and not reconnect.exhausted:
+            reconnect.observer.warn(
+                f"The container {name} on {reconnect.host.name} could not be removed, and may "
                 "still be running. The next comparison there, or `runner clean`, removes it."
             )
 

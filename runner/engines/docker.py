@@ -13,16 +13,16 @@ from runner.engines.base import ANSWER_SECONDS, Placement, Question, RunRequest
 from runner.engines.container import OWNER_LABEL, ROOT, Container, container
 from runner.engines.data_files import DataFiles
 from runner.engines.docker_faults import explained
-from runner.engines.patience import Patience
+from runner.engines.reconnect import Reconnect
 from runner.hosts.base import Answer, Host
-from runner.lanes import interruptibly
+from runner.lifetime.ownership import our_mark
+from runner.lifetime.threads import interruptibly
 from runner.observer import Observer
-from runner.ownership import our_mark
 
 if TYPE_CHECKING:
     from docker import APIClient
 
-KERAS_CACHE_VOLUME = "device-runner-keras"
+DOWNLOAD_CACHE_VOLUME = "device-runner-keras"
 DATA_VOLUME_PREFIX = "device-runner-data-"
 _FOLDERS = (JOB_FOLDER, "scratch", "keras")
 _JOB, _SCRATCH, _CACHE, _DATA = (f"{ROOT}/{name}" for name in (*_FOLDERS, "data"))
@@ -35,7 +35,7 @@ class DockerEngine:
 
     def __init__(self, host: Host, observer: Observer) -> None:
         self.host = host
-        self.patience = Patience(host, observer)
+        self.reconnect = Reconnect(host, observer)
         self._observer = observer
         self.client: APIClient = host.docker()
         with explained("describe itself"):
@@ -62,7 +62,7 @@ class DockerEngine:
         mounts = [
             _mount("volume", "", ROOT, read_only=False)
             | {"VolumeOptions": {"Labels": {OWNER_LABEL: our_mark()}}},
-            _mount("volume", KERAS_CACHE_VOLUME, _CACHE, read_only=False),
+            _mount("volume", DOWNLOAD_CACHE_VOLUME, _CACHE, read_only=False),
         ]
         mounts += [_mount("bind", path, f"{_JOB}/{name}") for name, path in request.data.items()]
         # A volume is always a folder, and the data may be one file; so the job gets a link.
@@ -114,7 +114,7 @@ class DockerEngine:
             host_config["Memory"] = host_config["MemorySwap"] = placement.memory_bytes
         return container(
             self.client,
-            self.patience,
+            self.reconnect,
             image=placement.image,
             entrypoint=[placement.python, _PROBE],
             command=arguments,

@@ -9,7 +9,7 @@ import psutil
 
 from runner.engines.container import OWNER_LABEL
 from runner.engines.docker_faults import explained
-from runner.ownership import Owner, owner_of
+from runner.lifetime.ownership import Owner, owner_of
 
 if TYPE_CHECKING:
     from docker import APIClient

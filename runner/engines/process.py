@@ -15,9 +15,9 @@ from runner.engines.leftovers import RUN_VARIABLE, kill_processes
 from runner.engines.lines import whole_lines
 from runner.hosts.base import Answer
 from runner.hosts.local import run_command
-from runner.lanes import pause
-from runner.scratch import scratch_folder, writing_scratch
-from runner.signals import uninterrupted
+from runner.lifetime.scratch import scratch_folder, writing_scratch
+from runner.lifetime.signals import uninterrupted
+from runner.lifetime.threads import pause
 
 _POLL_SECONDS = 0.1
 _STOP_SECONDS = 10

@@ -16,7 +16,7 @@ from runner.engines.docker_faults import explain, explained
 from runner.environments.build_settings import build_arguments, certificates
 from runner.errors import NotReadyError
 from runner.hosts.base import EngineLost
-from runner.lanes import OutOfTime, interruptible
+from runner.lifetime.threads import OutOfTime, interruptible
 from runner.observer import Observer
 
 DEFAULT_BASE = "python:3.11-slim-bookworm"

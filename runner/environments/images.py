@@ -8,7 +8,7 @@ from runner.engines.base import Placement
 from runner.engines.docker_faults import FREE_DISK
 from runner.engines.facts import read_facts
 from runner.environments.image_store import Image, ImageStore, Recipe
-from runner.environments.packages import OLD_CARDS, brings_own_cuda, install_steps, starts_empty
+from runner.environments.packages import OLD_GPUS, brings_own_cuda, install_steps, starts_empty
 from runner.errors import NotReadyError
 from runner.job.model import Target
 
@@ -17,7 +17,7 @@ _INPUTS: dict[Flavour, tuple[str, ...]] = {
     "cpu": ("online.sh", "tensorflow.lock"),
     "gpu": ("online.sh", "tensorflow.lock", "link-cuda.sh", "cuda.lock"),
 }
-_DERIVED_INPUTS = ("online.sh", "link-cuda.sh", "get_python.py", "get_python.lock", OLD_CARDS)
+_DERIVED_INPUTS = ("online.sh", "link-cuda.sh", "get_python.py", "get_python.lock", OLD_GPUS)
 # The image, and as much again for the downloads and the layer that is being written.
 BUILD_GIGABYTES: dict[Flavour, int] = {"cpu": 5, "gpu": 15}
 

@@ -13,11 +13,11 @@ from pathlib import Path
 
 from runner import resources
 from runner.devices.inventory import Gpu
-from runner.environments.packages import OLD_CARDS, install_steps, starts_empty
+from runner.environments.packages import OLD_GPUS, install_steps, starts_empty
 from runner.errors import NotReadyError
 from runner.hosts.local import end_group, run_command
 from runner.job.model import Target
-from runner.lanes import interruptible
+from runner.lifetime.threads import interruptible
 from runner.observer import Observer
 
 _SITE_PACKAGES = "import sysconfig; print(sysconfig.get_path('purelib'))"
@@ -59,7 +59,7 @@ def python_for(target: Target, card: Gpu | None, observer: Observer) -> str:
         if inherits:
             site_packages = Path(_ask(python, _SITE_PACKAGES))
             (site_packages / "parent.pth").write_text(_ask(parent, _ADD_SITE_PACKAGES) + "\n")
-        shutil.copy(resources.IMAGES / OLD_CARDS, folder)
+        shutil.copy(resources.IMAGES / OLD_GPUS, folder)
         for step in steps:
             (folder / "requirements.txt").write_text(step)
             _call([python, "-m", "pip", "install", "-r", f"{folder}/requirements.txt"], observer)

@@ -7,7 +7,7 @@ from runner.devices.inventory import Gpu
 from runner.devices.support import needs_old_cudnn
 from runner.job.model import Target
 
-OLD_CARDS = "old-cards.txt"
+OLD_GPUS = "old-cards.txt"
 """A file of images/ that a step may name; it must lie beside the step's own file."""
 
 _TENSORFLOWS = {"tensorflow", "tensorflow-cpu", "tensorflow-gpu", "tf-nightly", "intel-tensorflow"}
@@ -39,7 +39,7 @@ def install_steps(target: Target, card: Gpu | None) -> list[str]:
     if card and asked:
         asked = [_with_cuda(line) for line in asked]
         if needs_old_cudnn(card) and re.search(r"\[(and-cuda|cuda12)\]", "".join(asked)):
-            asked.append(f"-c {OLD_CARDS}")
+            asked.append(f"-c {OLD_GPUS}")
     return [*locked, "\n".join(asked)] if asked else locked
 
 

@@ -1,1 +1,1 @@
-"""From a job to stored results: getting machines ready, and running in a fair order."""
+"""Runs a job on ready machines in a fair order, and stores what each run did."""

@@ -7,13 +7,13 @@ from pathlib import Path
 from runner.errors import Interrupted, NotReadyError, RunnerError
 from runner.execution.outcome import is_interruption
 from runner.execution.schedule import Schedule
-from runner.execution.sites import Site, Station
 from runner.execution.snapshot import Snapshot
 from runner.hosts.sky import VmNotEndedError
 from runner.job.model import Job
-from runner.lanes import in_lanes
+from runner.lifetime.threads import map_in_threads
+from runner.machines.sites import Site, Station
 from runner.observer import Observer
-from runner.pace import PlannedRun
+from runner.progress import PlannedRun
 from runner.results.journal import RunEnded, Status
 from runner.results.writer import ResultsWriter
 
@@ -44,7 +44,7 @@ class Conductor:
     def conduct(self, sites: Sequence[Site]) -> None:
         """One machine's failure leaves the others at work."""
         try:
-            in_lanes(self._work_at, sites)
+            map_in_threads(self._work_at, sites)
         except KeyboardInterrupt:
             raise Interrupted(self.results.folder) from None
         if self._left_billing:

@@ -12,8 +12,8 @@ from runner.errors import JobError
 from runner.job.model import Job
 from runner.results import layout
 
-MOST_FILES = 200_000
-MOST_BYTES = 4 * 10**9
+MAX_FILES = 200_000
+MAX_BYTES = 4 * 10**9
 _NEVER = {".git", ".hg", "__pycache__", ".ipynb_checkpoints", layout.DEFAULT_PARENT}
 
 Rules = tuple[tuple[Path, GitIgnoreSpec], ...]
@@ -100,11 +100,11 @@ class _Walk:
             return
         self._files.sizes[name] = status.st_size
         self._total_bytes += status.st_size
-        if len(self._files.sizes) > MOST_FILES or self._total_bytes > MOST_BYTES:
+        if len(self._files.sizes) > MAX_FILES or self._total_bytes > MAX_BYTES:
             top = name.parts[0]
             raise JobError(
                 f"{self._root} is copied for every run, and holds more than the limit of "
-                f"{MOST_BYTES / 1e9:g} GB or {MOST_FILES:,} files (passed at {top})",
+                f"{MAX_BYTES / 1e9:g} GB or {MAX_FILES:,} files (passed at {top})",
                 f"Share data instead, with `data: {{{top}: {top}}}`, or name it in .runnerignore.",
             )
 

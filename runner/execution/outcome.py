@@ -4,21 +4,21 @@ import re
 import signal
 from dataclasses import dataclass, field
 
-from runner.devices.choice import same_card
+from runner.devices.choice import same_gpu
 from runner.engines.base import Ending
 from runner.errors import NotReadyError
-from runner.execution.prepare import ReadyTarget
 from runner.execution.remedies import remedy_for
 from runner.execution.snapshot import Snapshot
 from runner.hosts.base import EngineLost
-from runner.lanes import OutOfTime
+from runner.lifetime.threads import OutOfTime
+from runner.machines.prepare import ReadyTarget
 from runner.results.events import Device, Epoch, Event, Exit, Refusal, Stop, Usage
 from runner.results.journal import RunEnded, Status
+from runner.text import without_controls
 
 _TAIL_BYTES = 16_384
 _LAST_LINES = 12
 AT_ONCE_SECONDS = 60
-_ESCAPES = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]|[\x00-\x08\x0b-\x1f\x7f]")
 _GPU_MEMORY = re.compile(r"ResourceExhaustedError|CUDA out of memory|RESOURCE_EXHAUSTED: Out of")
 _CARD_LOST = (
     "Check the card with nvidia-smi. A container also loses its GPU when systemd is reloaded: "
@@ -64,7 +64,7 @@ class Evidence:
     def text(self) -> str:
         """The end of the output as a terminal would have left it."""
         lines = (self.tail.decode(errors="replace") + self.ending.probe_errors).split("\n")
-        shown = (_ESCAPES.sub("", line.rstrip("\r").rpartition("\r")[2]) for line in lines)
+        shown = (without_controls(line.rstrip("\r").rpartition("\r")[2]) for line in lines)
         return "\n".join(line.rstrip() for line in shown if line.strip())
 
 
@@ -141,7 +141,7 @@ def _wrong_device(seen: Evidence, ready: ReadyTarget) -> Verdict | None:
         return (
             ("wrong-device", "it was given no GPU, yet trained on one", leave_it) if used else None
         )
-    if others := sorted(uuid for uuid in used if uuid and not same_card(card, uuid)):
+    if others := sorted(uuid for uuid in used if uuid and not same_gpu(card, uuid)):
         return "wrong-device", f"it was given {card}, yet trained on {others[0]}", leave_it
     if seen.devices and not used:
         return (

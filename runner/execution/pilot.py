@@ -2,11 +2,11 @@
 
 from collections.abc import Sequence
 
-from runner.analysis.repeats import MOST_RUNS, runs_needed
+from runner.analysis.figures.repeats import MAX_RUNS, runs_needed
 from runner.execution.plan import label_of, plan_runs
 from runner.job.model import Job
 from runner.observer import Observer
-from runner.pace import PlannedRun
+from runner.progress import PlannedRun
 from runner.results.journal import RepeatsFixed
 from runner.results.model import Results
 from runner.results.reader import read_results
@@ -28,6 +28,6 @@ def second_stage(
     fixed = undecided(read_results(results.folder), targets)
     for (case, target), repeats in fixed.items():
         results.record(RepeatsFixed(case=case, target=target, repeats=repeats))
-        most = ", the most that `auto` makes" if repeats == MOST_RUNS else ""
+        most = ", the most that `auto` makes" if repeats == MAX_RUNS else ""
         observer.note(f"The pilot of {label_of(job, case, target)} calls for {repeats} runs{most}.")
     return [run for run in plan_runs(job, targets, fixed=fixed) if run.repeat >= job.repeats]

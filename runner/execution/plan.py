@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 
 from runner.job.model import Job
-from runner.pace import PlannedRun
+from runner.progress import PlannedRun
 
 
 def plan_runs(

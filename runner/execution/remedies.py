@@ -4,8 +4,8 @@ import re
 from collections.abc import Sequence
 from pathlib import Path
 
-from runner.execution.prepare import ReadyTarget
 from runner.execution.snapshot import data_line
+from runner.machines.prepare import ReadyTarget
 
 # Where what is imported and what is installed have different names.
 _DISTRIBUTIONS = {

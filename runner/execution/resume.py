@@ -8,11 +8,11 @@ from runner.execution.manifest import manifest_of
 from runner.execution.outcome import Evidence, would_fail_again
 from runner.execution.pilot import undecided
 from runner.execution.plan import plan_runs
-from runner.execution.sites import Station
 from runner.execution.snapshot import Snapshot
 from runner.job import load_job
 from runner.job.model import Job, Overrides
-from runner.pace import PlannedRun
+from runner.machines.sites import Station
+from runner.progress import PlannedRun
 from runner.results.journal import TargetFacts
 from runner.results.model import Results, Run
 from runner.results.writer import ResultsWriter

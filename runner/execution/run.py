@@ -10,10 +10,10 @@ from pathlib import Path
 from runner.engines.base import Running, RunRequest
 from runner.errors import NotReadyError, ResultsError
 from runner.execution.outcome import Evidence, judge
-from runner.execution.prepare import ReadyTarget
 from runner.execution.snapshot import Snapshot
 from runner.job.model import Job
-from runner.pace import PlannedRun
+from runner.machines.prepare import ReadyTarget
+from runner.progress import PlannedRun
 from runner.results import layout
 from runner.results.events import Event
 from runner.results.journal import RunEnded

@@ -5,21 +5,22 @@ from collections import Counter
 from collections.abc import Sequence
 from functools import partial
 
+from runner.durations import as_clock
 from runner.execution.outcome import AT_ONCE_SECONDS, Evidence, would_fail_again
 from runner.execution.pilot import second_stage
 from runner.execution.run import execute
-from runner.execution.sites import Station
 from runner.execution.snapshot import Snapshot
 from runner.job.model import Job
-from runner.lanes import OutOfTime, pause
+from runner.lifetime.threads import OutOfTime, pause
+from runner.machines.sites import Station
 from runner.observer import Observer
-from runner.pace import ActiveRun, Pace, PlannedRun, clock
+from runner.progress import ActiveRun, PlannedRun, Progress
 from runner.results.events import Epoch, Event, Unstopped
 from runner.results.journal import RunEnded
 from runner.results.writer import ResultsWriter
 
 # So that a job that downloads every time is timed with its download, rather than never.
-_MOST_SET_ASIDE = 2
+_MAX_SET_ASIDE = 2
 _SETTLE_SECONDS = 2
 
 
@@ -38,31 +39,33 @@ class Schedule:
         self._station = station
         self._results = results
         self._observer = observer
-        self._pace = Pace(runs, stops_early=job.quick)
+        self._progress = Progress(runs, stops_early=job.quick)
         self._warned_of_deadline = False
         self._said: set[tuple[str, str]] = set()
 
     @property
     def unfinished(self) -> list[PlannedRun]:
-        return list(self._pace.waiting)
+        return list(self._progress.waiting)
 
     def work_through(self) -> None:
         self._work()
         if self._job.auto_repeats:
             targets = list(self._station.targets)
-            self._pace.waiting += second_stage(self._job, targets, self._results, self._observer)
+            self._progress.waiting += second_stage(
+                self._job, targets, self._results, self._observer
+            )
             self._work()
 
     def _work(self) -> None:
         has_worked: set[tuple[int, str]] = set()
         attempts: Counter[PlannedRun] = Counter()
-        while self._pace.waiting:
+        while self._progress.waiting:
             self._station.wait_for_turn()
-            run = self._pace.waiting.popleft()
+            run = self._progress.waiting.popleft()
             attempts[run] += 1
-            ended, evidence = self._run(run, may_set_aside=attempts[run] <= _MOST_SET_ASIDE)
+            ended, evidence = self._run(run, may_set_aside=attempts[run] <= _MAX_SET_ASIDE)
             if ended.set_aside:
-                self._pace.waiting.appendleft(run)
+                self._progress.waiting.appendleft(run)
                 pause(0 if ended.status == "ok" else _SETTLE_SECONDS)
             elif ended.status == "ok":
                 has_worked.add(run.series)
@@ -76,17 +79,17 @@ class Schedule:
                 and would_fail_again(ended, evidence)
             ):
                 self._observer.note(f"Not repeating {run.label}")
-                self._pace.drop(run.series)
+                self._progress.drop(run.series)
 
     def _is_past_pilot(self, run: PlannedRun) -> bool:
         return run.repeat >= self._job.repeats
 
     def _run(self, run: PlannedRun, may_set_aside: bool) -> tuple[RunEnded, Evidence]:
         to = self._results.start_run(run.case, run.target, run.repeat, run.purpose)
-        active = self._pace.start(run)
+        active = self._progress.start(run)
         ended = RunEnded(run=to.name, status="interrupted", cause="the comparison was stopped")
         try:
-            self._observer.run_started(active, self._pace)
+            self._observer.run_started(active, self._progress)
             ready = self._station.targets[run.target]
             seen = partial(self._seen, active)
             ended, evidence = execute(self._job, self._code, ready, run, to, seen)
@@ -94,8 +97,8 @@ class Schedule:
                 ended = ended.model_copy(update={"set_aside": reason})
         finally:
             to.end(ended)
-            self._observer.run_ended(active, self._pace, ended)
-            self._pace.end(typical=ended.status == "ok" and not ended.set_aside)
+            self._observer.run_ended(active, self._progress, ended)
+            self._progress.end(typical=ended.status == "ok" and not ended.set_aside)
         if evidence.outputs_fault:
             self._observer.warn(f"The outputs of {run.label} are lost: {evidence.outputs_fault}")
         self._watch_deadline()
@@ -121,7 +124,7 @@ class Schedule:
         if isinstance(message, Unstopped):
             self._tell_once(active.planned.target, message)
         if isinstance(message, Epoch):
-            self._observer.epoch_ended(active, self._pace)
+            self._observer.epoch_ended(active, self._progress)
             self._watch_deadline()
 
     def _tell_once(self, target: str, event: Unstopped) -> None:
@@ -136,10 +139,11 @@ class Schedule:
         if self._station.deadline is None or self._warned_of_deadline:
             return
         left = max(self._station.deadline - time.monotonic(), 0)
-        if (needed := self._pace.seconds_left() or 0) > left:
+        if (needed := self._progress.seconds_left() or 0) > left:
             self._warned_of_deadline = True
             self._observer.warn(
                 f"At this pace, {', '.join(self._station.targets)} will not fit in max_hours: "
-                f"the runs need about {clock(needed)} more, and the VM ends in {clock(left)}. "
+                f"the runs need about {as_clock(needed)} more, "
+                f"and the VM ends in {as_clock(left)}. "
                 "Finished runs are kept, and `runner resume` can run the rest."
             )

@@ -13,8 +13,8 @@ from typing import BinaryIO
 from runner.engines.archives import JOB_FOLDER, folder_member, link_member
 from runner.execution.job_files import JobFiles, list_job_files, size_at_least, unreadable
 from runner.job.model import Job
+from runner.lifetime.scratch import scratch_folder, writing_scratch
 from runner.observer import Observer
-from runner.scratch import scratch_folder, writing_scratch
 
 _LARGE_IGNORED_BYTES = 10**7
 _LARGE_COPY_BYTES = 5 * 10**8

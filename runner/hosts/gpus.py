@@ -1,6 +1,6 @@
 """Asks a machine for its NVIDIA cards."""
 
-from runner.devices.inventory import FIELDS, Gpu, parse_cards, rejected_field
+from runner.devices.inventory import FIELDS, Gpu, parse_gpus, rejected_field
 from runner.devices.support import INSTALL_DRIVER
 from runner.errors import NotReadyError
 from runner.hosts.base import NOT_FOUND, Answer, Host
@@ -11,15 +11,15 @@ _LIST_PCI = 'for d in /sys/bus/pci/devices/*; do echo $(cat "$d/vendor" "$d/clas
 _NVIDIA_CARD = "0x10de 0x03"
 
 
-def find_cards(host: Host) -> tuple[Gpu, ...]:
+def find_gpus(host: Host) -> tuple[Gpu, ...]:
     """Empty only if there is no card: one that the driver cannot reach is an error."""
     for program in _PROGRAMS:
         answer = _query(host, program)
         if answer.code != NOT_FOUND:
             break
-    cards = parse_cards(answer.stdout)
+    cards = parse_gpus(answer.stdout)
     if any(card.partitioned for card in cards):
-        return parse_cards(answer.stdout, host.run([program, "-L"]).stdout)
+        return parse_gpus(answer.stdout, host.run([program, "-L"]).stdout)
     if cards:
         return cards
 

@@ -11,7 +11,7 @@ from runner.errors import NotReadyError
 from runner.hosts.base import LOCK_FILE, NOT_FOUND, TIMED_OUT, Answer, Renew
 from runner.hosts.docker_client import connect
 from runner.hosts.endpoints import Endpoint, default_endpoint
-from runner.lanes import interruptibly, pause
+from runner.lifetime.threads import interruptibly, pause
 
 if TYPE_CHECKING:
     from docker import APIClient

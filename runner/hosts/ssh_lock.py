@@ -8,7 +8,7 @@ from typing import Any
 
 from runner.hosts.base import LOCK_FILE, EngineLost, Renew
 from runner.hosts.local import end_group
-from runner.lanes import interruptible
+from runner.lifetime.threads import interruptible
 
 Spawn = Callable[[Sequence[str], Any, Any], "subprocess.Popen[bytes]"]
 

@@ -1,10 +1,9 @@
 """Gathers a job's mistakes, so that one message lists them all."""
 
-import difflib
-import itertools
 from collections.abc import Hashable, Iterable
 
 from runner.errors import JobError
+from runner.text import closest, printable
 
 Where = tuple[str | int, ...]
 """The keys that lead to a value in the job file, or a flag: `("--set",)`."""
@@ -12,7 +11,6 @@ Where = tuple[str | int, ...]
 _SHOWN = 100
 _SOUGHT = 2 * _SHOWN
 _QUOTED_CHARACTERS = 80
-_COMPARED = 300
 
 
 class Mistakes:
@@ -61,22 +59,12 @@ class Mistakes:
         ]
         if len(found) > _SHOWN:
             lines.append(f"{self.file}: only the first {_SHOWN} mistakes are listed")
-        return JobError("\n".join(map(_printable, lines)))
-
-
-def _printable(text: str) -> str:
-    return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
+        return JobError("\n".join(map(printable, lines)))
 
 
 def quote(text: object) -> str:
     shown = str(text)
     return f"'{shown[:_QUOTED_CHARACTERS]}...'" if shown[_QUOTED_CHARACTERS:] else f"'{shown}'"
-
-
-def closest(word: str, choices: Iterable[str]) -> str | None:
-    by_lower_case = {choice.lower(): choice for choice in itertools.islice(choices, _COMPARED)}
-    matches = difflib.get_close_matches(word.lower()[:_QUOTED_CHARACTERS], by_lower_case, n=1)
-    return by_lower_case[matches[0]] if matches else None
 
 
 def suggest(word: str, choices: Iterable[str], otherwise: str = "") -> str:

@@ -9,8 +9,9 @@ import yaml
 
 from runner.job import limits
 from runner.job.document import Unquoted
-from runner.job.mistakes import closest, quote
+from runner.job.mistakes import quote
 from runner.job.model import Cloud
+from runner.text import closest
 
 DEFAULT_MAX_HOURS = 1.0
 

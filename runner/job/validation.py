@@ -6,8 +6,9 @@ from typing import Any
 from pydantic import ValidationError
 
 from runner.job.document import Null
-from runner.job.mistakes import Mistakes, Where, closest, quote
+from runner.job.mistakes import Mistakes, Where, quote
 from runner.job.spec import ANCHOR_PREFIX, SYNONYMS, JobSpec, TargetSpec
+from runner.text import closest
 
 # What other tools call our keys. They are suggested, not accepted.
 _ELSEWHERE = {

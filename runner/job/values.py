@@ -10,7 +10,8 @@ from typing import Literal
 from runner.devices.option import DeviceOption, parse_device
 from runner.durations import parse_duration
 from runner.job import limits
-from runner.job.mistakes import closest, quote, suggest
+from runner.job.mistakes import quote, suggest
+from runner.text import closest
 
 PARAM_NAME = re.compile(r"\w[\w.-]*")
 PYTHON_VERSION = re.compile(r"([0-9]{1,3})\.([0-9]{1,3})(?:\.[0-9]{1,3})?")
@@ -18,7 +19,7 @@ PYTHON_VERSION = re.compile(r"([0-9]{1,3})\.([0-9]{1,3})(?:\.[0-9]{1,3})?")
 _NUMBER = r"([0-9]{1,15}(?:\.[0-9]{0,15})?|\.[0-9]{1,15})"
 _LONGEST_SECONDS = 1e9
 _SIZE = re.compile(rf"{_NUMBER} *(?:([kmgt])i?)?b?")
-_LEAST_MEMORY_BYTES = 6 * 2**20  # Docker starts no container with less.
+_MIN_MEMORY_BYTES = 6 * 2**20  # Docker starts no container with less.
 _TRUE, _FALSE = ("true", "yes", "on"), ("false", "no", "off")
 _EPOCH_GROUPS = ("seconds", "loss")
 _OLDEST_PYTHON = (3, 6)
@@ -78,7 +79,7 @@ def duration_seconds(text: str) -> float:
 def memory_bytes(text: str) -> int:
     match = _SIZE.fullmatch(text.lower())
     size = int(float(match[1]) * 1024 ** " kmgt".index(match[2] or " ")) if match else 0
-    if _LEAST_MEMORY_BYTES <= size < 2**63:
+    if _MIN_MEMORY_BYTES <= size < 2**63:
         return size
     raise ValueError(f"{quote(text)} is not a size of 6m or more, such as 512m or 8g")
 

@@ -6,9 +6,9 @@ import re
 from collections.abc import Iterable, Iterator
 
 from runner.analysis import Report
-from runner.analysis.target_values import RunReport, TargetReport
-from runner.analysis.values import CaseReport
-from runner.analysis.wording import plain
+from runner.analysis.model.target_values import RunReport, TargetReport
+from runner.analysis.model.values import CaseReport
+from runner.text import printable
 
 RUN_COLUMNS = (
     *("job", "case", "target", "device", "device_name", "fell_back", "price_per_hour"),
@@ -72,6 +72,6 @@ def _cells(values: Iterable[object]) -> list[str]:
 
 def _text(text: str) -> str:
     """A leading apostrophe stops a spreadsheet from running the text as a formula."""
-    text = plain(text)
+    text = printable(text)
     formula = text.lstrip().startswith(("=", "+", "-", "@")) and not _NUMBER.fullmatch(text)
     return f"'{text}" if formula else text

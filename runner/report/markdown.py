@@ -4,13 +4,13 @@ import re
 from collections.abc import Iterable, Iterator
 
 from runner.analysis import Report
-from runner.analysis.wording import plain
 from runner.report import passages, tables
 from runner.report.table import Table
+from runner.text import printable
 
-MOST_OPEN_ROWS = 15
+MAX_OPEN_ROWS = 15
 # GitHub refuses a comment of more than 65,536 characters.
-MOST_ROWS = 100
+MAX_ROWS = 100
 _MARKUP = re.compile(
     r"[\\`*\[\]>$|@#&~]|<(?![\d-])|:\S|(?<![^\W_])_|_(?![^\W_])|www\.|gh-\d", re.IGNORECASE
 )
@@ -32,7 +32,7 @@ def _blocks(report: Report) -> Iterator[str]:
     folded: list[Table | None] = []
     main = (tables.speedups_table, tables.times_table, tables.projection_table)
     for make in (*main, tables.sweep_table, tables.cost_table):
-        if (table := make(report)) and len(table.rows) <= MOST_OPEN_ROWS:
+        if (table := make(report)) and len(table.rows) <= MAX_OPEN_ROWS:
             yield _table(table)
         else:
             folded.append(table)
@@ -56,7 +56,7 @@ def _words(text: str) -> str:
     A backslash would not do: GitHub finds mentions, emoji and formulas after it has parsed the
     Markdown, and passes over only code.
     """
-    return " ".join(map(_word, plain(text).split(" ")))
+    return " ".join(map(_word, printable(text).split(" ")))
 
 
 def _word(word: str) -> str:
@@ -70,7 +70,9 @@ def _word(word: str) -> str:
 def _prose(text: str) -> str:
     """Our own sentences quote code in backticks, which is Markdown already."""
     parts = passages.QUOTED_CODE.split(" ".join(text.split()))
-    return "".join(f"`{plain(part)}`" if at % 2 else _words(part) for at, part in enumerate(parts))
+    return "".join(
+        f"`{printable(part)}`" if at % 2 else _words(part) for at, part in enumerate(parts)
+    )
 
 
 def _line(markdown: str) -> str:
@@ -87,7 +89,7 @@ def _fence(text: str, shortest: int) -> str:
 
 
 def _fenced(lines: Iterable[str]) -> str:
-    text = "\n".join(map(plain, lines))
+    text = "\n".join(map(printable, lines))
     return f"{_fence(text, 3)}\n{text}\n{_fence(text, 3)}"
 
 
@@ -96,11 +98,11 @@ def _table(table: Table) -> str:
         return "| " + " | ".join(cell.replace("|", r"\|") for cell in cells) + " |"
 
     lines = [line(map(_text, [table.title, *table.columns])), "|:--|" + "--:|" * len(table.columns)]
-    for row in table.rows[:MOST_ROWS]:
+    for row in table.rows[:MAX_ROWS]:
         name = _text(row.name) if row.cells else f"**{_text(row.name)}**"
         lines.append(line([name, *map(_text, row.cells)]))
-    if len(table.rows) > MOST_ROWS:
-        lines.append(line([f"{len(table.rows) - MOST_ROWS} more rows in the HTML report"]))
+    if len(table.rows) > MAX_ROWS:
+        lines.append(line([f"{len(table.rows) - MAX_ROWS} more rows in the HTML report"]))
     return "\n".join(lines)
 
 

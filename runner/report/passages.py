@@ -7,16 +7,16 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from runner.analysis import Report, wording
-from runner.analysis.target_values import RunReport, TargetReport
-from runner.analysis.values import CaseReport, Finding, Severity
+from runner.analysis.model.target_values import RunReport, TargetReport
+from runner.analysis.model.values import CaseReport, Finding, Severity
 from runner.report.table import case_name
+from runner.text import without_escape_codes
 
 # A remark is spelt out for this many targets; the rest are only named.
-MOST_TARGETS = 3
-MOST_LINES = 12
+MAX_TARGETS = 3
+MAX_LINES = 12
 QUOTED_CODE = re.compile(r"(?<!\S)`([^`]+)`(?=[.,:;]?(?:\s|$))")
 """How our own sentences quote a key or a command."""
-_COLOUR_CODE = re.compile(r"\x1b\[[0-9;]*[mK]")
 _SEVERITIES: tuple[Severity, ...] = ("invalid", "warning", "advice")
 
 
@@ -57,10 +57,10 @@ def failures(report: Report) -> Iterator[Failure]:
         heading = f"{target.label}: {run.status} in {wording.count(len(group), 'run')}"
         if len(report.cases) > 1:
             heading += f", at {_cases([case for case, _, _ in group])}"
-        lines = tuple(_COLOUR_CODE.sub("", line).expandtabs(4) for line in run.last_lines)
+        lines = tuple(without_escape_codes(line).expandtabs(4) for line in run.last_lines)
         # The finding of that name already gives a wrong device's cause and remedy.
         cause, remedy = (None, None) if run.status == "wrong-device" else (run.cause, run.remedy)
-        yield Failure(heading, cause, lines[-MOST_LINES:], remedy, run.log)
+        yield Failure(heading, cause, lines[-MAX_LINES:], remedy, run.log)
     yield from _unfinished(report)
 
 
@@ -97,9 +97,9 @@ def remarks(report: Report) -> Iterator[Remark]:
             by_target.setdefault(finding.target, []).append((case, finding))
     for severity, code in sorted(groups, key=lambda key: _SEVERITIES.index(key[0])):
         by_target = groups[severity, code]
-        shown = list(by_target.values())[:MOST_TARGETS]
+        shown = list(by_target.values())[:MAX_TARGETS]
         messages = [_placed(report, [(case, f.message) for case, f in found]) for found in shown]
-        if rest := list(by_target)[MOST_TARGETS:]:
+        if rest := list(by_target)[MAX_TARGETS:]:
             messages.append(f"Also on {wording.listing(map(str, rest), 12)}.")
         remedies = dict.fromkeys(filter(None, (found[0][1].remedy for found in shown)))
         yield Remark(code, severity, tuple(messages), tuple(remedies))
@@ -121,7 +121,7 @@ def notes(report: Report) -> Iterator[str]:
             topics.setdefault(note.topic, {}).setdefault(note.target, []).append((case, note.text))
     for by_target in topics.values():
         texts: dict[str, str | None] = {_placed(report, v): k for k, v in by_target.items()}
-        shown, rest = list(texts)[:MOST_TARGETS], list(texts.values())[MOST_TARGETS:]
+        shown, rest = list(texts)[:MAX_TARGETS], list(texts.values())[MAX_TARGETS:]
         if rest:
             shown[-1] += f" Likewise for {wording.listing(map(str, rest), 12)}."
         yield from shown

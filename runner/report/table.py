@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 
 from runner.analysis import Report, wording
-from runner.analysis.values import CaseReport
+from runner.analysis.model.values import CaseReport
 
 
 @dataclass(frozen=True)

@@ -4,16 +4,16 @@ from collections.abc import Iterator
 from dataclasses import asdict
 
 from runner.analysis import Report, wording
+from runner.analysis.model.target_values import TargetReport
+from runner.analysis.model.values import CaseReport, Ratio, Speedup, Winner
 from runner.analysis.statistics import average
-from runner.analysis.target_values import TargetReport
-from runner.analysis.values import CaseReport, Ratio, Speedup, Winner
 from runner.analysis.wording import UNKNOWN
 from runner.report.table import Row, Table, by_case, case_name, tabulate, under
 
-MOST_GROUPS = 8
-MOST_DETAILED_ROWS = 12
+MAX_GROUPS = 8
+MAX_DETAILED_ROWS = 12
 NOISE_SECONDS = 0.05
-LEAST_SHARE = 0.001
+MIN_SHARE = 0.001
 PARTS = {
     "startup": "start-up",
     "warmup": "warm-up",
@@ -29,7 +29,7 @@ def details(report: Report) -> list[Table | None]:
     """For the formats that should stay short. A large sweep leaves most of them to the others."""
     wanted = [fits_table, phases_table]
     rows = sum(len(case.targets) for case in report.cases)
-    if len(report.cases) == 1 or rows <= MOST_DETAILED_ROWS:
+    if len(report.cases) == 1 or rows <= MAX_DETAILED_ROWS:
         wanted += [split_table, learning_table, resources_table, gpu_table]
     return [table(report) for table in wanted]
 
@@ -179,7 +179,7 @@ def fits_table(report: Report) -> Table | None:
 
     def rows(case: CaseReport) -> Iterator[Row]:
         kinds = max(len(target.fits) for target in case.targets.values())
-        for at in range(min(kinds, MOST_GROUPS)):
+        for at in range(min(kinds, MAX_GROUPS)):
             yield from under(f"fit {at + 1}", of_kind(case, at))
         yield from _more(kinds)
 
@@ -198,7 +198,7 @@ def phases_table(report: Report) -> Table | None:
 
     def rows(case: CaseReport) -> Iterator[Row]:
         phases = list(dict.fromkeys(p for target in case.targets.values() for p in target.phases))
-        for phase in phases[:MOST_GROUPS]:
+        for phase in phases[:MAX_GROUPS]:
             yield from under(phase, of_phase(case, phase))
         yield from _more(len(phases))
 
@@ -206,7 +206,7 @@ def phases_table(report: Report) -> Table | None:
 
 
 def _more(groups: int) -> list[Row]:
-    return [Row(f"{groups - MOST_GROUPS} more in JSON")] if groups > MOST_GROUPS else []
+    return [Row(f"{groups - MAX_GROUPS} more in JSON")] if groups > MAX_GROUPS else []
 
 
 def split_seconds(target: TargetReport) -> dict[str, float | None]:
@@ -215,7 +215,7 @@ def split_seconds(target: TargetReport) -> dict[str, float | None]:
     Seconds of start-up are no noise, however many hours follow.
     """
     parts = asdict(target.split) if target.split else {}
-    least = min(NOISE_SECONDS, LEAST_SHARE * sum(filter(None, parts.values())))
+    least = min(NOISE_SECONDS, MIN_SHARE * sum(filter(None, parts.values())))
     return {key: 0.0 if part and part < least else part for key, part in parts.items()}
 
 

@@ -13,15 +13,15 @@ from rich.table import Table as Grid
 from rich.text import Text
 
 from runner.analysis import Report
-from runner.analysis.wording import plain
 from runner.report import passages, tables
 from runner.report.table import Table
 from runner.results import layout
+from runner.text import printable
 
 NARROWEST = 40
 GAP = 2
 _STYLES = {"invalid": "bold red", "warning": "bold yellow", "advice": "bold cyan"}
-# Stands for a space that no line may end at. `plain` escapes any that is in the text itself.
+# Stands for a space that no line may end at. `printable` escapes any that is in the text itself.
 _TIE = "\ue000"
 _TIED = re.compile(r"\d (?:[mu]?s|h|[kMGT]?B|[KMGT]iB)\b|`[^`]{1,30}`|95%: ")
 
@@ -50,7 +50,7 @@ def _folders(report: Report) -> str:
     pages = (folder / layout.REPORT for folder in report.results_dirs)
     lines = [f"Results: {_short(folder)}" for folder in report.results_dirs]
     lines += [f"Report:  {_short(page)}" for page in pages if os.path.isfile(page)]
-    return "".join(f"{plain(line)}\n" for line in lines)
+    return "".join(f"{printable(line)}\n" for line in lines)
 
 
 def _sections(report: Report, width: int) -> Iterator[RenderableType | None]:
@@ -71,7 +71,7 @@ def _sections(report: Report, width: int) -> Iterator[RenderableType | None]:
 
 
 def _text(text: str, style: str = "") -> Text:
-    tied = _TIED.sub(lambda match: match[0].replace(" ", _TIE), plain(text))
+    tied = _TIED.sub(lambda match: match[0].replace(" ", _TIE), printable(text))
     return Text(tied, style, overflow="fold")
 
 
@@ -85,7 +85,9 @@ def _grid(table: Table | None, width: int) -> Group | None:
     if table is None:
         return None
     rows = [table.columns, *(row.cells for row in table.rows if row.cells)]
-    widths = [max(cell_len(plain(cell)) for cell in column) for column in zip(*rows, strict=True)]
+    widths = [
+        max(cell_len(printable(cell)) for cell in column) for column in zip(*rows, strict=True)
+    ]
     batches: list[dict[int, int]] = [{}]
     for at, needed in enumerate(widths):
         if batches[-1] and sum(batches[-1].values()) + GAP + needed > width:
@@ -100,18 +102,18 @@ def _lines(table: Table, columns: dict[int, int], width: int) -> Iterator[Render
     rows += [
         (r.name, 2 * (r.depth + 1), "cyan" if r.cells else "", r.cells, "") for r in table.rows
     ]
-    ends = [indent + cell_len(plain(name)) for name, indent, *_ in rows]
+    ends = [indent + cell_len(printable(name)) for name, indent, *_ in rows]
     room = width - sum(columns.values())
     margin = min(max(ends), room)
     for (name, indent, name_style, cells, style), end in zip(rows, ends, strict=True):
         if end > margin:
-            yield _indented(plain(name), name_style, by=indent)
+            yield _indented(printable(name), name_style, by=indent)
         line = Text(overflow="fold")
         if end <= margin:
-            line.append(" " * indent).append(plain(name), name_style)
+            line.append(" " * indent).append(printable(name), name_style)
         line.append(" " * (margin - line.cell_len))
         for at, column_width in columns.items() if cells else ():
-            cell = plain(cells[at])
+            cell = printable(cells[at])
             line.append(" " * (column_width - cell_len(cell))).append(cell, style)
         if line.plain.strip():
             yield line
@@ -154,6 +156,6 @@ def _remark(remark: passages.Remark) -> Group:
     )
     return Group(
         heading,
-        *(_indented(plain(message)) for message in remark.messages),
+        *(_indented(printable(message)) for message in remark.messages),
         *(_indented(remedy, "dim") for remedy in remark.remedies),
     )

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from runner.analysis import analyse
-from runner.analysis.stalls import stall_after
+from runner.analysis.quick.stalls import stall_after
 from runner.report import render
 from runner.results import events as ev
 from tests.analysis import build

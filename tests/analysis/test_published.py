@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 from runner.analysis import analyse
-from runner.results.importers import import_sources
+from runner.importers import import_sources
 from runner.results.reader import read_results
 
 DATA = Path(__file__).parents[3] / "shared/data/gce-2017"

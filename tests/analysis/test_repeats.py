@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from runner.analysis import analyse
-from runner.analysis.repeats import runs_for_pilot, runs_needed
+from runner.analysis.figures.repeats import runs_for_pilot, runs_needed
 from runner.analysis.statistics import ratio_of
 from tests.analysis import build
 from tests.analysis.test_projection import by_epochs

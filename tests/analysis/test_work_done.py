@@ -3,8 +3,8 @@
 import pytest
 
 from runner.analysis import analyse, missed_speedups
+from runner.importers import import_sources
 from runner.report import render
-from runner.results.importers import import_sources
 from runner.results.reader import read_results
 from tests.analysis.build import case, codes, fit, log, report, results, run, runs, target, walls
 

@@ -3,8 +3,8 @@ from xml.etree import ElementTree
 
 import pytest
 
-from runner.devices.choice import allowed_cards, best_card, named_card
-from runner.devices.inventory import parse_cards
+from runner.devices.choice import allowed_gpus, best_gpu, named_gpu
+from runner.devices.inventory import parse_gpus
 from runner.devices.option import parse_device
 from runner.errors import NotReadyError
 from tests.support.nvidia import as_csv, card, uuid
@@ -23,7 +23,7 @@ GPU 1: A100 (UUID: {uuid(1)})
 
 
 def cards(*rows):
-    return parse_cards(as_csv(*rows), LISTING)
+    return parse_gpus(as_csv(*rows), LISTING)
 
 
 @pytest.mark.parametrize(
@@ -37,7 +37,7 @@ def test_a_non_value_is_missing_and_never_zero(marker):
 
 def test_a_card_that_fell_off_the_bus_leaves_the_others():
     text = "Unable to determine the device handle for GPU0: Unknown Error\n" + as_csv(card(1))
-    assert [gpu.index for gpu in parse_cards(text)] == [1]
+    assert [gpu.index for gpu in parse_gpus(text)] == [1]
 
 
 @pytest.mark.parametrize(
@@ -54,37 +54,37 @@ def test_a_card_that_fell_off_the_bus_leaves_the_others():
     ],
 )
 def test_auto_takes_the_least_busy_and_then_the_fastest(rows, chosen):
-    assert best_card(cards(*rows)).index == chosen
+    assert best_gpu(cards(*rows)).index == chosen
 
 
 def test_a_card_split_by_mig_is_used_through_its_instances():
     machine = cards(card(0, busy=80), card(1, **A100, **MIG_ON))
-    assert best_card(machine).uuid == LARGE
-    assert named_card(parse_device(SMALL.upper()), machine).name == "A100 MIG 1g.5gb"
+    assert best_gpu(machine).uuid == LARGE
+    assert named_gpu(parse_device(SMALL.upper()), machine).name == "A100 MIG 1g.5gb"
     with pytest.raises(NotReadyError, match=f"(?s)split by MIG.*{SMALL}"):
-        named_card(parse_device("1"), machine)
+        named_gpu(parse_device("1"), machine)
 
 
 def test_a_card_is_named_by_index_or_uuid_and_a_wrong_name_lists_them():
     machine = cards(card(0), card(2))
     for text in ("2", "cuda:2", uuid(2), uuid(2)[:12].lower()):
-        assert named_card(parse_device(text), machine).uuid == uuid(2)
+        assert named_gpu(parse_device(text), machine).uuid == uuid(2)
     with pytest.raises(NotReadyError, match=f"(?s)device 1 does not exist.*{uuid(0)}.*{uuid(2)}"):
-        named_card(parse_device("1"), machine)
+        named_gpu(parse_device("1"), machine)
 
 
 def test_auto_keeps_to_the_cards_that_a_scheduler_set_aside():
     machine = cards(card(0, **A100), card(2))
-    assert best_card(allowed_cards(machine, "2")).index == 2
-    assert best_card(allowed_cards(machine, None)).index == 0
+    assert best_gpu(allowed_gpus(machine, "2")).index == 2
+    assert best_gpu(allowed_gpus(machine, None)).index == 0
     with pytest.raises(NotReadyError, match="hides every GPU"):
-        allowed_cards(machine, "")
+        allowed_gpus(machine, "")
 
 
 @with_captures
 def test_real_captures_are_read():
     def read(name, listing=""):
-        (gpu,) = parse_cards((CAPTURES / f"{name}.query-gpu.csv").read_text(), listing)
+        (gpu,) = parse_gpus((CAPTURES / f"{name}.query-gpu.csv").read_text(), listing)
         return gpu
 
     busy = read("h100-590.48.01")
@@ -95,7 +95,7 @@ def test_real_captures_are_read():
     split = read("h100-mig-590.48.01", (CAPTURES / "h100-mig-590.48.01.list.txt").read_text())
     assert split.utilisation_percent is None
     assert [gpu.memory_bytes // 2**30 for gpu in split.instances] == [40, 20, 10, 10]
-    assert best_card([split]).name.endswith("3g.40gb")
+    assert best_gpu([split]).name.endswith("3g.40gb")
 
     desktop = read("rtx2080s-windows-610.62")
     assert (desktop.driver_version, desktop.compute_capability) == ("610.62", 7.5)

@@ -14,7 +14,7 @@ from runner import resources
 from runner.environments.image_store import Image, Recipe
 from runner.environments.images import stock_image, stock_recipe
 from runner.errors import NotReadyError
-from runner.execution.reach import reach
+from runner.machines.reach import reach
 from runner.observer import Observer
 from tests.support.sshd import configure_ssh
 from tests.support.sshd import vm as ssh_vm

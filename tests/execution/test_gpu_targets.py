@@ -5,9 +5,9 @@ import pytest
 from runner.devices.inventory import Gpu
 from runner.engines.base import Placement
 from runner.execution.outcome import Evidence, judge
-from runner.execution.preflight import with_script_backend
-from runner.execution.prepare import ReadyTarget
 from runner.job import load_job
+from runner.machines.preflight import with_script_backend
+from runner.machines.prepare import ReadyTarget
 from runner.results.events import Device, Exit, GpuUsage, Usage
 from tests.support.daemon import second_daemon
 from tests.support.nvidia import card, install_cards, python_that_passes_preflight, uuid

@@ -69,7 +69,7 @@ def test_something_large_that_is_left_out_gets_its_data_line(work, caplog):
 
 
 def test_a_folder_past_the_limit_is_refused(work, monkeypatch):
-    monkeypatch.setattr(job_files, "MOST_BYTES", 5000)
+    monkeypatch.setattr(job_files, "MAX_BYTES", 5000)
     work.job()
     work.write("videos/a", "x" * 6000)
     with pytest.raises(JobError, match=r"data: \{videos: videos\}"):

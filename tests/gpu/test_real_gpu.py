@@ -9,9 +9,9 @@ import pytest
 
 from runner import resources
 from runner.errors import NotReadyError
-from runner.execution.machine import Machine
-from runner.hosts.gpus import find_cards
+from runner.hosts.gpus import find_gpus
 from runner.hosts.local import LocalHost
+from runner.machines.machine import Machine
 from runner.observer import Observer
 from runner.results.events import Device, Usage
 from runner.results.reader import read_results
@@ -36,7 +36,7 @@ def has_docker():
 
 @pytest.fixture(scope="module", autouse=True)
 def cards():
-    return find_cards(LocalHost()) or pytest.fail("this machine has no NVIDIA GPU")
+    return find_gpus(LocalHost()) or pytest.fail("this machine has no NVIDIA GPU")
 
 
 @pytest.fixture(params=["docker", *BACKENDS])

@@ -2,7 +2,7 @@ import pytest
 
 from runner.errors import NotReadyError
 from runner.hosts.base import NOT_FOUND, Answer
-from runner.hosts.gpus import find_cards
+from runner.hosts.gpus import find_gpus
 
 ABSENT = Answer(NOT_FOUND, "", "")
 DEAD = Answer(
@@ -23,7 +23,7 @@ class Machine:
 
 @pytest.mark.parametrize("nvidia_smi", [ABSENT, DEAD])
 def test_without_a_card_there_are_none_whatever_is_installed(nvidia_smi):
-    assert find_cards(Machine(nvidia_smi, AUDIO)) == ()
+    assert find_gpus(Machine(nvidia_smi, AUDIO)) == ()
 
 
 @pytest.mark.parametrize(
@@ -40,4 +40,4 @@ def test_without_a_card_there_are_none_whatever_is_installed(nvidia_smi):
 )
 def test_a_card_without_a_working_driver_is_an_error(nvidia_smi, pci, message):
     with pytest.raises(NotReadyError, match=message):
-        find_cards(Machine(nvidia_smi, pci))
+        find_gpus(Machine(nvidia_smi, pci))

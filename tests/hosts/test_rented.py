@@ -14,7 +14,7 @@ pytestmark = pytest.mark.docker
 
 T4 = {"accelerators": "T4", "infra": "aws", "max_hours": 2}
 IMPATIENT = (
-    "import runner.cli, runner.execution.sites as sites; "
+    "import runner.cli, runner.machines.sites as sites; "
     "sites.RENTED_PATIENCE_SECONDS = 1; runner.cli.main()"
 )
 

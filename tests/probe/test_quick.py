@@ -4,8 +4,8 @@ import sys
 
 import pytest
 
-from runner.analysis.stalls import busy_seconds
-from runner.analysis.timed_run import TimedRun
+from runner.analysis.quick.stalls import busy_seconds
+from runner.analysis.runs.timed_run import TimedRun
 from runner.results.model import Run
 from tests.probe.harness import SCRIPTS, run
 

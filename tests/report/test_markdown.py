@@ -5,8 +5,8 @@ import re
 import pytest
 from markdown_it import MarkdownIt
 
-from runner.analysis.wording import plain
 from runner.report import render
+from runner.text import printable
 from tests.analysis.build import report, walls
 from tests.report import scenarios
 
@@ -84,7 +84,7 @@ def test_names_and_log_text_stay_plain_text(place):
 def test_a_name_that_looks_like_markup_is_shown_as_typed(name):
     tokens = parsed(scenarios.full(card=name))
     assert shape(tokens) == shape(parsed(scenarios.full()))
-    assert plain(name) in lines(tokens)
+    assert printable(name) in lines(tokens)
     assert f"{name} is worth it at up to 2.6 times the price of cpu." in lines(tokens)[2]
 
 

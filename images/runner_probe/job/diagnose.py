@@ -14,7 +14,7 @@ from runner_probe.job.faults import attempt
 from runner_probe.job.held import Declined, held_input
 
 _HELD_SECONDS, _REAL_SECONDS, _LONGEST_SECONDS = 1.5, 3.0, 30.0
-_ENOUGH_STEPS, _FEWEST_STEPS = 20, 4
+_ENOUGH_STEPS, _MIN_STEPS = 20, 4
 _ENDLESS = 10**9
 _INPUT_ARGUMENTS = (
     *("x", "generator", "y", "sample_weight", "class_weight", "batch_size", "shuffle"),
@@ -69,7 +69,7 @@ class _Trial:
         # An epoch's first step is left out, with the stalls and the pipeline's start before it.
         epochs = [sorted(ends) for ends in self._epochs]
         gaps = [after - before for ends in epochs for before, after in zip(ends, ends[1:])]
-        if len(gaps) < 2 * _FEWEST_STEPS:
+        if len(gaps) < 2 * _MIN_STEPS:
             raise Declined("the input gives too few steps in a row to time")
         return _late_mean(gaps)
 
@@ -108,7 +108,7 @@ def _late_mean(gaps: List[float]) -> float:
     late: List[float] = []
     left = sum(gaps) / 2
     for gap in reversed(gaps):
-        if left <= 0 and len(late) >= _FEWEST_STEPS:
+        if left <= 0 and len(late) >= _MIN_STEPS:
             break
         late.append(gap)
         left -= gap

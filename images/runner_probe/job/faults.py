@@ -9,7 +9,7 @@ if TYPE_CHECKING:
     Result = TypeVar("Result")
 
 _said: "Set[str]" = set()
-_MOST_NOTES = 10
+_MAX_NOTES = 10
 
 
 def attempt(function: "Callable[..., Result]", *arguments: "Any") -> "Optional[Result]":
@@ -24,7 +24,7 @@ def attempt(function: "Callable[..., Result]", *arguments: "Any") -> "Optional[R
 
 def note(text: str) -> None:
     """Writes a line to the job's log, once."""
-    if text not in _said and len(_said) < _MOST_NOTES:
+    if text not in _said and len(_said) < _MAX_NOTES:
         _said.add(text)
         try:
             os.write(2, f"runner: {text}\n".encode("utf-8", "replace"))

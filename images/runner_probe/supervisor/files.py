@@ -10,7 +10,7 @@ from typing import Callable, Dict, Iterator, List, Tuple
 from runner_probe.supervisor.spec import Spec
 
 LARGE_BYTES = 10_000_000
-_MOST_DISCARDED = 100
+_MAX_DISCARDED = 100
 
 
 class Files:
@@ -38,7 +38,7 @@ class Files:
                     note(f"cannot keep the output {name}: {error.strerror}")
             elif size > LARGE_BYTES and (name, size, status.st_mtime_ns) not in self._large_before:
                 discarded.append((size, name))
-        return {name: size for size, name in sorted(discarded, reverse=True)[:_MOST_DISCARDED]}
+        return {name: size for size, name in sorted(discarded, reverse=True)[:_MAX_DISCARDED]}
 
     def _keep(self, name: str) -> None:
         source = os.path.join(self._spec.workdir, name)

@@ -3,12 +3,14 @@
 from collections.abc import Sequence
 from typing import get_args
 
-from runner.analysis.findings import device, fairness, growth, noise, pace, settings
+from runner.analysis.findings import bottlenecks, device, fairness, growth, noise, settings
 from runner.analysis.findings.context import Context
-from runner.analysis.side import Side
-from runner.analysis.values import Finding, Severity
+from runner.analysis.model.values import Finding, Severity
+from runner.analysis.runs.side import Side
 
-_CHECKS = [c for module in (device, fairness, settings, noise, pace, growth) for c in module.CHECKS]
+_CHECKS = [
+    c for module in (device, fairness, settings, noise, bottlenecks, growth) for c in module.CHECKS
+]
 
 
 def find_all(sides: Sequence[Side], baseline: Side) -> tuple[Finding, ...]:

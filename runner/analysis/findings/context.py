@@ -3,8 +3,8 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
-from runner.analysis.side import Side
-from runner.analysis.values import Finding
+from runner.analysis.model.values import Finding
+from runner.analysis.runs.side import Side
 
 
 @dataclass(frozen=True)

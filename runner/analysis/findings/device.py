@@ -1,9 +1,10 @@
 """Did the work run where the report says, and at that price?"""
 
-from runner.analysis import prices, wording
+from runner.analysis import wording
+from runner.analysis.figures import prices
 from runner.analysis.findings.context import Check, Context
-from runner.analysis.side import Side
-from runner.analysis.values import Finding
+from runner.analysis.model.values import Finding
+from runner.analysis.runs.side import Side
 from runner.results.events import Device
 
 

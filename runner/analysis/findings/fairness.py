@@ -4,11 +4,12 @@ import math
 from collections.abc import Sequence
 from statistics import fmean, stdev
 
-from runner.analysis import wording, work
+from runner.analysis import wording
 from runner.analysis.findings.context import Check, Context
-from runner.analysis.side import Side
+from runner.analysis.model.values import Finding
+from runner.analysis.runs import work
+from runner.analysis.runs.side import Side
 from runner.analysis.statistics import average, t_quantile
-from runner.analysis.values import Finding
 from runner.results.events import FitBegin, Model
 
 LOSS_SHARE = 0.1

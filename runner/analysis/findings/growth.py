@@ -9,12 +9,12 @@ from statistics import fmean, median
 
 from runner.analysis import wording
 from runner.analysis.findings.context import Check, Context
-from runner.analysis.side import Side
-from runner.analysis.split import split_time
-from runner.analysis.stalls import busy_seconds
+from runner.analysis.model.values import Finding
+from runner.analysis.quick.stalls import busy_seconds
+from runner.analysis.runs.side import Side
+from runner.analysis.runs.split import split_time
+from runner.analysis.runs.timed_run import TimedRun
 from runner.analysis.statistics import known, middle
-from runner.analysis.timed_run import TimedRun
-from runner.analysis.values import Finding
 
 DOMINANT_SHARE = 0.4
 DOMINANT_SECONDS = 3.0
@@ -22,7 +22,7 @@ STILL_SLOW = 2.0
 RETRACING_SLOW = 1.25
 LATE_SECONDS = 0.5
 BLOCKS = 5
-FEWEST_BLOCKS = 4
+MIN_BLOCKS = 4
 GROWTH = 1.3
 GROWTH_IN_ONE_RUN = 1.75
 GROWTH_IN_EACH_RUN = 1.15
@@ -126,7 +126,7 @@ def _slowing(runs: Sequence[TimedRun], kind: int) -> tuple[float, float] | None:
     curves = []
     least_gap = GROWTH_SECONDS
     for run in runs:
-        if len(epochs := run.steady_epochs(run.kinds[kind])) < FEWEST_BLOCKS:
+        if len(epochs := run.steady_epochs(run.kinds[kind])) < MIN_BLOCKS:
             return None
         # An epoch with more steps is more work, not slower work.
         steps = epochs[0].steps or 1
@@ -137,9 +137,7 @@ def _slowing(runs: Sequence[TimedRun], kind: int) -> tuple[float, float] | None:
     curve = [fmean(block) for block in zip(*curves, strict=False)]
     falls = sum(later <= earlier for earlier, later in combinations(curve, 2))
     growth = GROWTH if len(runs) > 1 else GROWTH_IN_ONE_RUN
-    if falls > len(curve) - FEWEST_BLOCKS or curve[-1] < max(
-        growth * curve[0], curve[0] + least_gap
-    ):
+    if falls > len(curve) - MIN_BLOCKS or curve[-1] < max(growth * curve[0], curve[0] + least_gap):
         return None
     return curve[0], curve[-1]
 
@@ -147,7 +145,7 @@ def _slowing(runs: Sequence[TimedRun], kind: int) -> tuple[float, float] | None:
 def _leaking(runs: Sequence[TimedRun]) -> tuple[float, float] | None:
     curves = [_blocks(known(e.rss_bytes for e in run.epochs[1:])) for run in runs]
     for curve in curves:
-        if len(curve) < FEWEST_BLOCKS:
+        if len(curve) < MIN_BLOCKS:
             return None
         grown = curve[-1] - curve[0]
         # A cache fills and levels off; a leak takes its share in every stretch.

@@ -3,12 +3,13 @@
 from statistics import fmean, stdev
 from typing import NamedTuple
 
-from runner.analysis import wording, work
+from runner.analysis import wording
 from runner.analysis.findings.context import Check, Context
-from runner.analysis.side import Side
-from runner.analysis.stalls import busy_seconds
+from runner.analysis.model.values import Finding
+from runner.analysis.quick.stalls import busy_seconds
+from runner.analysis.runs import work
+from runner.analysis.runs.side import Side
 from runner.analysis.statistics import average, known, middle
-from runner.analysis.values import Finding
 
 # Healthy runs on a shared machine vary by up to 30%, and the interval already shows that.
 WIDE_DEVIATION = 0.3

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 from runner.analysis import wording
 from runner.analysis.findings.context import Check, Context
-from runner.analysis.side import Side
-from runner.analysis.values import Finding
+from runner.analysis.model.values import Finding
+from runner.analysis.runs.side import Side
 
 
 @dataclass(frozen=True)

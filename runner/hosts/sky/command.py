@@ -11,8 +11,9 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 
-from runner import lanes
 from runner.errors import NotReadyError
+from runner.lifetime import threads
+from runner.text import without_escape_codes
 
 _SETTINGS = {
     "SKYPILOT_DISABLE_USAGE_COLLECTION": "1",
@@ -22,7 +23,6 @@ _SETTINGS = {
     "PYTHONIOENCODING": "utf-8",
     "PYTHONUNBUFFERED": "1",
 }
-_ESCAPE = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]")
 _EXCEPTION = re.compile(r"(?:\w+\.)*(\w*(?:Error|Exception|Configs)): (.*)")
 _KEPT_LINES = 500
 _QUOTED_LINES = 15
@@ -78,7 +78,7 @@ def run_sky(
     timer.daemon = True
     try:
         timer.start()
-        for line in lanes.interruptible(_lines(process)) if interruptible else _lines(process):
+        for line in threads.interruptible(_lines(process)) if interruptible else _lines(process):
             lines.append(line)
             on_line(line)
     finally:
@@ -94,7 +94,7 @@ def _lines(process: "subprocess.Popen[str]") -> Iterator[str]:
     assert process.stdout
     with process.stdout:
         for raw in process.stdout:
-            if line := _ESCAPE.sub("", raw).rstrip():
+            if line := without_escape_codes(raw).rstrip():
                 yield line
     process.wait()
 

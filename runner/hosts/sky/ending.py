@@ -9,9 +9,9 @@ from pathlib import Path
 
 from runner.errors import NotReadyError, UsageError
 from runner.hosts.sky.command import Answer, run_sky
-from runner.ownership import Owner, our_mark, owner_of
+from runner.lifetime.ownership import Owner, our_mark, owner_of
+from runner.lifetime.signals import uninterrupted
 from runner.resources import cache_dir
-from runner.signals import uninterrupted
 
 # A record is an empty file, so it cannot be half written.
 _RECORD = re.compile(r"(runner-[0-9a-f]+)\.(.+)")

@@ -11,10 +11,10 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
 from runner.analysis import Report
-from runner.analysis.wording import plain
 from runner.report import passages, tables
 from runner.report.html import bars, cost, curves, looks, setup, sweep
-from runner.report.html.plot import MOST_PLOTS
+from runner.report.html.plot import MAX_PLOTS
+from runner.text import printable
 
 # No line should end between a figure and its unit, or inside a short name with hyphens.
 _TIED = re.compile(r"(≈?\b[\d.]{1,9} (?:[mu]?s|h|[kKMGT]?i?B)\b|(?<![^\s(])(?=\S*-)\S{1,20}(?!\S))")
@@ -34,7 +34,7 @@ def render_html(report: Report) -> str:
         setup=setup.describe(report),
         looks={each.label: each for each in look.values()},
         baseline=look[report.baseline],
-        most_plots=MOST_PLOTS,
+        most_plots=MAX_PLOTS,
         ties=_TIED.split,
         shapes=looks.SHAPES,
         colours=looks.COLOURS,
@@ -48,7 +48,7 @@ def _templates() -> Environment:
     return Environment(
         loader=PackageLoader(__name__),
         autoescape=True,
-        finalize=_printable,
+        finalize=_printable_unless_markup,
         undefined=StrictUndefined,
         trim_blocks=True,
         lstrip_blocks=True,
@@ -56,8 +56,8 @@ def _templates() -> Environment:
     )
 
 
-def _printable(value: object) -> object:
+def _printable_unless_markup(value: object) -> object:
     """Every value passes through here, so no template can forget the control characters."""
     if isinstance(value, float):  # A position in a chart; figures arrive as text.
         return f"{value:.2f}"
-    return value if isinstance(value, Markup) else plain(str(value))
+    return value if isinstance(value, Markup) else printable(str(value))

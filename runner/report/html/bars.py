@@ -4,13 +4,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from runner.analysis import Report, wording
-from runner.analysis.target_values import TargetReport
-from runner.analysis.values import Ratio, Speedup
+from runner.analysis.model.target_values import TargetReport
+from runner.analysis.model.values import Ratio, Speedup
 from runner.report.html import axes
 from runner.report.html.looks import Look, Looks
-from runner.report.html.plot import MOST_PLOTS
+from runner.report.html.plot import MAX_PLOTS
 from runner.report.table import case_name
-from runner.report.tables import LEAST_SHARE, PARTS, part_text, split_seconds
+from runner.report.tables import MIN_SHARE, PARTS, part_text, split_seconds
 
 # An interval from two runs can span many powers of ten. It is cut off at this factor.
 WIDEST_WHISKER = 10
@@ -50,7 +50,7 @@ class SplitRow:
 
 
 def speedup_chart(report: Report, looks: Looks) -> SpeedupChart | None:
-    cases = report.cases[:MOST_PLOTS]
+    cases = report.cases[:MAX_PLOTS]
     found = [(c, name, s, s.main) for c in cases for name, s in c.speedups.items() if s.main]
     if not found:
         return None
@@ -86,7 +86,7 @@ def _ratio_axis(ratios: Sequence[Ratio]) -> axes.Axis:
 def split_groups(report: Report, looks: Looks) -> list[tuple[str, list[SplitRow]]]:
     """For each case. Its longest bar fills the width."""
     groups = []
-    for case in report.cases[:MOST_PLOTS]:
+    for case in report.cases[:MAX_PLOTS]:
         parts = {name: found for name, t in case.targets.items() if (found := _seconds(t))}
         longest = max((sum(found.values()) for found in parts.values()), default=0)
         rows = [
@@ -107,7 +107,7 @@ def split_groups(report: Report, looks: Looks) -> list[tuple[str, list[SplitRow]
 
 def _seconds(target: TargetReport) -> dict[str, float]:
     parts = split_seconds(target)
-    thinnest = LEAST_SHARE * sum(filter(None, parts.values()))
+    thinnest = MIN_SHARE * sum(filter(None, parts.values()))
     return {key: s for key, s in parts.items() if s and s >= thinnest}
 
 

@@ -3,10 +3,10 @@
 from collections.abc import Iterator
 
 from runner.analysis import Report, wording
-from runner.analysis.values import CaseReport
+from runner.analysis.model.values import CaseReport
 from runner.report.html import axes, labels
 from runner.report.html.looks import Looks
-from runner.report.html.plot import MOST_PLOTS, Plot, Point
+from runner.report.html.plot import MAX_PLOTS, Plot, Point
 from runner.report.table import case_name
 
 
@@ -14,7 +14,7 @@ def cost_plots(report: Report, looks: Looks) -> list[Plot]:
     several = len(report.cases) > 1
     return [
         _plot(case_name(case) if several else "", points, looks, case.projected)
-        for case in report.cases[:MOST_PLOTS]
+        for case in report.cases[:MAX_PLOTS]
         if len(points := dict(_points(case))) > 1
     ]
 

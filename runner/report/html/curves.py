@@ -7,18 +7,18 @@ from operator import attrgetter, itemgetter
 from statistics import fmean
 
 from runner.analysis import Report
-from runner.analysis.target_values import RunReport
+from runner.analysis.model.target_values import RunReport
 from runner.report.html import axes, labels
 from runner.report.html.looks import Look, Looks
-from runner.report.html.plot import MOST_PLOTS, Plot, Point
+from runner.report.html.plot import MAX_PLOTS, Plot, Point
 from runner.report.table import case_name
 
 # For all lines of a section together, which bounds the page's size.
-MOST_POINTS = 60_000
-MOST_POINTS_IN_LINE = 800
-MOST_MARKS = 3_000
-MOST_MARKS_IN_PLOT = 90
-MOST_MARKED_RUNS = 10
+MAX_POINTS = 60_000
+MAX_POINTS_IN_LINE = 800
+MAX_MARKS = 3_000
+MAX_MARKS_IN_PLOT = 90
+MAX_MARKED_RUNS = 10
 
 
 @dataclass(frozen=True)
@@ -43,7 +43,7 @@ def _curves(
     report: Report, looks: Looks, values_of: Callable[[RunReport], Sequence[float | None]]
 ) -> list[tuple[str, list[_Curve]]]:
     found = []
-    for case in report.cases[:MOST_PLOTS]:
+    for case in report.cases[:MAX_PLOTS]:
         curves: list[_Curve] = []
         for name, target in case.targets.items():
             runs = [(run, points) for run in target.runs if (points := _drawable(values_of(run)))]
@@ -68,14 +68,14 @@ def _plots(
     plots = []
     for title, curves in cases:
         shares = len(cases) * len(curves)
-        most_points = min(MOST_POINTS_IN_LINE, MOST_POINTS // shares)
-        most_marks = min(MOST_MARKS_IN_PLOT // len(curves), MOST_MARKS // shares)
+        most_points = min(MAX_POINTS_IN_LINE, MAX_POINTS // shares)
+        most_marks = min(MAX_MARKS_IN_PLOT // len(curves), MAX_MARKS // shares)
         x = axes.counting(max(len(curve.run.epochs) for curve in curves))
         y = axes.fitting([value for curve in curves for _, value in curve.points], write)
         plot = Plot(title, "Epoch", y_title, x, y)
         for curve in curves:
             plot.draw(curve.look, thin(curve.points, most_points), curve.run.status != "ok")
-        mark(plot, [c for c in curves if c.repeat < MOST_MARKED_RUNS], max(1, most_marks))
+        mark(plot, [c for c in curves if c.repeat < MAX_MARKED_RUNS], max(1, most_marks))
         plot.end_labels = labels.at_line_ends(_ends(plot, curves))
         plots.append(plot)
     return plots

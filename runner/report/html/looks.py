@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from rich.cells import cell_len, set_cell_size
 
 from runner.analysis import Report
-from runner.analysis.wording import plain
+from runner.text import printable
 
 # On light and on dark. Okabe and Ito's colour-blind-safe set without its yellow, then Paul Tol's
 # wine and olive.
@@ -62,7 +62,7 @@ def assign(report: Report) -> Looks:
 
 def shorten(text: str, most: int) -> str:
     """Text in a chart cannot wrap. Long names tend to differ at their ends, so the middle goes."""
-    text = plain(text)
+    text = printable(text)
     if cell_len(text) <= most:
         return text
     head, tail = (set_cell_size(end, (most - 1) // 2).rstrip() for end in (text, text[::-1]))

@@ -11,7 +11,7 @@ from runner.report.html.looks import Look
 Point = tuple[float, float]
 
 # A page with more charts of one kind would be too heavy to open; the CSV has the rest.
-MOST_PLOTS = 60
+MAX_PLOTS = 60
 HEIGHT_PIXELS = 280
 LETTER_PIXELS = 7
 

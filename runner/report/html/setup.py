@@ -3,8 +3,8 @@
 import shlex
 
 from runner.analysis import Report, wording
-from runner.analysis.target_values import TargetReport
-from runner.analysis.values import CaseReport
+from runner.analysis.model.target_values import TargetReport
+from runner.analysis.model.values import CaseReport
 
 Facts = dict[str, str]
 

@@ -5,14 +5,14 @@ from collections.abc import Iterable, Sequence
 from contextlib import suppress
 
 from runner.analysis import Report, wording
-from runner.analysis.values import CaseReport
+from runner.analysis.model.values import CaseReport
 from runner.report.html import axes, labels
 from runner.report.html.looks import Looks, shorten
-from runner.report.html.plot import MOST_PLOTS, Plot
+from runner.report.html.plot import MAX_PLOTS, Plot
 
 # The letters that fit along the bottom of a chart on a phone.
 ROOM = 36
-MOST_MARKED_VALUES = 40
+MAX_MARKED_VALUES = 40
 # Lines often cross at their low end, which a linear scale would squash.
 WIDEST_LINEAR = 4
 _TITLES = {"wall": "Wall time of a run", "train": "Training time of a run", None: "Speedup"}
@@ -29,7 +29,7 @@ def sweep_plots(report: Report, looks: Looks) -> list[Plot]:
             fixed = tuple(item for item in case.sweep.items() if item[0] != param)
             groups.setdefault(fixed, []).append(case)
     plots = (_plot(report, looks, param, dict(fixed), group) for fixed, group in groups.items())
-    return list(plots)[:MOST_PLOTS]
+    return list(plots)[:MAX_PLOTS]
 
 
 def _main_param(report: Report, cases: Sequence[CaseReport]) -> str:
@@ -58,7 +58,7 @@ def _plot(
     for name, look in looks.items():
         if points := [(at, found[name]) for at, found in enumerate(figures) if name in found]:
             plot.draw(look, points)
-            for at, value in points if len(values) <= MOST_MARKED_VALUES else points[-1:]:
+            for at, value in points if len(values) <= MAX_MARKED_VALUES else points[-1:]:
                 figure = (wording.seconds if total else wording.times)(value)
                 shown = wording.marked(figure, cases[at].projected)
                 plot.mark(look, (at, value), tip=f"{look.label}, {param}={values[at]}: {shown}")

@@ -11,14 +11,15 @@ import pytest
 from runner.errors import NotReadyError, UsageError
 from runner.hosts.sky import Quote, VmNotEndedError, end_vm, ending, leftover_vms, rented
 from runner.job import Cloud
-from runner.lanes import in_lanes
+from runner.lifetime.signals import signals_interrupt
+from runner.lifetime.threads import map_in_threads
 from runner.resources import cache_dir
-from runner.signals import signals_interrupt
 
 QUOTE = Quote(Cloud({"accelerators": "T4", "use_spot": False}, 0.51), "a T4", 0.53)
 CRASH = """
 import os
-from runner.hosts.sky import quote, rented
+from runner.hosts.sky import quote
+from runner.hosts.sky import rented
 from runner.job import Cloud
 with rented(quote(Cloud({}, 1)), len):
     os._exit(0)
@@ -105,7 +106,7 @@ def test_a_cancelled_lane_cancels_its_own_launch_and_no_other(sky):
         rent(on_line=lambda line: "Launching on" in line and launching.set())
 
     with pytest.raises(KeyboardInterrupt):
-        in_lanes(lambda work: work(), [launch, interrupt])
+        map_in_threads(lambda work: work(), [launch, interrupt])
     assert (sky.running(), records()) == (["theirs"], [])
 
 

@@ -11,12 +11,12 @@ Lap = Tuple[float, int]
 
 WINDOW_SECONDS = float(options.get(variables.QUICK, 0))
 """The least time over which a pace is taken. 0 without `--quick`."""
-_FEWEST_LAPS = 3
+_MIN_LAPS = 3
 _GROUPS = 8
 _LEAD_SHARE = 0.25
 _CLEARLY_SLOW = 1.25
 _PRECISE = 0.015
-_MOST_WINDOWS = 4
+_MAX_WINDOWS = 4
 # Of the whole fit: what may be spent on a pace that is not yet precise.
 _STEP_PATIENCE, _EPOCH_PATIENCE = 0.03, 0.05
 # A trend counts if it is steep across the laps, or if it is very sure and would add up.
@@ -34,7 +34,7 @@ def seconds_of(laps: Sequence[Lap]) -> float:
 
 def longest_seconds() -> float:
     """Beyond this, a pace is not timed further for precision's sake."""
-    return _MOST_WINDOWS * WINDOW_SECONDS
+    return _MAX_WINDOWS * WINDOW_SECONDS
 
 
 def is_worth_stopping(seconds_left: float) -> bool:
@@ -55,7 +55,7 @@ def lead_of(laps: Sequence[Lap], least: int = 1, share: float = _LEAD_SHARE) -> 
     for seconds, units in laps[least:-1]:
         spare -= seconds
         if seconds / units <= _CLEARLY_SLOW * usual and (
-            spare < 0 or len(laps) - lead <= _FEWEST_LAPS
+            spare < 0 or len(laps) - lead <= _MIN_LAPS
         ):
             break
         lead += 1
@@ -96,7 +96,7 @@ def _has_waits(laps: Sequence[Lap], busy: Sequence[Lap]) -> bool:
 
 
 def _is_level(laps: Sequence[Lap], left: int) -> bool:
-    fewest = 2 if seconds_of(laps) > 2 * longest_seconds() else _FEWEST_LAPS
+    fewest = 2 if seconds_of(laps) > 2 * longest_seconds() else _MIN_LAPS
     if len(laps) < fewest or not seconds_of(laps):
         return False
     return not _has_trend(_relative_paces(laps), left / sum(units for _, units in laps))

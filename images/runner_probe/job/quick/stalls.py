@@ -13,7 +13,7 @@ from runner_probe.job import inputs, models
 from runner_probe.job.quick import pace
 
 _TRIALS_IN_WINDOW = 3
-_FEWEST_TRIALS = 4
+_MIN_TRIALS = 4
 # The thread wakes at about 60 ms of its life, and next at 140 ms.
 _LIFE_SECONDS = 0.07
 _STALL_SECONDS = 0.02
@@ -31,7 +31,7 @@ def try_drops() -> Optional[Dict[str, int]]:
     tf: Any = sys.modules["tensorflow"]
     if not tf.executing_eagerly():
         return None
-    trials, stalled = max(_FEWEST_TRIALS, int(_TRIALS_IN_WINDOW * pace.WINDOW_SECONDS)), 0
+    trials, stalled = max(_MIN_TRIALS, int(_TRIALS_IN_WINDOW * pace.WINDOW_SECONDS)), 0
     with tf.device("/CPU:0"):
         dataset = tf.data.Dataset.range(2**40).batch(2).prefetch(-1)
         step = tf.function(_step, autograph=False)

@@ -1,0 +1,1 @@
+"""Means, speedups and rankings, with their intervals."""

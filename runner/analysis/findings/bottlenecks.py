@@ -1,0 +1,139 @@
+"""Why is the job slower than its device allows?"""
+
+from statistics import fmean, median
+
+from runner.analysis import wording
+from runner.analysis.findings.context import Check, Context
+from runner.analysis.model.values import Finding
+from runner.analysis.runs.side import Side
+from runner.analysis.runs.timed_run import TimedRun
+from runner.analysis.statistics import average, middle, total
+from runner.results.events import Model
+
+INPUT_FACTOR = 1.5
+INPUT_SECONDS = 0.001
+SMALL_STEP_SECONDS = 0.005
+TINY_STEP_SECONDS = 0.002
+UNFILLED_PERCENT = 50
+MANY_FITS = 20
+SHORT_FIT_SECONDS = 1.0
+LOST_SHARE = 0.3
+
+
+def input_bound(side: Side, _: Context) -> Finding | None:
+    slowed = [
+        (real, held, found.input_kind)
+        for found in side.diagnoses
+        if (real := found.real_step_seconds)
+        and (held := found.held_step_seconds)
+        and real >= max(INPUT_FACTOR * held, held + INPUT_SECONDS)
+    ]
+    if not slowed:
+        return None
+    real, held, kind = max(slowed, key=lambda steps: steps[0] / steps[1])
+    # Making a batch takes at least the difference, and no device shortens that.
+    device_gain = real / (real - held)
+    return Finding(
+        "input-bound",
+        "advice",
+        side.name,
+        {
+            "input_kind": kind,
+            "real_step_seconds": real,
+            "held_step_seconds": held,
+            "waiting_share": 1 - held / real,
+            "most_device_gain": device_gain,
+        },
+        f"{side.label} waits for data: a step takes {wording.seconds(real)}, but "
+        f"{wording.seconds(held)} on a batch held in memory. A faster device could gain at most "
+        f"{wording.times(device_gain)}; faster input, up to {wording.times(real / held)}.",
+        _input_remedy((kind or "").lower()),
+    )
+
+
+def _input_remedy(kind: str) -> str:
+    if "pydataset" in kind or "sequence" in kind:
+        return "Give the PyDataset more `workers`, or prepare the batches ahead of time."
+    if "generator" in kind:
+        return "A generator makes one batch at a time: use tf.data, or a PyDataset with `workers`."
+    return "Prepare batches in parallel; in tf.data, use `num_parallel_calls`, `cache`, `prefetch`."
+
+
+def small_steps(side: Side, context: Context) -> Finding | None:
+    step = middle(middle(e.median_step_seconds for e in run.epochs) for run in side.ok)
+    if side.used != "gpu" or step is None or input_bound(side, context):
+        return None
+    busy = side.gpu_utilisation
+    # An idle GPU whose input is known to keep up is running many small kernels, as an RNN does.
+    fed = any(found.held_step_seconds for found in side.diagnoses)
+    if busy is None:
+        small = step < TINY_STEP_SECONDS
+    else:
+        small = busy < UNFILLED_PERCENT and (step < SMALL_STEP_SECONDS or fed)
+    if not small:
+        return None
+    batch_size = next((fit.batch_size for run in side.ok for fit in run.fits), None)
+    return Finding(
+        "small-steps",
+        "advice",
+        side.name,
+        {"step_seconds": step, "gpu_utilisation_percent": busy, "batch_size": batch_size},
+        f"The steps of {side.label} are too small to fill the GPU: each takes "
+        + wording.seconds(step)
+        + ("." if busy is None else f", and the card is busy {busy:.0f}% of the time."),
+        f"Try a larger batch{f' than {batch_size}' if batch_size else ''}, or "
+        "`steps_per_execution` in `compile`.",
+    )
+
+
+def fit_in_loop(side: Side, _: Context) -> Finding | None:
+    runs = [run for run in side.ok if sum(fit.is_call for fit in run.fits) >= MANY_FITS]
+    if not runs:
+        return None
+    call = median(fit.seconds for run in runs for fit in run.fits)
+    lost = average(map(_share_between_steps, runs))
+    if call >= SHORT_FIT_SECONDS or (lost is not None and lost < LOST_SHARE):
+        return None
+    calls = fmean(len(run.fits) for run in runs)
+    return Finding(
+        "fit-in-loop",
+        "advice",
+        side.name,
+        {"fit_calls": calls, "median_fit_seconds": call, "lost_share": lost},
+        f"{side.label} calls `fit` {calls:.0f} times, for {wording.seconds(call)} each"
+        + ("." if lost is None else f", and loses {wording.percent(lost)} of that between steps."),
+        "Call `fit` once on all the data, or use `train_on_batch` in the loop.",
+    )
+
+
+def _share_between_steps(run: TimedRun) -> float | None:
+    """The first call is left out: it compiles, which would count as useful steps."""
+    seconds = sum(fit.seconds for fit in run.fits[1:])
+    epochs = [epoch for fit in run.fits[1:] for epoch in fit.epochs]
+    steps = total(epoch.step_seconds for epoch in epochs)
+    if steps is None or not seconds:
+        return None
+    return max(0.0, 1 - (steps + sum(e.validation_seconds or 0 for e in epochs)) / seconds)
+
+
+def rnn_without_cudnn(side: Side, _: Context) -> Finding | None:
+    layers = {
+        slow.layer: slow.reason
+        for run in side.ok
+        for model in run.all(Model)
+        for slow in model.rnn_without_cudnn
+    }
+    if side.used != "gpu" or not layers:
+        return None
+    listed = wording.listing((f"{name} ({reason})" for name, reason in layers.items()), 3)
+    return Finding(
+        "rnn-without-cudnn",
+        "advice",
+        side.name,
+        {"layers": layers},
+        f"On {side.label}, the fast cuDNN kernel is ruled out for {listed}.",
+        "Keep the layer's default activations and bias, with no `recurrent_dropout` or `unroll`.",
+    )
+
+
+CHECKS: list[Check] = [input_bound, small_steps, fit_in_loop, rnn_without_cudnn]

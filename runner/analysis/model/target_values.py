@@ -1,0 +1,181 @@
+"""What a report holds about one target. A field's name is its key in docs/json-report.md."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Literal
+
+from runner.analysis.model.serialise import INTERNAL
+from runner.results.events import Epoch
+from runner.results.journal import Status
+
+
+@dataclass(frozen=True)
+class Mean:
+    """Over a target's `ok` runs."""
+
+    seconds: float
+    deviation: float | None
+    runs: int
+    projected: bool = False
+    low: float | None = None
+    high: float | None = None
+    """The 95% interval, of a projected mean alone."""
+
+
+@dataclass(frozen=True)
+class Split:
+    """Seconds that add up to `wall`, or to `train` where there is no `wall`."""
+
+    startup: float | None
+    warmup: float | None
+    steps: float | None
+    waiting: float | None
+    validation: float | None
+    rest: float | None
+
+
+@dataclass(frozen=True)
+class Telemetry:
+    busy_cores: float | None
+    peak_memory_bytes: float | None
+    disk_read_bytes: float | None
+    gpu_utilisation_percent: float | None
+    gpu_peak_memory_bytes: float | None
+    gpu_power_watts: float | None
+    gpu_energy_joules: float | None
+
+
+@dataclass(frozen=True)
+class ProjectionReport:
+    stopped_after_seconds: float | None
+    epochs: int
+    wall_low: float | None
+    wall_high: float | None
+    caveats: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class RunReport:
+    status: Status
+    projected: bool
+    projection: ProjectionReport | None
+    wall_seconds: float | None
+    train_seconds: float | None
+    steady_epoch_seconds: float | None
+    epoch_seconds: tuple[float, ...]
+    warmup_epochs: tuple[int, ...]
+    """Positions in `epoch_seconds`."""
+    loss: tuple[float | None, ...]
+    final_metrics: Mapping[str, float]
+    phase_seconds: Mapping[str, float]
+    split: Split | None
+    telemetry: Telemetry | None
+    log: Path | None
+    outputs: Path | None
+    source: str | None
+    cause: str | None
+    remedy: str | None
+    last_lines: tuple[str, ...]
+    epochs: tuple[Epoch, ...] = field(metadata=INTERNAL)
+
+    @property
+    def epoch_count(self) -> int:
+        return self.projection.epochs if self.projection else len(self.epochs)
+
+
+@dataclass(frozen=True)
+class DeviceReport:
+    requested: str | None
+    used: Literal["cpu", "gpu"] | None
+    name: str | None
+    fell_back: bool
+
+
+@dataclass(frozen=True)
+class Setup:
+    command: tuple[str, ...]
+    params: Mapping[str, str]
+    env: tuple[str, ...]
+    code_hash: str | None
+    seed: int | None
+    machine_type: str | None
+    cpu_model: str | None
+    cores: int | None
+    machine_cores: int | None
+    threads: int | None
+    memory_limit_bytes: int | None
+    machine_gpus: int | None
+    gpu_uuid: str | None
+    driver_version: str | None
+    image: str | None
+    image_id: str | None
+    interpreter: str | None
+    backend: str | None
+    xla: bool | None
+    tf32: bool | None
+    dtype_policy: str | None
+    versions: Mapping[str, str]
+
+
+@dataclass(frozen=True)
+class PhaseReport:
+    time: Mean
+    disk_read_bytes: float | None
+
+
+@dataclass(frozen=True)
+class FitReport:
+    """The `fit` calls of one kind, such as pretraining, or all the folds."""
+
+    calls: float
+    epochs: float
+    train: Mean
+    steady: Mean | None
+
+
+@dataclass(frozen=True)
+class TargetReport:
+    status: Status
+    engine: str | None
+    price_per_hour: float | None
+    cost: float | None
+    device: DeviceReport
+    wall: Mean | None
+    train: Mean | None
+    first_epoch: Mean | None
+    steady: Mean | None
+    resolution_seconds: float | None
+    steady_resolution_seconds: float | None
+    fits: tuple[FitReport, ...]
+    phases: Mapping[str, PhaseReport]
+    split: Split | None
+    telemetry: Telemetry | None
+    setup: Setup
+    runs: tuple[RunReport, ...]
+    label: str = field(metadata=INTERNAL)
+    """The name to show. It says so if the target fell back to the CPU."""
+    imported: bool = field(metadata=INTERNAL)
+    untrained: bool = field(metadata=INTERNAL)
+    superseded_by: str | None = field(metadata=INTERNAL)
+    """A namesake that ran on the machine which this one's price only assumes."""
+    planned_runs: int = field(metadata=INTERNAL)
+    unfinished: tuple[Path, ...] = field(metadata=INTERNAL)
+    """The folders that were stopped before they had all its runs."""
+
+    @property
+    def for_rent(self) -> bool:
+        """Whether its times stand for the machine that its price is for."""
+        return not self.device.fell_back and self.superseded_by is None
+
+    @property
+    def epoch_counts(self) -> set[int]:
+        return {run.epoch_count for run in self.ok_runs if run.epoch_count}
+
+    @property
+    def projected(self) -> bool:
+        return any(run.projected for run in self.ok_runs)
+
+    @property
+    def ok_runs(self) -> list[RunReport]:
+        return [run for run in self.runs if run.status == "ok"]

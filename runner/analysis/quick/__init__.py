@@ -1,0 +1,1 @@
+"""Projects the rest of a run that `--quick` stopped."""

@@ -1,0 +1,1 @@
+"""Sorts stored runs by target and case, and measures each run."""

@@ -1,0 +1,89 @@
+"""Where a run's time went."""
+
+from collections.abc import Callable
+
+from runner.analysis.model.target_values import Split
+from runner.analysis.quick.estimate import Part
+from runner.analysis.quick.stalls import STALL_SECONDS, busy_seconds
+from runner.analysis.runs.timed_run import TimedRun
+from runner.analysis.runs.training import Fit, Kind
+from runner.analysis.statistics import average, known, middle, total
+from runner.results.events import Epoch, FitBegin
+
+
+def split_time(run: TimedRun) -> Split | None:
+    if not run.epoch_count or run.whole is None:
+        return None
+    slow_steps = total(_slow_steps(run, kind) for kind in run.kinds)
+    slow_validation = total(_excess(run, kind, _validation) for kind in run.kinds)
+    validation = total(epoch.validation_seconds for epoch in run.epochs)
+    parts: tuple[float | None, ...] = (
+        None if run.wall is None else _startup(run),
+        total([slow_steps, slow_validation]),
+        max(0.0, sum(map(_steps, run.epochs)) - (slow_steps or 0)),
+        run.waiting,
+        None if validation is None else validation - (slow_validation or 0),
+    )
+    if fit := next((fit for fit in run.fits if fit.projection), None):
+        parts = tuple(total(pair) for pair in zip(parts, _projected(fit), strict=True))
+    startup, warmup, steps, waiting, validation = parts
+    rest = run.whole - sum(known(parts))
+    return Split(
+        startup, warmup, steps, waiting, validation, rest if rest > 1e-9 * run.whole else 0.0
+    )
+
+
+def _projected(fit: Fit) -> tuple[float | None, ...]:
+    """The epochs that are left are divided as the steady ones were."""
+    assert fit.projection
+    projection, stop = fit.projection, fit.projection.stop
+    steady = fit.epochs[len(fit.epochs) - stop.steady_epochs :]
+    steps = average(map(_steps, steady)) or projection.training.each - projection.borrowed_seconds
+    gap = projection.gap_seconds if projection.gap_seconds >= STALL_SECONDS else 0.0
+    return (
+        None,
+        projection.warmup_seconds,
+        steps * stop.epochs_left,
+        (projection.wait.each + gap) * stop.epochs_left or None,
+        projection.validation_seconds or None,
+    )
+
+
+def _startup(run: TimedRun) -> float | None:
+    starts = [begin.t for begin in run.all(FitBegin)[:1]]
+    for first in run.epochs[:1]:
+        if first.includes_startup:
+            return None
+        starts.append(None if first.t is None else max(0.0, first.t - first.seconds))
+    return min(known(starts), default=None)
+
+
+def _validation(epoch: Epoch) -> float:
+    return epoch.validation_seconds or 0.0
+
+
+def _steps(epoch: Epoch) -> float:
+    if epoch.step_seconds is not None:
+        return epoch.step_seconds
+    return max(0.0, busy_seconds(epoch) - _validation(epoch))
+
+
+def _excess(run: TimedRun, kind: Kind, part: Callable[[Epoch], float]) -> float | None:
+    """Warm-up epochs train too: only what they take beyond a steady epoch is the warm-up's cost."""
+    usual = middle(map(part, run.steady_epochs(kind)))
+    if usual is None and (projection := kind[-1].projection):
+        usual = (
+            projection.training.each if part is _steps else (projection.validation or Part()).each
+        )
+    if usual is None:
+        return None
+    return sum(max(0.0, part(epoch) - usual) for epoch in run.warmup_epochs(kind))
+
+
+def _slow_steps(run: TimedRun, kind: Kind) -> float | None:
+    if (excess := _excess(run, kind, _steps)) is not None:
+        return excess
+    first = kind[0].epochs[0]
+    if first.first_step_seconds is None or first.median_step_seconds is None or first.steps == 1:
+        return None
+    return max(0.0, first.first_step_seconds - first.median_step_seconds)

@@ -1,0 +1,121 @@
+"""The sentences about money."""
+
+from collections.abc import Iterator
+
+from runner.analysis import wording
+from runner.analysis.model.target_values import TargetReport
+from runner.analysis.model.values import CaseReport, Winner
+
+MAX_CAVEATS = 3
+
+
+def rent(case: CaseReport, cheapest: Winner, fastest: Winner) -> str:
+    """Answers "which machine should I rent?"."""
+    sentences = [f"{_choice(case, cheapest, fastest)}{basis(cheapest)}."]
+    if not cheapest.clear and not cheapest.close:
+        sentences.append(
+            f"{cheapest.target} looks {wording.times(cheapest.lead)} cheaper than "
+            f"{cheapest.runner_up}, but the runs cannot tell."
+        )
+    return " ".join([*sentences, *left_out(cheapest)])
+
+
+def basis(*winners: Winner | None) -> str:
+    steady = any(winner and winner.measure == "steady" for winner in winners)
+    return ", going by steady pace alone" if steady else ""
+
+
+def left_out(*winners: Winner | None) -> Iterator[str]:
+    if apart := dict.fromkeys(name for winner in winners if winner for name in winner.apart):
+        yield f"The ranking leaves out {wording.listing(apart)}, which did unequal work."
+
+
+def _choice(case: CaseReport, cheapest: Winner, fastest: Winner) -> str:
+    def offer(name: str) -> str:
+        target = case.targets[name]
+        if target.cost is None:
+            return name
+        # Runs of unequal length are ranked by pace, and their own costs could contradict that.
+        if cheapest.measure == "steady":
+            return f"{name} ({wording.amount(target.price_per_hour)} an hour)"
+        time = wording.mean(target.wall or target.train)
+        cost = wording.marked(wording.amount(target.cost), target.projected)
+        return f"{name} ({cost} a run, {time})"
+
+    cheap, fast = cheapest.target, fastest.target
+    cheap_ones = [cheap] if cheapest.clear else [cheap, cheapest.runner_up]
+    if fastest.clear and fast in cheap_ones:
+        if cheapest.clear:
+            return f"Rent {offer(fast)}: it is the cheapest and the fastest"
+        cheap_ones.remove(fast)
+        level = f", and about as cheap as {cheap_ones[0]}" if cheapest.close else ""
+        return f"Rent {offer(fast)}: it is the fastest{level}"
+    advice = f"Rent {' or '.join(map(offer, cheap_ones))} to pay least"
+    tied = not fastest.clear and fastest.runner_up in cheap_ones
+    if fast in cheap_ones or tied or not case.targets[fast].for_rent:
+        return advice
+    return f"{advice}, or {offer(fast)} to finish first"
+
+
+def price_caveats(case: CaseReport) -> Iterator[str]:
+    assumed = [f.target for f in case.findings if f.code == "price-assumed" and f.target]
+    for name in assumed[:MAX_CAVEATS]:
+        if successor := case.targets[name].superseded_by:
+            yield f"{successor} ran on a machine of its own, and takes the place of {name}."
+            continue
+        setup = case.targets[name].setup
+        cores = wording.count(setup.cores, "core") if setup.cores else "the cores"
+        model = f" ({setup.cpu_model})" if setup.cpu_model else ""
+        yield f"{name} was really measured on {cores} of a dearer target's machine{model}."
+    if rest := assumed[MAX_CAVEATS:]:
+        yield f"A dearer target's machine also ran {wording.listing(rest)}."
+    unpriced = [name for name, target in case.targets.items() if target.price_per_hour is None]
+    if case.cheapest and unpriced:
+        yield f"No price was given for {wording.listing(unpriced)}."
+
+
+def break_even(case: CaseReport, baseline: str, name: str) -> Iterator[str]:
+    if limit := price_limit(case, baseline, name):
+        yield f"{name} is worth it at up to {limit} times the price of {baseline}."
+    if epochs := winning_epochs(case, baseline, name):
+        yield f"{name} starts slower but runs faster: it wins from {epochs} epochs on."
+
+
+def price_limit(case: CaseReport, baseline: str, name: str) -> str | None:
+    """How many times the baseline's price the target is worth."""
+    pair, main = (case.targets[name], case.targets[baseline]), case.speedups[name].overall
+    if any(t.device.fell_back for t in pair) or all(t.price_per_hour is not None for t in pair):
+        return None
+    if not _other_hardware(*pair) or not main or main.ratio <= 1 or not main.rules_out(1):
+        return None
+    # A shorter job says nothing about what its machine is worth.
+    if case.speedups[name].basis != "steady" and epochs_differ(*pair):
+        return None
+    limit = f"{main.ratio:.1f}" if 2 <= main.ratio < 10 else wording.number(main.ratio)
+    return wording.marked(limit, main.projected)
+
+
+def winning_epochs(case: CaseReport, baseline: str, name: str) -> int | None:
+    """From how many epochs on a target that starts slower wins."""
+    speedup = case.speedups[name]
+    if any(case.targets[each].device.fell_back for each in (name, baseline)):
+        return None
+    if any(r and r.low is None and not r.rules_out(1) for r in (speedup.overall, speedup.steady)):
+        return None
+    epochs = speedup.break_even_epochs or 0
+    # It would be odd to promise a win at a length for which the runs showed none.
+    tried = epochs <= max(case.targets[name].epoch_counts, default=0)
+    if tried and speedup.overall and speedup.overall.may_be(1):
+        return None
+    return epochs if epochs > 1 else None
+
+
+def epochs_differ(one: TargetReport, other: TargetReport) -> bool:
+    ours, theirs = one.epoch_counts, other.epoch_counts
+    return bool(ours and theirs) and len(ours | theirs) > 1
+
+
+def _other_hardware(one: TargetReport, other: TargetReport) -> bool:
+    """Two scripts on one machine have no price to weigh. Imported logs are given the doubt."""
+    ours, theirs = ((t.device.used, t.device.name, t.setup.cores) for t in (one, other))
+    return ours != theirs or not any(ours)

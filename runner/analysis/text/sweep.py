@@ -1,0 +1,146 @@
+"""Where along a sweep the winner changes, and the sentences that say so."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from itertools import pairwise
+from typing import Literal
+
+from runner.analysis.model.values import CaseReport, Crossover
+from runner.analysis.text.money import basis, left_out, price_caveats, price_limit, winning_epochs
+from runner.analysis.text.verdict import in_training_alone, speedup_sentences
+from runner.analysis.wording import assignments, listing
+
+Contest = Literal["fastest", "cheapest"]
+CONTESTS: tuple[Contest, ...] = ("cheapest", "fastest")
+MAX_SENTENCES = 4
+
+
+def clear_winner(case: CaseReport, contest: Contest) -> str | None:
+    winner = case.fastest if contest == "fastest" else case.cheapest
+    return winner.target if winner and winner.clear else None
+
+
+def find_crossovers(cases: Sequence[CaseReport]) -> Iterator[Crossover]:
+    """Cases with no clear winner are passed over, so noise makes no crossover."""
+    for contest in CONTESTS:
+        for param in dict.fromkeys(param for case in cases for param in case.sweep):
+            lines = defaultdict(list)
+            for case in cases:
+                if param in case.sweep and (winner := clear_winner(case, contest)):
+                    fixed = tuple(item for item in case.sweep.items() if item[0] != param)
+                    lines[fixed].append((case.sweep[param], winner))
+            for fixed, points in lines.items():
+                with suppress(ValueError):
+                    points.sort(key=lambda point: float(point[0]))
+                for (before, lost), (after, won) in pairwise(points):
+                    if lost != won:
+                        yield Crossover(contest, param, before, after, lost, won, dict(fixed))
+
+
+def sweep_verdict(
+    cases: Sequence[CaseReport], crossovers: Sequence[Crossover], baseline: str
+) -> Iterator[str]:
+    labels = {name: target.label for case in cases for name, target in case.targets.items()}
+    if any(case.cheapest for case in cases):
+        wins = _wins(cases, "cheapest")
+        choices = [f"{name} {_where(won, cases)}" for name, won in wins.items()]
+        advice = f"To pay least, rent {'; '.join(choices)}{basis(*(c.cheapest for c in cases))}."
+        if not wins:
+            advice = "No target is clearly the cheapest in any case."
+        yield " ".join([advice, *price_caveats(next(case for case in cases if case.cheapest))])
+    if not any(case.fastest for case in cases):
+        yield "No case has a speedup."
+        return
+    wins = _wins(cases, "fastest")
+    claims = [f"{labels[name]} is the fastest {_where(won, cases)}" for name, won in wins.items()]
+    yield f"{'; '.join(claims)}." if wins else _no_winner(cases)
+    changes = [change for change in crossovers if change.of == "fastest"]
+    for change in changes[:MAX_SENTENCES]:
+        yield (
+            f"The winner changes from {labels[change.winner_before]} to "
+            f"{labels[change.winner_after]} between {change.param}={change.before} and "
+            f"{change.after}{f', with {assignments(change.fixed)}' if change.fixed else ''}."
+        )
+    if len(changes) > MAX_SENTENCES:
+        yield f"It changes in {len(changes)} places in all."
+    yield from left_out(*(case.fastest for case in cases))
+    yield from _widest_gap(cases, baseline)
+    yield from _break_evens(cases, baseline)
+
+
+def _break_evens(cases: Sequence[CaseReport], baseline: str) -> Iterator[str]:
+    """For each target, a sentence on price and one on epochs, each over all its cases."""
+    limits: dict[str, list[str]] = defaultdict(list)
+    starts: dict[str, list[str]] = defaultdict(list)
+    for case in cases:
+        place = f"({assignments(case.sweep) or 'no sweep'})"
+        for name in case.speedups:
+            if limit := price_limit(case, baseline, name):
+                unit = "" if limits[name] else f" the price of {baseline}"
+                limits[name].append(f"{limit} times{unit} {place}")
+            if epochs := winning_epochs(case, baseline, name):
+                starts[name].append(f"from {epochs} epochs on {place}")
+    for name in list(limits)[:MAX_SENTENCES]:
+        yield f"{name} is worth it at up to {listing(limits[name])}."
+    for name in list(starts)[:MAX_SENTENCES]:
+        yield f"{name} starts slower but runs faster: it wins {listing(starts[name])}."
+
+
+def _no_winner(cases: Sequence[CaseReport]) -> str:
+    leaders = set(map(_two_leaders, cases))
+    if len(leaders) == 1 and (pair := leaders.pop()):
+        return f"{listing(pair)} lead in every case, with no clear difference between them."
+    return "No target is clearly the fastest in any case."
+
+
+def _two_leaders(case: CaseReport) -> tuple[str, ...]:
+    """None lead where the runs can tell no target from the baseline."""
+    if case.fastest is None or not _clear_gaps(case):
+        return ()
+    pair = (case.fastest.target, case.fastest.runner_up)
+    return tuple(target.label for name, target in case.targets.items() if name in pair)
+
+
+def _clear_gaps(case: CaseReport) -> dict[str, float]:
+    ratios = ((name, speedup.main) for name, speedup in case.speedups.items())
+    return {name: max(r.ratio, 1 / r.ratio) for name, r in ratios if r and not r.may_be(1)}
+
+
+def _widest_gap(cases: Sequence[CaseReport], baseline: str) -> Iterator[str]:
+    """A name alone does not say whether winning is worth anything."""
+    gaps = [(gap, case, name) for case in cases for name, gap in _clear_gaps(case).items()]
+    if gaps:
+        _, case, name = max(gaps, key=lambda gap: gap[0])
+        first, *rest = speedup_sentences(case, baseline, name)
+        yield f"The widest gap is at {assignments(case.sweep) or 'no sweep'}, where {first}."
+        yield from rest
+        return
+    # Start-up, which no device shortens, may be what hides a gap in a short job.
+    hidden = [
+        (max(train.ratio, 1 / train.ratio), case, name)
+        for case in cases
+        for name, speedup in case.speedups.items()
+        if (train := speedup.train) and in_training_alone(case, baseline, name)
+    ]
+    if hidden:
+        _, case, name = max(hidden, key=lambda gap: gap[0])
+        where = assignments(case.sweep) or "no sweep"
+        yield f"In training alone at {where}, {in_training_alone(case, baseline, name)}."
+
+
+def _wins(cases: Sequence[CaseReport], contest: Contest) -> dict[str, list[CaseReport]]:
+    wins = defaultdict(list)
+    for case in cases:
+        if winner := clear_winner(case, contest):
+            wins[winner].append(case)
+    return wins
+
+
+def _where(won: Sequence[CaseReport], cases: Sequence[CaseReport]) -> str:
+    if len(won) == len(cases):
+        return "in every case"
+    params = {tuple(case.sweep) for case in won}
+    if len(params) == 1 and len(only := params.pop()) == 1:
+        return f"at {only[0]}={listing(case.sweep[only[0]] for case in won)}"
+    return f"in {len(won)} of {len(cases)} cases"

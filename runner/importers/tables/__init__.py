@@ -1,0 +1,1 @@
+"""Epoch times in tables and lists."""

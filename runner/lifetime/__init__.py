@@ -1,0 +1,1 @@
+"""Ending threads, processes and temporary folders cleanly, however the runner ends."""

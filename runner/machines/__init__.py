@@ -1,0 +1,1 @@
+"""Reaching a machine, claiming it, and getting its targets ready to run."""

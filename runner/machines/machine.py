@@ -1,0 +1,142 @@
+"""What is decided once for a machine: its engine, and which card `auto` means."""
+
+import os
+import sys
+from collections.abc import Sequence
+from contextlib import suppress
+from functools import cached_property
+
+from runner.devices.choice import allowed_gpus, best_gpu, busy_band, describe, named_gpu
+from runner.devices.inventory import Gpu
+from runner.devices.option import DeviceOption
+from runner.devices.support import is_too_old
+from runner.engines.container import remove_container
+from runner.engines.docker import DockerEngine
+from runner.engines.leftovers import KnownContainer, runner_containers
+from runner.environments.image_store import ImageStore
+from runner.errors import NotReadyError, RunnerError
+from runner.hosts.base import Host
+from runner.hosts.gpus import find_gpus
+from runner.hosts.local import LocalHost
+from runner.job.model import Target
+from runner.lifetime.threads import pause
+from runner.observer import Observer
+
+MAC_LIMITS = "On a Mac there is no CUDA, and containers cannot reach Apple's GPU."
+WSL_LIMITS = (
+    "Under WSL2 the driver hides GPU utilisation and other processes, "
+    "so a busy card cannot be told from an idle one."
+)
+
+
+class Machine:
+    def __init__(self, host: Host, observer: Observer) -> None:
+        self.host = host
+        self.observer = observer
+        self.price_per_hour: float | None = None
+        self.chooser = self
+        """Where one machine has two names, the first chooses the card for both."""
+        self._engine: DockerEngine | None = None
+        """Set once targets run in containers."""
+
+    @cached_property
+    def images(self) -> ImageStore:
+        return ImageStore(DockerEngine(self.host, self.observer), self.observer)
+
+    @cached_property
+    def gpus(self) -> tuple[Gpu, ...]:
+        return find_gpus(self.host)
+
+    def docker_targets(self, targets: Sequence[Target]) -> set[str]:
+        """The names of those that run in containers; the others are processes."""
+        needing = {t.name for t in targets if t.engine == "docker" or t.image}
+        undecided = {t.name for t in targets if t.engine == "auto" and not t.python_path} - needing
+        if not needing and not undecided:
+            return set()
+        try:
+            title = self.images.engine.title
+            if any(t.name in needing | undecided and not t.image for t in targets):
+                _ = self.images.base
+        except NotReadyError as error:
+            if needing or not self.host.is_local:
+                raise
+            self.observer.warn(
+                f"Using the process engine, since {error.cause}\nFor containers: {error.remedy}"
+            )
+            return set()
+        self.observer.note(f"Using the docker engine: {title} on {self.host.name}")
+        self._engine = self.images.engine
+        return needing | undecided
+
+    @property
+    def is_gone(self) -> bool:
+        return self._engine is not None and self._engine.reconnect.exhausted
+
+    @property
+    def may_come_back(self) -> bool:
+        return self._engine is not None and not self.is_gone
+
+    def wait_for_engine(self) -> None:
+        if engine := self._engine:
+            self._containers(engine)
+
+    def wait_until_alone(self) -> None:
+        """A container outlives a runner that was killed or cut off, and the lock does not."""
+        warned = False
+        while engine := self._engine or self._bystander:
+            others = []
+            for found in self._containers(engine):
+                if found.owner in ("us", "dead"):
+                    remove_container(engine.client, found.name)
+                elif found.running:
+                    others.append(found.name)
+            if not others:
+                return
+            if not warned:
+                self.observer.warn(
+                    f"Waiting for another comparison on {self.host.name} to end. "
+                    f"If it was abandoned: docker rm -f {' '.join(others)}"
+                )
+            warned = True
+            pause(1)
+
+    def _containers(self, engine: DockerEngine) -> list[KnownContainer]:
+        if engine is self._engine:
+            return engine.reconnect.retry(lambda: runner_containers(engine.client))
+        try:
+            return runner_containers(engine.client)
+        except NotReadyError:
+            return []
+
+    @cached_property
+    def _bystander(self) -> DockerEngine | None:
+        """This machine's engine, when only processes are timed: its containers disturb them."""
+        with suppress(RunnerError):
+            if isinstance(self.host, LocalHost) and self.host.has_own_engine:
+                return self.images.engine
+        return None
+
+    def gpu_for(self, option: DeviceOption) -> Gpu | None:
+        if option.kind == "cpu":
+            return None
+        if option.kind in ("index", "uuid"):
+            return named_gpu(option, self.gpus)
+        if self.gpus:
+            return self.chooser._automatic_gpu
+        if option.kind == "any-gpu":
+            raise NotReadyError("`device: gpu` needs a GPU", describe(()))
+        return None
+
+    def limits(self) -> str | None:
+        if self.host.is_local and sys.platform == "darwin":
+            return MAC_LIMITS
+        return WSL_LIMITS if "microsoft" in self.host.run(["uname", "-r"]).stdout.lower() else None
+
+    @cached_property
+    def _automatic_gpu(self) -> Gpu:
+        reserved = os.environ.get("CUDA_VISIBLE_DEVICES") if self.host.is_local else None
+        cards = allowed_gpus(self.gpus, reserved)
+        card = best_gpu([card for card in cards if not is_too_old(card)] or cards)
+        if busy_band(card) >= 1:
+            self.observer.warn(f"Even the least busy card, {card}, is in use by other work")
+        return card

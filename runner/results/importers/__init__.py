@@ -1,5 +1,0 @@
-"""Turns logs, tables and totals that were made elsewhere into a results folder."""
-
-from runner.results.importers.importing import import_sources
-
-__all__ = ["import_sources"]

@@ -1,0 +1,43 @@
+"""Imports one file through the public function, and reads back what was stored."""
+
+import tempfile
+from dataclasses import dataclass
+from pathlib import Path
+
+import pytest
+
+from runner.errors import ResultsError
+from runner.importers import import_sources
+from runner.results.events import Epoch
+from runner.results.reader import read_results
+
+
+@dataclass
+class Imported:
+    epochs: list
+    warnings: list
+
+    def each(self, field):
+        return [getattr(epoch, field) for epoch in self.epochs]
+
+    @property
+    def seconds(self):
+        return pytest.approx(self.each("seconds"))
+
+    def warned(self, words):
+        return any(words in warning for warning in self.warnings)
+
+
+def imported(content):
+    warnings = []
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder, "saved")
+        path.write_bytes(content.encode() if isinstance(content, str) else content)
+        out = import_sources([f"cpu={path}"], Path(folder, "out"), warn=warnings.append)
+        return Imported(read_results(out).runs[0].all(Epoch), warnings)
+
+
+def refusal(content):
+    with pytest.raises(ResultsError) as caught:
+        imported(content)
+    return str(caught.value)

@@ -1,0 +1,91 @@
+import pytest
+
+from tests.importers.reading import imported, refusal
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "epoch,elapsed,loss\n0,90.5,0.5\n1,60,0.25\n",
+        "EPOCH\tSeconds\tLoss\n1\t90.5\t0.5\n2\t60\t0.25",
+        "epoch;Epoch time (s);loss\n1;90,5;0,5\n2;60;0,25\n",
+        'epoch,time,loss\n1,"90,5","0,5"\n2,60,"0,25"\n',
+        "sep=;\nepoch;duration;loss\n1;90.5;0.5\n2;60;0.25\n",
+        "Training time\nRun of 2025-02-04, time in seconds\n,,\n"
+        "epoch, time, loss\n\n1, 90.5, 0.5\n,,\n2, 60, 0.25\n",
+        "epoch,epochTimeMs,loss\n1,90500,0.5\n2,60000,0.25\n",
+        'epoch,time [ms],loss\n1,"90,500",0.5\n2,"60,000",0.25\n',
+        "epoch;time_ms;loss\n1;90.500;0,5\n2;60.000;0,25\n",
+        "epoch,time,loss\n1,90.5s,0.5\n2,1min,0.25\n",
+        "epoch,duration,loss\n1,0:01:30.5,0.5\n2,0 days 00:01:00,0.25\n",
+        "epoch,cumulative_seconds,loss\n1,90.5,0.5\n2,150.5,0.25\n",
+        "epoch,step_time,val_time,total_time,epoch_time,loss\n1,1,2,9,90.5,0.5\n2,1,2,9,60,0.25\n",
+        "epoch,seconds,loss\n2,60,0.25\n1,90.5,0.5\nTotal,150.5,\n",
+        "epoch,seconds,loss\n0,90.5,0.5\nepoch,seconds,loss\n1,60,0.25\n",
+        ",epoch,seconds,loss\n0,1.0,90.5,0.5\n1,2.0,60,0.25\n",
+        "| epoch | seconds | loss |\n|---|--:|---|\n| 1 | 90.5 | 0.5 |\n| 2 | 60 | 0.25 |\n",
+        "epoch  seconds  loss\n    1     90.5   0.5\n    2       60  0.25\n",
+        '{"loss": [0.5, 0.25], "epoch_times": [90.5, 60], "device": "cpu"}',
+        '[{"seconds": 90.5, "loss": 0.5}, {"seconds": 60, "loss": 0.25}]',
+        '{"epoch": 1, "time": 90.5, "loss": 0.5}\n{"epoch": 2, "time": 60, "loss": 0.25}\n',
+    ],
+)
+def test_the_same_table_in_any_spelling_gives_the_same_epochs(text):
+    result = imported(text)
+    assert result.seconds == [90.5, 60]
+    assert result.each("loss") == [0.5, 0.25]
+    assert result.each("resolution_seconds") == [0.1, 0.1]
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("epoch,elapsed\n1,10\n2,19\n3,28\n", "'elapsed' only grows"),
+        ("epoch,elapsed\n" + "".join(f"{n},{60 + n}\n" for n in range(6)), "only grows"),
+        ("epoch,elapsed\n1,60.5\n2,71\n3,81.6\n4,90.1\n", "'elapsed' only grows"),
+        ("Epoch;time_ms\n1;1.234\n2;987\n", "saved:2: the point in '1.234' could mark"),
+        ("1.234;1.250", "the point in '1.234' could mark"),
+        ("epoch,time\n1,14:05:22\n2,14:05:52\n", "only grows"),
+        ("epoch,time\n1,1738706722.6\n", "saved:2: 1738706723 is too long"),
+        ("epoch,time\n1,2025-02-04 14:05:22\n", "saved:2: '2025-02-04 14:05:22' is not"),
+        ("epoch,time,duration,epoch_time\n1,2,3,4\n", "'duration', 'epoch_time'"),
+        ("epoch,loss,timestamp\n1,0.5,9\n", "no epochs found"),
+        ("epoch,ms/step,epochs/s,min\n1,5,2,3\n", "no epochs found"),
+        ("epoch,seconds\n", "no row follows the header"),
+        ("epoch,seconds,loss\n1,3,0.5\n2,,0.4\n", "saved:3: an epoch has no time"),
+        ("epoch,seconds,loss\n1,35,0.5\n2,3", "saved:3: the last row is cut short"),
+        ("seconds\n3\n#VALUE!\n4\n", "saved:3: '#VALUE!' is not"),
+        ("seconds\n3\n-\n4\n", "saved:3: '-' is not"),
+        ('seconds\n3\n""\n4\n', "saved:3: an epoch has no time"),
+        ("epoch,seconds\n1,0\n", "cannot take 0 seconds"),
+        ("epoch,seconds\n1,-4\n", "'-4' is not"),
+        ("epoch,seconds\n1,nan\n", "'nan' is not"),
+        ("epoch,seconds\n1,12,5\n", "the row has 3 cells"),
+        ('epoch,seconds\n1,"1,250"\n', "could mark decimals or thousands"),
+        ("epoch,seconds\n1,3\n1,2\n2,3\n2,2\n", "epoch 2 comes twice"),
+        ("device,seconds\ncpu,9\ngpu,2\n", "'device' shows several runs"),
+        ("epoch,cumulative_seconds\n1,9\n2,4\n", "saved:3: an epoch cannot take -5"),
+    ],
+)
+def test_a_table_that_could_be_misread_is_refused_with_the_cause(text, cause):
+    assert cause in refusal(text)
+
+
+def test_a_job_that_slows_down_is_read_with_a_warning():
+    assert imported("epoch_seconds\n10\n19\n28\n").warned("only grows")
+    result = imported("elapsed\n100\n101\n102\n")
+    assert result.seconds == [100, 101, 102]
+    assert result.warned("only grows")
+
+
+def test_a_restart_of_the_epoch_column_is_a_new_fit():
+    assert imported("epoch,seconds\n0,5\n1,4\n0,3\n1,2\n").each("fit") == [0, 0, 1, 1]
+
+
+def test_a_space_in_the_header_parts_names_only_above_several_numbers():
+    assert imported("epoch seconds\n1 120\n2 110\n").seconds == [120, 110]
+    assert imported("epoch seconds\n120\n110\n").seconds == [120, 110]
+
+
+def test_a_missing_row_is_reported():
+    assert imported("epoch,seconds\n1,5\n3,4\n").warned("epoch 3 follows epoch 1")
