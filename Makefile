@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test test-images test-gpu lint bench
+.PHONY: demo test test-fast test-slow test-images test-gpu lint bench
 
 # The runner alone, and then what development adds. Each is installed again when its inputs change.
 .venv/runner: pyproject.toml
@@ -29,9 +29,16 @@ lint: .venv/dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 
+test-fast: lint
+	$(BIN)/pytest --numprocesses 2 -m 'not (real or docker or slow or images or gpu)'
+
 test: lint
 	@sh scripts/prepare-tests.sh
 	$(BIN)/pytest --numprocesses 2 --dist loadgroup
+
+test-slow: .venv/dev
+	@sh scripts/prepare-tests.sh
+	$(BIN)/pytest -m 'slow and not images' --timeout 3600
 
 test-images: .venv/dev
 	@sh scripts/prepare-tests.sh
