@@ -25,9 +25,15 @@ class EngineLost(NotReadyError):
 
 @dataclass(frozen=True)
 class Answer:
+    """The exit code and the output of a command that has ended."""
+
     code: int
     stdout: str
     stderr: str
+
+    @property
+    def ok(self) -> bool:
+        return self.code == 0
 
 
 class Host(Protocol):

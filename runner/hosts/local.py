@@ -2,6 +2,7 @@
 
 import os
 import subprocess
+from collections import deque
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager, suppress
 from dataclasses import dataclass
@@ -11,13 +12,14 @@ from runner.errors import NotReadyError
 from runner.hosts.base import LOCK_FILE, NOT_FOUND, TIMED_OUT, Answer, Renew
 from runner.hosts.docker_client import connect
 from runner.hosts.endpoints import Endpoint, default_endpoint
-from runner.lifetime.threads import interruptibly, pause
+from runner.lifetime.threads import ReadTimedOut, interruptible, interruptibly, pause
 
 if TYPE_CHECKING:
     from docker import APIClient
 
 _COMMAND_SECONDS = 45
 _LOCK_POLL_SECONDS = 0.25
+_KEPT_LINES = 500
 
 
 @dataclass(frozen=True)
@@ -42,34 +44,57 @@ class LocalHost:
 
 
 def run_command(
-    argv: Sequence[str], seconds: float, env: Mapping[str, str] | None = None
+    argv: Sequence[str],
+    timeout_seconds: float | None,
+    env: Mapping[str, str] | None = None,
+    on_line: Callable[[str], None] | None = None,
 ) -> Answer:
-    """The command has no terminal, so it cannot prompt."""
+    """Runs a command to its end. A timeout or an exception kills it and its process group.
+
+    With `on_line`, stderr is joined to stdout, each line that is not blank is passed on as it
+    comes, and the answer holds only the last lines. If the command cannot start or times out,
+    the code is NOT_FOUND or TIMED_OUT, and the answer's `stderr` says so.
+    """
     try:
         process = subprocess.Popen(
             argv,
             stdin=subprocess.DEVNULL,
             stdout=subprocess.PIPE,
-            stderr=subprocess.PIPE,
-            text=True,
+            stderr=subprocess.STDOUT if on_line else subprocess.PIPE,
+            encoding="utf-8",
             errors="replace",
             env=env,
-            start_new_session=True,
+            start_new_session=True,  # It has no terminal to prompt on, or to get Ctrl-C from.
         )
     except OSError as error:
         return Answer(NOT_FOUND, "", f"{argv[0]}: {error.strerror}")
+    last_lines: deque[str] = deque(maxlen=_KEPT_LINES)
     try:
-        stdout, stderr = interruptibly(lambda: process.communicate(timeout=seconds))
-    except subprocess.TimeoutExpired:
-        return Answer(TIMED_OUT, "", f"{argv[0]} gave no answer in {seconds:g} s")
+        if on_line is None:
+            stdout, stderr = interruptibly(lambda: process.communicate(timeout=timeout_seconds))
+            return Answer(process.returncode, stdout, stderr)
+        for line in interruptible(_lines_until_exit(process), timeout_seconds):
+            last_lines.append(line)
+            on_line(line)
+        return Answer(process.returncode, "\n".join(last_lines), "")
+    except (subprocess.TimeoutExpired, ReadTimedOut):
+        reason = f"{argv[0]} gave no answer in {timeout_seconds:g} s"
+        return Answer(TIMED_OUT, "\n".join(last_lines), reason)
     finally:
         end_group(process)
-    return Answer(process.returncode, stdout, stderr)
+
+
+def _lines_until_exit(process: "subprocess.Popen[str]") -> Iterator[str]:
+    assert process.stdout
+    with process.stdout:
+        yield from filter(None, map(str.rstrip, process.stdout))
+    process.wait()
 
 
 def end_group(process: "subprocess.Popen[str] | subprocess.Popen[bytes]") -> None:
-    """Ends a process that leads its own session, with whatever it started."""
-    if process.poll() is None:
+    """Kills a process that leads its own session, and the rest of its process group."""
+    # Once the process has been waited for, its id may belong to another.
+    if process.returncode is None:
         with suppress(ProcessLookupError, PermissionError):
             os.killpg(process.pid, 9)
         with suppress(subprocess.TimeoutExpired):

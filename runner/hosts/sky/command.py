@@ -4,15 +4,11 @@ import os
 import re
 import shutil
 import signal
-import subprocess
-import threading
-from collections import deque
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import suppress
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
 
 from runner.errors import NotReadyError
-from runner.lifetime import threads
+from runner.hosts.base import NOT_FOUND, TIMED_OUT, Answer
+from runner.hosts.local import run_command
 from runner.text import without_escape_codes
 
 _SETTINGS = {
@@ -24,22 +20,7 @@ _SETTINGS = {
     "PYTHONUNBUFFERED": "1",
 }
 _EXCEPTION = re.compile(r"(?:\w+\.)*(\w*(?:Error|Exception|Configs)): (.*)")
-_KEPT_LINES = 500
 _QUOTED_LINES = 15
-
-
-@dataclass(frozen=True)
-class Answer:
-    ok: bool
-    lines: Sequence[str]
-    """The last that it printed, less colours and blank lines."""
-
-    def failure(self) -> tuple[str, str]:
-        """The name of the exception that it ended with, if any, and its own words."""
-        for index in reversed(range(len(self.lines))):
-            if match := _EXCEPTION.match(self.lines[index]):
-                return match[1], "\n".join([match[2], *self.lines[index + 1 :][:_QUOTED_LINES]])
-        return "", "\n".join(self.lines[-_QUOTED_LINES:])
 
 
 def find_sky() -> str:
@@ -53,54 +34,30 @@ def find_sky() -> str:
 
 
 def run_sky(
-    arguments: Sequence[str],
-    timeout_seconds: float,
-    on_line: Callable[[str], None] = lambda line: None,
-    *,
-    interruptible: bool = True,
+    arguments: Sequence[str], timeout_seconds: float, on_line: Callable[[str], None] | None = None
 ) -> Answer:
-    """However this ends, the command is gone. What it asked of SkyPilot's server may go on."""
-    try:
-        process = subprocess.Popen(
-            [find_sky(), *arguments],
-            stdin=subprocess.DEVNULL,
-            stdout=subprocess.PIPE,
-            stderr=subprocess.STDOUT,
-            encoding="utf-8",
-            errors="replace",
-            env=os.environ | _SETTINGS,
-            start_new_session=True,  # No terminal to prompt on, or to get Ctrl-C from.
-        )
-    except OSError as error:
-        return Answer(False, [f"`sky` cannot be started: {error}"])
-    lines: deque[str] = deque(maxlen=_KEPT_LINES)
-    timer = threading.Timer(timeout_seconds, _kill, [process])
-    timer.daemon = True
-    try:
-        timer.start()
-        for line in threads.interruptible(_lines(process)) if interruptible else _lines(process):
-            lines.append(line)
-            on_line(line)
-    finally:
-        timer.cancel()
-        _kill(process)
-        process.wait()
-    if process.returncode == -signal.SIGKILL:
+    """Runs `sky`. The answer's `stdout` is the end of its output, without colours or blank lines.
+
+    SkyPilot's server has a session of its own, so what it was asked for may outlive the command.
+    """
+
+    def relay(line: str) -> None:
+        if on_line and (plain := without_escape_codes(line).rstrip()):
+            on_line(plain)
+
+    answer = run_command([find_sky(), *arguments], timeout_seconds, os.environ | _SETTINGS, relay)
+    lines = [line.rstrip() for line in without_escape_codes(answer.stdout).split("\n")]
+    if answer.code in (TIMED_OUT, -signal.SIGKILL):
         lines.append(f"TimeoutError: `sky` was killed, or took over {timeout_seconds:.0f} s")
-    return Answer(process.returncode == 0, list(lines))
+    elif answer.code == NOT_FOUND and answer.stderr:
+        lines.append(f"`sky` cannot be started: {answer.stderr}")
+    return Answer(answer.code, "\n".join(filter(None, lines)), "")
 
 
-def _lines(process: "subprocess.Popen[str]") -> Iterator[str]:
-    assert process.stdout
-    with process.stdout:
-        for raw in process.stdout:
-            if line := without_escape_codes(raw).rstrip():
-                yield line
-    process.wait()
-
-
-def _kill(process: "subprocess.Popen[str]") -> None:
-    # SkyPilot's server, which other work may share, has a session of its own and is spared.
-    if process.returncode is None:
-        with suppress(OSError):
-            os.killpg(process.pid, signal.SIGKILL)
+def failure_of(answer: Answer) -> tuple[str, str]:
+    """Returns the name of the exception that `sky` ended with ("" if none), and its message."""
+    lines = answer.stdout.splitlines()
+    for index in reversed(range(len(lines))):
+        if match := _EXCEPTION.match(lines[index]):
+            return match[1], "\n".join([match[2], *lines[index + 1 :][:_QUOTED_LINES]])
+    return "", "\n".join(lines[-_QUOTED_LINES:])

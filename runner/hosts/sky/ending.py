@@ -3,14 +3,15 @@
 import json
 import re
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from runner.errors import NotReadyError, UsageError
-from runner.hosts.sky.command import Answer, run_sky
+from runner.hosts.sky.command import failure_of, run_sky
 from runner.lifetime.ownership import Owner, our_mark, owner_of
 from runner.lifetime.signals import uninterrupted
+from runner.lifetime.threads import uncancellable
 from runner.resources import cache_dir
 
 # A record is an empty file, so it cannot be half written.
@@ -55,7 +56,7 @@ def _end(name: str, mark: str) -> None:
     """Ctrl-C waits until this is done, and never hides a VM that is left."""
     problem = None
     try:
-        with uninterrupted():
+        with uninterrupted(), uncancellable():
             for seconds in (0, *_RETRY_SECONDS):
                 time.sleep(seconds)
                 if (problem := _try_to_end(name)) is None:
@@ -74,23 +75,26 @@ def _try_to_end(name: str) -> str | None:
     """What went wrong, if anything did."""
     try:
         cancel_problem = _cancel_launch(name)
-        down = _sky(["down", "--yes", name], _DOWN_SECONDS)
+        down = run_sky(["down", "--yes", name], _DOWN_SECONDS)
     except NotReadyError as error:
         return error.cause
     # `sky down` exits 0 when it fails too, so only its words tell.
-    if down.ok and any(f"{name}...done" in line for line in down.lines):
+    lines = down.stdout.splitlines()
+    if down.ok and f"{name}...done" in down.stdout:
         return None
-    if down.ok and any(line.startswith("Cluster(s) not found") for line in down.lines):
+    if down.ok and any(line.startswith("Cluster(s) not found") for line in lines):
         return cancel_problem
-    return "\n".join(down.lines[-5:])
+    return "\n".join(lines[-5:])
 
 
 def _cancel_launch(name: str) -> str | None:
     """A launch goes on in SkyPilot's server, and early on `sky down` finds nothing to end."""
-    listed = _sky(["api", "status", "--cluster", name, "--verbose", "--output", "json"])
-    start = next((i for i, line in enumerate(listed.lines) if line in ("[", "[]")), 0)
+    status = ["api", "status", "--cluster", name, "--verbose", "--output", "json"]
+    listed = run_sky(status, _REQUEST_SECONDS)
+    lines = listed.stdout.splitlines()
+    start = next((i for i, line in enumerate(lines) if line in ("[", "[]")), 0)
     try:
-        requests, _ = json.JSONDecoder().raw_decode("\n".join(listed.lines[start:]))
+        requests, _ = json.JSONDecoder().raw_decode("\n".join(lines[start:]))
         # An old server ignores --cluster, and lists the user's other work too.
         launches = [
             request["request_id"]
@@ -98,14 +102,10 @@ def _cancel_launch(name: str) -> str | None:
             if (request["name"], request["cluster_name"]) == ("sky.launch", name)
         ]
     except (ValueError, KeyError, TypeError):
-        return f"cannot tell whether its launch goes on: {listed.failure()[1]}"
-    if launches and not (cancel := _sky(["api", "cancel", *launches])).ok:
-        return f"its launch cannot be cancelled: {cancel.failure()[1]}"
+        return f"cannot tell whether its launch goes on: {failure_of(listed)[1]}"
+    if launches and not (cancel := run_sky(["api", "cancel", *launches], _REQUEST_SECONDS)).ok:
+        return f"its launch cannot be cancelled: {failure_of(cancel)[1]}"
     return None
-
-
-def _sky(arguments: Sequence[str], timeout_seconds: float = _REQUEST_SECONDS) -> Answer:
-    return run_sky(arguments, timeout_seconds, interruptible=False)
 
 
 def _folder() -> Path:

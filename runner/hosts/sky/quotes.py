@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from runner.errors import NotReadyError, UsageError
-from runner.hosts.sky.command import run_sky
+from runner.hosts.sky.command import failure_of, run_sky
 from runner.hosts.sky.offers import OfferReader
 from runner.hosts.sky.task import launch_arguments, new_name
 from runner.job.model import Cloud
@@ -31,11 +31,11 @@ def quote(cloud: Cloud) -> Quote:
     with launch_arguments(new_name(), cloud) as arguments:
         answer = run_sky([*arguments, "--dryrun"], _DRY_RUN_SECONDS)
     if not answer.ok:
-        exception, words = answer.failure()
+        exception, words = failure_of(answer)
         if exception in _BAD_REQUEST:
             raise UsageError(f"SkyPilot refuses `cloud`: {words}")
         raise NotReadyError(f"SkyPilot has no VM to offer: {words}")
-    for line in answer.lines:
+    for line in answer.stdout.splitlines():
         reader.read(line)
     offer = reader.offer()
     return Quote(cloud, offer.description, offer.price_per_hour)

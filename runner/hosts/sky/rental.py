@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, replace
 
 from runner.errors import NotReadyError
-from runner.hosts.sky.command import find_sky, run_sky
+from runner.hosts.sky.command import failure_of, find_sky, run_sky
 from runner.hosts.sky.ending import sure_to_end
 from runner.hosts.sky.offers import Offer, OfferReader
 from runner.hosts.sky.quotes import Quote
@@ -59,7 +59,8 @@ def _launch(name: str, quote: Quote, on_line: Callable[[str], None]) -> Offer:
     with launch_arguments(name, _capped(quote)) as arguments:
         answer = run_sky(arguments, _LAUNCH_SECONDS, watch)
     if not answer.ok:
-        raise NotReadyError(f"SkyPilot could not start {quote.description}: {answer.failure()[1]}")
+        _, message = failure_of(answer)
+        raise NotReadyError(f"SkyPilot could not start {quote.description}: {message}")
     return reader.offer()
 
 

@@ -5,7 +5,7 @@ import pytest
 
 from runner.errors import NotReadyError, UsageError
 from runner.hosts.sky import Quote, quote
-from runner.hosts.sky.command import run_sky
+from runner.hosts.sky.command import failure_of, run_sky
 from runner.job import Cloud
 from tests.support.sky import table
 
@@ -71,7 +71,7 @@ def test_sky_cannot_prompt_or_get_ctrl_c_and_reports_no_usage(sky):
 def test_a_sky_that_hangs_is_killed(sky):
     (sky.folder / "sky").write_text("#!/bin/sh\nsleep 100\n")
     answer = run_sky([], 0.1)
-    assert (answer.ok, answer.failure()[0]) == (False, "TimeoutError")
+    assert (answer.ok, failure_of(answer)[0]) == (False, "TimeoutError")
 
 
 def test_credentials_are_copied_only_where_a_vm_may_need_them_to_end_itself(sky):

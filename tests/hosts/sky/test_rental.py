@@ -94,7 +94,7 @@ def test_an_error_during_the_rental_ends_the_vm(sky, error):
     assert sky.running() == []
 
 
-def test_a_cancelled_lane_cancels_its_own_launch_and_no_other(sky):
+def test_a_cancelled_thread_cancels_its_own_launch_and_no_other(sky):
     sky.set(stall=True, launching=["theirs"])
     launching = threading.Event()
 
