@@ -8,6 +8,7 @@ from typing import Literal, Protocol
 
 from runner.devices.inventory import Gpu
 from runner.devices.support import compiles_kernels
+from runner.engines.probe_spec import ProbeSpec, RunOptions
 from runner.hosts.base import Answer
 
 Question = Literal["facts", "check"]
@@ -47,24 +48,23 @@ class RunRequest:
     """Paths on the engine's own machine."""
     uploads: Mapping[str, str] = field(default_factory=dict)
     """Data that was sent to another machine, by the name of its volume."""
-    options: Mapping[str, object] = field(default_factory=dict)
-    """The keys of the probe's spec that are the same for every engine."""
+    options: RunOptions = field(default_factory=RunOptions)
 
-    def spec(self, workdir: str, scratch: str) -> dict[str, object]:
+    def spec(self, workdir: str, scratch: str) -> ProbeSpec:
+        """Returns the probe's spec, without the keys that only one engine sets."""
         program, *arguments = self.command
+        if program in ("python", "python3"):
+            program = self.placement.python
         gpu = self.placement.gpu
-        return {
-            **self.options,
-            "command": [
-                self.placement.python if program in ("python", "python3") else program,
-                *arguments,
-            ],
-            "workdir": workdir,
-            "scratch": scratch,
-            "cpus": self.placement.cores,
-            "gpu_uuid": gpu.uuid if gpu else None,
-            "cache_kernels": gpu is not None and compiles_kernels(gpu),
-        }
+        return ProbeSpec(
+            **vars(self.options),
+            command=[program, *arguments],
+            workdir=workdir,
+            scratch=scratch,
+            cpus=self.placement.cores,
+            gpu_uuid=gpu.uuid if gpu else None,
+            cache_kernels=gpu is not None and compiles_kernels(gpu),
+        )
 
 
 @dataclass(frozen=True)

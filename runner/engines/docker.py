@@ -4,6 +4,7 @@ import json
 import posixpath
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -53,10 +54,10 @@ class DockerEngine:
     @contextmanager
     def start(self, request: RunRequest) -> Iterator[Container]:
         placement = request.placement
-        spec = {**request.spec(_JOB, _SCRATCH), "keras_cache": _CACHE}
+        spec = replace(request.spec(_JOB, _SCRATCH), cache_folder=_CACHE)
         if not self.info.get("MemoryLimit"):
             # Rootless engines often lack the cgroup, and would drop the limit with a warning.
-            spec["memory_bytes"] = placement.memory_bytes
+            spec = replace(spec, memory_bytes=placement.memory_bytes)
         # The run's files are in a volume without a name, so that they are on the plain disk:
         # some storage drivers slow a container's own files down, and hide what is read from them.
         mounts = [
@@ -74,7 +75,7 @@ class DockerEngine:
             for name, volume in request.uploads.items()
         }
         with self._container(placement, ["run", _SPEC], mounts) as made:
-            files = _probe() | {posixpath.basename(_SPEC): json.dumps(spec).encode()}
+            files = _probe() | {posixpath.basename(_SPEC): spec.to_json().encode()}
             made.put(ROOT, joined(pack(files, _FOLDERS, links), request.code))
             made.start()
             yield made

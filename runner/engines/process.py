@@ -1,12 +1,12 @@
 """Runs a job as a plain process of this machine. It is no sandbox."""
 
-import json
 import os
 import shutil
 import subprocess
 import tarfile
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from dataclasses import replace
 from pathlib import Path
 
 from runner.engines.archives import JOB_FOLDER, probe_files
@@ -91,13 +91,13 @@ def _run_folder() -> Iterator[Path]:
 
 def _lay_out(request: RunRequest, root: Path) -> None:
     job, scratch = root / JOB_FOLDER, root / "scratch"
-    spec = {
-        **request.spec(str(job), str(scratch)),
-        "memory_bytes": request.placement.memory_bytes,
-        "isolate_network": not request.placement.network,
-        "protect_user_files": True,
-        "parent_pid": os.getpid(),
-    }
+    spec = replace(
+        request.spec(str(job), str(scratch)),
+        memory_bytes=request.placement.memory_bytes,
+        isolate_network=not request.placement.network,
+        protect_user_files=True,
+        parent_pid=os.getpid(),
+    )
     with writing_scratch():
         job.mkdir()
         scratch.mkdir()
@@ -108,7 +108,7 @@ def _lay_out(request: RunRequest, root: Path) -> None:
         for name, source in request.data.items():
             (job / name).parent.mkdir(parents=True, exist_ok=True)
             (job / name).symlink_to(source)
-        (root / "spec.json").write_text(json.dumps(spec))
+        (root / "spec.json").write_text(spec.to_json())
 
 
 def _entry(root: Path) -> str:

@@ -8,6 +8,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from runner.engines.base import Running, RunRequest
+from runner.engines.probe_spec import RunOptions
 from runner.errors import NotReadyError, ResultsError
 from runner.execution.outcome import Evidence, judge
 from runner.execution.snapshot import Snapshot
@@ -78,17 +79,17 @@ def _request(job: Job, code: Snapshot, ready: ReadyTarget, run: PlannedRun) -> R
         code.archive,
         ready.data,
         ready.uploads,
-        {
-            "timeout_seconds": job.timeout_seconds,
-            "epoch_pattern": job.epoch_pattern,
-            "precision": ready.target.precision,
-            "xla": ready.target.xla,
-            "seed": None if job.seed is None else job.seed + run.repeat,
-            "outputs": job.outputs,
-            "diagnose": run.purpose == "diagnose",
-            "quick_seconds": QUICK_SECONDS if job.quick else None,
-            "warmup": job.warmup,
-        },
+        RunOptions(
+            timeout_seconds=job.timeout_seconds,
+            epoch_pattern=job.epoch_pattern,
+            precision=ready.target.precision,
+            xla=ready.target.xla,
+            seed=None if job.seed is None else job.seed + run.repeat,
+            outputs=job.outputs,
+            diagnose=run.purpose == "diagnose",
+            quick_seconds=QUICK_SECONDS if job.quick else None,
+            warmup=job.warmup,
+        ),
     )
 
 

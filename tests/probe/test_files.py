@@ -60,7 +60,7 @@ def test_a_download_is_reported_once(tmp_path):
 
 def test_a_download_outlives_the_home_folder(tmp_path):
     cache = tmp_path / "cache"
-    runs = [run(tmp_path / name, DOWNLOAD, keras_cache=str(cache)).ok() for name in "ab"]
+    runs = [run(tmp_path / name, DOWNLOAD, cache_folder=str(cache)).ok() for name in "ab"]
     assert [result.exit.cache_grew for result in runs] == [True, False]
     assert (cache / "datasets" / "mnist.npz").read_text() == "digits"
 
@@ -69,5 +69,5 @@ def test_data_sets_that_an_image_holds_are_left_alone(tmp_path):
     baked = tmp_path / "home" / ".keras" / "datasets" / "baked.npz"
     baked.parent.mkdir(parents=True)
     baked.touch()
-    run(tmp_path, "", keras_cache=str(tmp_path / "cache")).ok()
+    run(tmp_path, "", cache_folder=str(tmp_path / "cache")).ok()
     assert baked.exists()

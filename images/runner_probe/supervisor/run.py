@@ -24,7 +24,7 @@ def supervise(spec: Spec) -> None:
     stream, alarm = Stream(), Alarm()
     try:
         _prepare(spec)
-        cache, files = Caches(spec.keras_cache, spec.cache_kernels), Files(spec)
+        cache, files = Caches(spec.cache_folder, spec.cache_kernels), Files(spec)
         watch = Watch(spec, stream, alarm, _telemetry(spec.gpu_uuid))
     except (OSError, ValueError, re.error, subprocess.SubprocessError) as error:
         stream.note(f"cannot start {spec.command[0]!r}: {_reason(error, spec)}")

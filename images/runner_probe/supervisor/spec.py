@@ -26,7 +26,7 @@ class Spec:
         self.isolate_network = bool(keys.get("isolate_network"))
         self.protect_user_files = bool(keys.get("protect_user_files"))
         self.parent_pid: Optional[int] = keys.get("parent_pid")
-        self.keras_cache: Optional[str] = keys.get("keras_cache")
+        self.cache_folder: Optional[str] = keys.get("cache_folder")
         self.cache_kernels = bool(keys.get("cache_kernels"))
         self.gpu_uuid: Optional[str] = keys.get("gpu_uuid")
         self.outputs: List[str] = keys.get("outputs") or []
