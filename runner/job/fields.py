@@ -7,7 +7,6 @@ from pydantic import AfterValidator, BeforeValidator, PlainValidator, WithJsonSc
 
 from runner.devices.option import DeviceOption
 from runner.job import limits, remote, values
-from runner.job.command import split_command
 from runner.job.document import Null
 from runner.job.mistakes import quote
 from runner.job.model import Cloud, EngineName, Precision
@@ -23,8 +22,8 @@ def _text(value: object) -> str:
     return str(value)
 
 
-def _reads(parse: Callable[[str], object]) -> PlainValidator:
-    """For a setting, which is the same in every case."""
+def _setting(parse: Callable[[str], object]) -> PlainValidator:
+    """Makes a validator for a setting, which is the same in every case and so takes no ${name}."""
 
     def read(value: object) -> object:
         text = _text(value).strip()
@@ -41,7 +40,7 @@ def _schema(*types: str, **keywords: object) -> WithJsonSchema:
     return WithJsonSchema({"type": list(types), **keywords})
 
 
-def _any_case(choices: Sequence[str]) -> WithJsonSchema:
+def _choice_schema(choices: Sequence[str]) -> WithJsonSchema:
     words = ("".join(f"[{c}{c.upper()}]" for c in word) for word in choices)
     return _schema("string", pattern=f"^({'|'.join(words)})$", examples=list(choices))
 
@@ -49,7 +48,7 @@ def _any_case(choices: Sequence[str]) -> WithJsonSchema:
 def _command(value: object) -> list[str]:
     if isinstance(value, dict):
         raise ValueError("expected a line or a list; if the line holds a colon, quote it")
-    items = value if isinstance(value, list) else split_command(_text(value))
+    items = value if isinstance(value, list) else values.split_command(_text(value))
     words = [_text(item) for item in items]
     if not words or not words[0].strip():
         raise ValueError("it is empty: write the program to run, such as `python train.py`")
@@ -85,53 +84,53 @@ _COUNT = _schema("integer", "string", minimum=1, pattern="^[0-9]+$")
 _LINE_OR_LIST = _schema("string", "array", items={"type": [*_SCALAR, "null"]})
 
 Text = Annotated[str, PlainValidator(_text), _schema(*_SCALAR, "null")]
-Name = Annotated[str, _reads(values.name), _schema(*_SCALAR)]
+Name = Annotated[str, _setting(values.name), _schema(*_SCALAR)]
 ParamName = Annotated[str, AfterValidator(values.param_name)]
 EnvName = Annotated[str, AfterValidator(values.env_name)]
 EnvValue = Annotated[str | None, PlainValidator(_env_value), _schema(*_SCALAR, "null")]
 TargetName = Annotated[str, AfterValidator(values.name)]
-PathText = Annotated[str, _reads(str), _schema("string", "number")]
+PathText = Annotated[str, _setting(str), _schema("string", "number")]
 Axis = Annotated[list[Text], AfterValidator(_axis)]
 Command = Annotated[list[str], PlainValidator(_command), _LINE_OR_LIST]
 Requirements = Annotated[str | list[str], PlainValidator(_requirements), _LINE_OR_LIST]
 Outputs = Annotated[
-    tuple[Annotated[str, _reads(values.inside_folder)], ...],
+    tuple[Annotated[str, _setting(values.inside_folder)], ...],
     BeforeValidator(lambda value: [value] if isinstance(value, str) else value),
     _LINE_OR_LIST,
 ]
-Boolean = Annotated[bool, _reads(values.boolean), _schema("boolean", "string")]
-Cores = Annotated[int, _reads(lambda text: values.whole_number(text, 1, 4096)), _COUNT]
+Boolean = Annotated[bool, _setting(values.boolean), _schema("boolean", "string")]
+Cores = Annotated[int, _setting(lambda text: values.whole_number(text, 1, 4096)), _COUNT]
 Repeats = Annotated[
     int | str,
-    _reads(values.repeats),
+    _setting(values.repeats),
     _schema(
         "integer", "string", minimum=1, examples=["auto"], pattern="^([0-9]+|[Aa][Uu][Tt][Oo])$"
     ),
 ]
 Seed = Annotated[
     int,
-    _reads(lambda text: values.whole_number(text, 0, 2**31 - 1, ", or null")),
+    _setting(lambda text: values.whole_number(text, 0, 2**31 - 1, ", or null")),
     _schema("integer", "string", minimum=0, pattern="^[0-9]+$"),
 ]
 Warmup = Annotated[
-    int | None, _reads(values.warmup), _schema("integer", "string", minimum=0, examples=["auto"])
+    int | None, _setting(values.warmup), _schema("integer", "string", minimum=0, examples=["auto"])
 ]
 Device = Annotated[
     DeviceOption,
-    _reads(values.device),
+    _setting(values.device),
     _schema("string", "integer", minimum=-1, examples=["cpu", "auto", "gpu", 0]),
 ]
 Engine = Annotated[
-    EngineName, _reads(lambda text: values.choice(text, _ENGINES)), _any_case(_ENGINES)
+    EngineName, _setting(lambda text: values.choice(text, _ENGINES)), _choice_schema(_ENGINES)
 ]
 PrecisionName = Annotated[
-    Precision, _reads(lambda text: values.choice(text, _PRECISIONS)), _any_case(_PRECISIONS)
+    Precision, _setting(lambda text: values.choice(text, _PRECISIONS)), _choice_schema(_PRECISIONS)
 ]
-Duration = Annotated[float, _reads(values.duration_seconds), _schema("string", "number")]
-Memory = Annotated[int, _reads(values.memory_bytes), _schema("string", "integer")]
-Price = Annotated[float, _reads(values.price), _schema("number", "string", minimum=0)]
-Image = Annotated[str, _reads(values.image), _schema("string")]
-Host = Annotated[str, _reads(remote.host), _schema("string", examples=["ssh://user@vm"])]
+Duration = Annotated[float, _setting(values.duration_seconds), _schema("string", "number")]
+Memory = Annotated[int, _setting(values.memory_bytes), _schema("string", "integer")]
+Price = Annotated[float, _setting(values.price), _schema("number", "string", minimum=0)]
+Image = Annotated[str, _setting(values.image), _schema("string")]
+Host = Annotated[str, _setting(remote.host), _schema("string", examples=["ssh://user@vm"])]
 RentedCloud = Annotated[
     Cloud,
     PlainValidator(remote.cloud),
@@ -142,12 +141,12 @@ RentedCloud = Annotated[
                 "description": "The VM ends after this long. Default: 1.",
                 "type": ["number", "string", "null"],
                 "exclusiveMinimum": 0,
-                "maximum": limits.CLOUD_HOURS,
+                "maximum": limits.MAX_CLOUD_HOURS,
             },
             "autostop": False,
         },
         examples=[{"accelerators": "T4", "infra": "aws", "max_hours": 1}],
     ),
 ]
-Python = Annotated[str, _reads(values.python), _schema("string", "number")]
+Python = Annotated[str, _setting(values.python), _schema("string", "number")]
 EpochPattern = Annotated[str, PlainValidator(_epoch_pattern), _schema("string")]

@@ -8,12 +8,12 @@ from pathlib import Path
 from runner.job.mistakes import suggest
 
 
-def locate(text: str, folder: Path) -> Path:
-    """Links are kept: following one would take an interpreter out of its virtual environment."""
+def absolute_path(text: str, folder: Path) -> Path:
+    """Returns an absolute path. It keeps links, or an interpreter would leave its environment."""
     return Path(os.path.abspath(folder / os.path.expanduser(text)))
 
 
-def missing(path: Path) -> str:
+def why_missing(path: Path) -> str:
     try:
         neighbours = os.listdir(path.parent)
     except (OSError, ValueError):
@@ -35,7 +35,7 @@ class UnreadableError(Exception):
 
 
 def read_text(path: Path, limit_bytes: int) -> str:
-    """UTF-8, UTF-16 or UTF-32, with or without a byte-order mark. Every line ends in LF."""
+    """Reads UTF-8, UTF-16 or UTF-32, with or without a byte-order mark. Line ends become LF."""
     if not os.path.isfile(path):
         raise UnreadableError("this is not a regular file")
     try:

@@ -7,23 +7,27 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path, PurePosixPath
 
 from runner.job import limits
-from runner.job.files import locate, missing, notebook_advice
+from runner.job.files import absolute_path, notebook_advice, why_missing
 from runner.job.mistakes import Mistakes, quote
 from runner.job.model import Job, Target
 from runner.job.values import inside_folder
 
 _PYTHON = r"python[0-9.]*"
 _ON_HOST = "host:"
+_OUTSIDE_FOLDER = (
+    "is outside the job's folder, and a run gets only that: "
+    "move the job file up, or bring the script in with `data`"
+)
 
 
 def resolve_data(
     written: Mapping[str, str], folder: Path, any_remote: bool, mistakes: Mistakes
 ) -> tuple[dict[str, Path], dict[str, str]]:
-    """The paths on this machine, and those on the targets' machines, which cannot be checked."""
+    """Splits `data` into paths on this machine, which it checks, and `host:` paths."""
     data: dict[str, Path] = {}
     host_data: dict[str, str] = {}
-    if len(written) > limits.DATA_NAMES:
-        mistakes.add(("data",), f"data: more than the limit of {limits.DATA_NAMES} names")
+    if len(written) > limits.MAX_DATA_NAMES:
+        mistakes.add(("data",), f"data: more than the limit of {limits.MAX_DATA_NAMES} names")
         return data, host_data
     for key, text in written.items():
         where = ("data", key)
@@ -35,12 +39,12 @@ def resolve_data(
             mistakes.add(where, f"data: {error}")
             continue
         taken = [*data, *host_data]
-        if other := next((n for n in taken if _within(name, n) or _within(n, name)), None):
+        if other := next((n for n in taken if _is_within(name, n) or _is_within(n, name)), None):
             mistakes.add(where, f"data: {quote(key)} overlaps {quote(other)}; use separate names")
         elif text.startswith(_ON_HOST):
             host_data[name] = str(PurePosixPath(text.removeprefix(_ON_HOST)))
         else:
-            data[name] = locate(text, folder)
+            data[name] = absolute_path(text, folder)
     return data, host_data
 
 
@@ -48,22 +52,22 @@ def _source_problem(text: str, folder: Path, any_remote: bool) -> str | None:
     if text.startswith(_ON_HOST):
         absolute = text.startswith(f"{_ON_HOST}/")
         return None if absolute else f"{quote(text)} needs an absolute path, as in host:/mnt/data"
-    path = locate(text, folder)
+    path = absolute_path(text, folder)
     if os.path.exists(path):
         return None
     if any_remote and posixpath.isabs(text):
-        return f"{missing(path)} (if it is on the target's machine, write {_ON_HOST}{text})"
-    return missing(path)
+        return f"{why_missing(path)} (if it is on the target's machine, write {_ON_HOST}{text})"
+    return why_missing(path)
 
 
 def script_problem(command: Sequence[str], target: Target, job: Job) -> str | None:
-    """Why this command could not start its script, where that shows beforehand."""
+    """Returns why the command could not start its script, or None if no fault shows yet."""
     program = command[0]
     if re.match(rf"{_PYTHON}\s", program):
         return "each argument is an item of its own in a list: write [python, train.py]"
     if program.endswith(".py") and "/" not in program and os.path.exists(job.folder / program):
         return f"{quote(program)} is not a program: put python before it"
-    script = program if program.endswith(".ipynb") else _python_script(command)
+    script = program if program.endswith(".ipynb") else _script_argument(command)
     if script is None or "${" in script:
         return None
     if script.endswith(".ipynb"):
@@ -72,17 +76,18 @@ def script_problem(command: Sequence[str], target: Target, job: Job) -> str | No
         return _absolute_script_problem(script, target)
     name = posixpath.normpath(script)
     if name.split("/")[0] in ("..", "~"):
-        return None if target.image else _outside(script)
-    if any(_within(name, data_name) for data_name in job.host_data):
+        return None if target.image else f"{quote(script)} {_OUTSIDE_FOLDER}"
+    if any(_is_within(name, data_name) for data_name in job.host_data):
         return None
     path = job.folder / name
     for data_name, source in job.data.items():
-        if _within(name, data_name):
+        if _is_within(name, data_name):
             path = source / PurePosixPath(name).relative_to(data_name)
-    return None if os.path.exists(path) else missing(path)
+    return None if os.path.exists(path) else why_missing(path)
 
 
-def _python_script(command: Sequence[str]) -> str | None:
+def _script_argument(command: Sequence[str]) -> str | None:
+    """Returns the x.py of `python [options] x.py`, or None for any other command."""
     if not re.fullmatch(_PYTHON, posixpath.basename(command[0])):
         return None
     words = iter(command[1:])
@@ -100,18 +105,11 @@ def _absolute_script_problem(script: str, target: Target) -> str | None:
     if target.image:
         return None
     if not os.path.exists(script):
-        return missing(Path(script))
+        return why_missing(Path(script))
     if target.engine == "docker":
         return f"a container cannot see {script}: give its path relative to the job's folder"
     return None
 
 
-def _outside(script: str) -> str:
-    return (
-        f"{quote(script)} is outside the job's folder, and a run gets only that: "
-        "move the job file up, or bring the script in with `data`"
-    )
-
-
-def _within(name: str, parent: str) -> bool:
+def _is_within(name: str, parent: str) -> bool:
     return f"{name}/".startswith(f"{parent}/")

@@ -1,4 +1,4 @@
-"""From a path and the command line's overrides to a `Job`, or to a list of every mistake."""
+"""Turns a path and the command line's overrides into a `Job`, or a list of every mistake."""
 
 import os
 from collections.abc import Callable
@@ -6,17 +6,15 @@ from pathlib import Path
 from typing import Any, get_args
 
 from runner.errors import UsageError
-from runner.job import remote, values
+from runner.job import remote, targets, values
 from runner.job.cases import CasePlanner
 from runner.job.document import read_document
-from runner.job.files import missing, notebook_advice
+from runner.job.files import notebook_advice, why_missing
 from runner.job.folder import resolve_data, script_problem
 from runner.job.mistakes import Mistakes, quote
 from runner.job.model import EngineName, Job, Overrides, Target
-from runner.job.selection import Draft, choose_baseline, draft_targets, is_target, select
-from runner.job.spec import JobSpec
-from runner.job.targets import fields_of, resolve_target
-from runner.job.validation import validate
+from runner.job.spec import JobSpec, validate
+from runner.job.targets import Draft, fields_of
 from runner.job.variables import escape
 from runner.results.manifest import PILOT_RUNS
 
@@ -29,7 +27,7 @@ def load_job(path: Path, overrides: Overrides = _NO_OVERRIDES) -> Job:
 
     Raises UsageError if there is no such job, and JobError with all the mistakes in one.
     """
-    shown = _find(Path(os.path.expanduser(path)))
+    shown = _find_job_file(Path(os.path.expanduser(path)))
     source = shown.parent.resolve() / shown.name
     mistakes = Mistakes(str(shown))
     is_script = source.suffix.lower() == ".py"
@@ -39,7 +37,7 @@ def load_job(path: Path, overrides: Overrides = _NO_OVERRIDES) -> Job:
     return job
 
 
-def _find(path: Path) -> Path:
+def _find_job_file(path: Path) -> Path:
     if os.path.isdir(path):
         for name in _JOB_FILES:
             if os.path.exists(path / name):
@@ -49,7 +47,7 @@ def _find(path: Path) -> Path:
             "Name a job file or a script, or write one with `runner init`.",
         )
     if not os.path.exists(path):
-        raise UsageError(missing(path))
+        raise UsageError(why_missing(path))
     if path.suffix.lower() == ".ipynb":
         raise UsageError(f"{path}: {notebook_advice(str(path))}")
     return path
@@ -61,21 +59,21 @@ def _script_job(script: Path) -> dict[str, Any]:
 
 
 def _resolve(spec: JobSpec, source: Path, overrides: Overrides, mistakes: Mistakes) -> Job:
-    drafts = draft_targets(spec, overrides, mistakes)
-    selected = select(drafts, overrides.only, mistakes)
+    drafts = targets.draft_targets(spec, overrides, mistakes)
+    selected = targets.select_only(drafts, overrides.only, mistakes)
     names = [draft.name for draft in selected]
     _check_commands(drafts, overrides, mistakes)
-    repeats = _flag("--repeats", overrides.repeats, values.repeats, mistakes) or spec.repeats
+    repeats = _parse_flag("--repeats", overrides.repeats, values.repeats, mistakes) or spec.repeats
     auto = repeats == "auto"
     count = repeats if isinstance(repeats, int) else PILOT_RUNS if auto else Job.repeats
-    targets = _targets(drafts, selected, overrides, source.parent, mistakes)
-    any_remote = any(target.is_remote for target in targets)
+    chosen = _resolve_targets(drafts, selected, overrides, source.parent, mistakes)
+    any_remote = any(target.is_remote for target in chosen)
     data, host_data = resolve_data(spec.data or {}, source.parent, any_remote, mistakes)
     resolved = {
         "name": spec.name or _default_name(source),
         "source": source,
-        "targets": targets,
-        "baseline": choose_baseline(spec, names, overrides.baseline, mistakes),
+        "targets": chosen,
+        "baseline": targets.choose_baseline(spec, names, overrides.baseline, mistakes),
         "data": data,
         "host_data": host_data,
         "repeats": count,
@@ -86,34 +84,34 @@ def _resolve(spec: JobSpec, source: Path, overrides: Overrides, mistakes: Mistak
     cases = tuple(planner.plan(drafts, set(names), count))
     settings = fields_of(Job, spec.settings() | resolved)
     if "seed" in spec.model_fields_set:
-        settings["seed"] = spec.seed  # Here alone, null is not the default.
+        settings["seed"] = spec.seed  # `seed: null` means no seed, not the default seed.
     job = Job(cases=cases, **settings)
     _check_scripts(job, selected, mistakes)
     return job
 
 
-def _targets(
+def _resolve_targets(
     drafts: list[Draft],
     selected: list[Draft],
     overrides: Overrides,
     folder: Path,
     mistakes: Mistakes,
 ) -> tuple[Target, ...]:
-    engine = _flag("--engine", overrides.engine, _engine, mistakes)
-    host = _flag("--host", overrides.host, remote.host, mistakes)
+    engine = _parse_flag("--engine", overrides.engine, _engine, mistakes)
+    host = _parse_flag("--host", overrides.host, remote.host, mistakes)
     prices = {
-        name: _flag("--price", price, values.price, mistakes)
+        name: _parse_flag("--price", price, values.price, mistakes)
         for name, price in overrides.prices.items()
-        if is_target(name, [draft.name for draft in drafts], ("--price",), mistakes)
+        if targets.is_target(name, [draft.name for draft in drafts], ("--price",), mistakes)
     }
-    targets = []
+    resolved = []
     for draft in selected:
         flags = {"engine": engine, "host": host, "price_per_hour": prices.get(draft.name)}
-        targets.append(resolve_target(draft, fields_of(Target, flags), folder, mistakes))
-    return tuple(targets)
+        resolved.append(targets.resolve_target(draft, fields_of(Target, flags), folder, mistakes))
+    return tuple(resolved)
 
 
-def _flag(flag: str, value: object, parse: Callable[[str], Any], mistakes: Mistakes) -> Any:
+def _parse_flag(flag: str, value: object, parse: Callable[[str], Any], mistakes: Mistakes) -> Any:
     try:
         return None if value is None else parse(str(value))
     except ValueError as error:
@@ -126,13 +124,13 @@ def _engine(text: str) -> str:
 
 
 def _default_name(source: Path) -> str:
-    """Every project's job.yaml would be called `job`, so that one takes its folder's name."""
+    """Returns the file's stem, or its folder's name for job.yaml, which every project has."""
     return (source.name in _JOB_FILES and source.parent.name) or source.stem
 
 
 def _check_commands(drafts: list[Draft], overrides: Overrides, mistakes: Mistakes) -> None:
     lacking = [draft.name for draft in drafts if "command" not in draft.settings()]
-    if not lacking or mistakes.was_dropped("command") or mistakes.lost_all("targets"):
+    if not lacking or mistakes.was_dropped("command") or mistakes.was_dropped_whole("targets"):
         return
     if len(lacking) < len(drafts):
         for name in lacking:

@@ -8,9 +8,10 @@ from runner.text import closest, printable
 Where = tuple[str | int, ...]
 """The keys that lead to a value in the job file, or a flag: `("--set",)`."""
 
-_SHOWN = 100
-_SOUGHT = 2 * _SHOWN
-_QUOTED_CHARACTERS = 80
+# Judgements, which keep the message readable and the search short on a very bad file.
+_MAX_SHOWN = 100
+_MAX_FOUND = 2 * _MAX_SHOWN
+_MAX_QUOTED = 80  # characters
 
 
 class Mistakes:
@@ -18,7 +19,7 @@ class Mistakes:
         self.file = file
         self.lines: dict[Where, int] = {}
         self.dropped: set[Where] = set()
-        """Values that were refused. What follows from their absence is not a second mistake."""
+        """The places of refused values. What follows from their absence is not a new mistake."""
         self._found: set[tuple[str, int, str]] = set()
         self._subjects: set[Hashable] = set()
 
@@ -34,18 +35,18 @@ class Mistakes:
         self._found.add((file or self.file, line, message))
 
     def was_dropped(self, *keys: str) -> bool:
-        """Whether one of these keys, or something under it, was refused anywhere."""
+        """True if one of these keys, or something under it, was refused anywhere."""
         return any(key in where for where in self.dropped for key in keys)
 
-    def lost_all(self, *keys: str) -> bool:
-        """Whether one of these keys was refused whole."""
+    def was_dropped_whole(self, *keys: str) -> bool:
+        """True if the whole value of one of these keys was refused."""
         return any(where[-1] in keys for where in self.dropped)
 
     def is_new(self, subject: Hashable) -> bool:
         """True once for each subject, so that a check need not be made again for every case."""
         new = subject not in self._subjects
         self._subjects.add(subject)
-        return new and len(self._found) < _SOUGHT
+        return new and len(self._found) < _MAX_FOUND
 
     def raise_any(self) -> None:
         if self._found:
@@ -55,19 +56,19 @@ class Mistakes:
         found = sorted(self._found, key=lambda mistake: (mistake[0] != self.file, mistake))
         lines = [
             f"{file}:{line}: {message}" if line else f"{file}: {message}"
-            for file, line, message in found[:_SHOWN]
+            for file, line, message in found[:_MAX_SHOWN]
         ]
-        if len(found) > _SHOWN:
-            lines.append(f"{self.file}: only the first {_SHOWN} mistakes are listed")
+        if len(found) > _MAX_SHOWN:
+            lines.append(f"{self.file}: only the first {_MAX_SHOWN} mistakes are listed")
         return JobError("\n".join(map(printable, lines)))
 
 
 def quote(text: object) -> str:
     shown = str(text)
-    return f"'{shown[:_QUOTED_CHARACTERS]}...'" if shown[_QUOTED_CHARACTERS:] else f"'{shown}'"
+    return f"'{shown[:_MAX_QUOTED]}...'" if len(shown) > _MAX_QUOTED else f"'{shown}'"
 
 
 def suggest(word: str, choices: Iterable[str], otherwise: str = "") -> str:
-    """The end of a message: the choice that was probably meant, if there is one."""
+    """Returns the ending "; did you mean ...?", or `otherwise` if no choice is like `word`."""
     match = closest(word, choices)
     return f"; did you mean {quote(match)}?" if match else otherwise

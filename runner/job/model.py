@@ -31,7 +31,7 @@ class Target:
     image: str | None = None
     python_version: str | None = None
     python_path: Path | None = None
-    """Absolute, with links kept: following one would leave its virtual environment."""
+    """An absolute path. Links are kept, since following one would leave a virtual environment."""
     requirements: tuple[str, ...] = ()
     """Lines of a pip requirements file."""
     cpus: int | None = None
@@ -53,7 +53,7 @@ class Launch:
     command: tuple[str, ...]
     params: Mapping[str, str]
     env: Mapping[str, str] = field(repr=False)
-    """The values often hold tokens: never store or show them."""
+    """Environment variables. The values often hold tokens: never store or show them."""
 
 
 @dataclass(frozen=True)
@@ -62,8 +62,7 @@ class Case:
     """This point of the sweep; empty without one."""
     params: Mapping[str, str]
     """The job's params at this point, before any target's own."""
-    launches: Mapping[str, Launch]
-    """By target name."""
+    launches: Mapping[str, Launch]  # by target name
 
 
 @dataclass(frozen=True)
@@ -76,17 +75,16 @@ class Job:
     baseline: str
     repeats: int = 3
     auto_repeats: bool = False
-    """Then `repeats` is the pilot."""
+    """True for `repeats: auto`. `repeats` is then the number of runs in the pilot."""
     quick: bool = False
-    warmup: int | None = None
-    """None is `auto`."""
+    warmup: int | None = None  # None means `auto`.
     seed: int | None = 0
     timeout_seconds: float | None = None
     epoch_pattern: str | None = None
     data: Mapping[str, Path] = field(default_factory=dict)
-    """From a relative name in the job's folder to an absolute path."""
+    """Maps a relative name in the job's folder to an absolute path on this machine."""
     host_data: Mapping[str, str] = field(default_factory=dict)
-    """Like `data`, for absolute paths that are already on the machine where a target runs."""
+    """Maps a relative name in the job's folder to an absolute path on each target's machine."""
     outputs: tuple[str, ...] = ()
     """Glob patterns, relative to the job's folder."""
 

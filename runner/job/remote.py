@@ -15,7 +15,7 @@ from runner.text import closest
 
 DEFAULT_MAX_HOURS = 1.0
 
-_FORM = "ssh://[user@]name[:port]"
+_SSH_FORM = "ssh://[user@]name[:port]"
 _CONTEXT = re.compile(r"[A-Za-z0-9][A-Za-z0-9_.+-]*")
 _USER = re.compile(r"\w[\w.@+-]*", re.ASCII)
 _ADDRESS = re.compile(r"(?:\w[\w.-]*|\[(?P<ipv6>[\w:.%-]+)\])(?::(?P<port>[0-9]{1,5}))?", re.ASCII)
@@ -23,11 +23,11 @@ _TYPED_TAGS = [f"tag:yaml.org,2002:{name}" for name in ("null", "bool", "int", "
 
 
 def host(text: str) -> str:
-    """An SSH URL, or the name of a Docker context."""
+    """Parses an SSH URL, or the name of a Docker context."""
     scheme, separator, rest = text.partition("://")
-    # First, since every other message quotes the text.
+    # Look for a password first, since every other message quotes the text.
     if ":" in (rest if separator else text).rpartition("@")[0]:
-        raise ValueError(f"a password cannot be used: write {_FORM}, and log in with a key")
+        raise ValueError(f"a password cannot be used: write {_SSH_FORM}, and log in with a key")
     if scheme.lower() == "ssh" and separator:
         return _ssh_url(rest.removesuffix("/"))
     if _CONTEXT.fullmatch(text):
@@ -36,20 +36,20 @@ def host(text: str) -> str:
         hint = "; for another kind of address, make one with `docker context create`"
     else:
         hint = f"; write ssh://{text}" if _ADDRESS.fullmatch(text.rpartition("@")[2]) else ""
-    raise ValueError(f"{quote(text)} is not {_FORM} or a Docker context's name{hint}")
+    raise ValueError(f"{quote(text)} is not {_SSH_FORM} or a Docker context's name{hint}")
 
 
 def _ssh_url(destination: str) -> str:
     url = f"ssh://{destination}"
     user, at, address = destination.rpartition("@")
     if "/" in destination:
-        raise ValueError(f"{quote(url)} has a path: write {_FORM}")
+        raise ValueError(f"{quote(url)} has a path: write {_SSH_FORM}")
     if user.startswith("-") or address.startswith("-"):
         raise ValueError(f"{quote(url)}: ssh would take a name that starts with - for an option")
     match = _ADDRESS.fullmatch(address)
     if not match or (at and not _USER.fullmatch(user)):
         hint = "; an IPv6 address goes in [ ]" if address.count(":") > 1 else ""
-        raise ValueError(f"{quote(url)} is not {_FORM}{hint}")
+        raise ValueError(f"{quote(url)} is not {_SSH_FORM}{hint}")
     if match["port"] and not 0 < int(match["port"]) < 2**16:
         raise ValueError(f"{quote(url)}: a port is a number from 1 to 65535")
     if match["ipv6"]:
@@ -63,18 +63,18 @@ def _ssh_url(destination: str) -> str:
 def cloud(value: object) -> Cloud:
     if not isinstance(value, dict):
         raise ValueError("expected what to rent, such as `{accelerators: T4, infra: aws}`")
-    resources = {key: _typed(item) for key, item in value.items()}
+    resources = {key: _with_yaml_types(item) for key, item in value.items()}
     hours = resources.pop("max_hours", None)
     _check_resources(resources)
     return Cloud(resources, DEFAULT_MAX_HOURS if hours is None else _max_hours(str(hours)))
 
 
-def _typed(value: object) -> object:
-    """As SkyPilot would read it from a file of its own: `use_spot: false` must not be text."""
+def _with_yaml_types(value: object) -> object:
+    """Gives unquoted values their YAML types, so that SkyPilot gets `use_spot: false` as false."""
     if isinstance(value, dict):
-        return {key: _typed(item) for key, item in value.items()}
+        return {key: _with_yaml_types(item) for key, item in value.items()}
     if isinstance(value, list):
-        return [_typed(item) for item in value]
+        return [_with_yaml_types(item) for item in value]
     text = str(value)
     if "${" in text:
         raise ValueError("${name} is filled in only in command, params and env")
@@ -92,12 +92,12 @@ def _typed(value: object) -> object:
 
 def _max_hours(text: str) -> float:
     try:
-        if 0 < float(text) <= limits.CLOUD_HOURS:
+        if 0 < float(text) <= limits.MAX_CLOUD_HOURS:
             return float(text)
     except ValueError:
         pass
     raise ValueError(
-        f"max_hours: {quote(text)} is not a number above 0 and up to {limits.CLOUD_HOURS}, "
+        f"max_hours: {quote(text)} is not a number above 0 and up to {limits.MAX_CLOUD_HOURS}, "
         "such as 0.5 or 2"
     )
 

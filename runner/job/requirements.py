@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from runner.job import limits
-from runner.job.files import UnreadableError, locate, missing, read_text
+from runner.job.files import UnreadableError, absolute_path, read_text, why_missing
 from runner.job.mistakes import Mistakes, Where
 
 _COMMENT = re.compile(r"(^|\s)#.*")
@@ -24,34 +24,35 @@ def resolve_requirements(
 ) -> tuple[str, ...]:
     reader = _Reader(mistakes)
     if isinstance(written, str):
-        if problem := reader.include(locate(written, folder)):
+        if problem := reader.add_file(absolute_path(written, folder)):
             is_file = written.endswith((".txt", ".in", ".lock")) or "/" in written
             hint = "" if is_file else " (packages go in a list, such as [numpy, h5py])"
             mistakes.add(where, f"requirements: {problem}{hint}")
     else:
         for index, line in enumerate(written):
-            if problem := reader.take(line, folder):
+            if problem := reader.add_line(line, folder):
                 mistakes.add((*where, index), f"requirements: {problem}")
     return tuple(reader.lines)
 
 
 class _Reader:
-    """Its methods return what is wrong, if anything. They quote no line: a URL may hold a token."""
+    """Collects requirement lines. Its messages quote none of them: a URL may hold a token."""
 
     def __init__(self, mistakes: Mistakes) -> None:
         self.lines: list[str] = []
         self._mistakes = mistakes
-        self._open: list[str] = []
+        self._reading: list[str] = []
         self._done: set[str] = set()
 
-    def take(self, line: str, folder: Path) -> str | None:
+    def add_line(self, line: str, folder: Path) -> str | None:
+        """Adds one line, following `-r`. Returns what is wrong with it, or None."""
         line = _COMMENT.sub("", line).strip()
         if "\n" in line or "\0" in line:
             return "write one package on a line"
         option, argument = match.groups() if (match := _OPTION.match(line)) else ("", line)
         argument = argument.strip("'\"")
         if option in _INCLUDE and not _URL.match(argument):
-            return self.include(locate(argument, folder))
+            return self.add_file(absolute_path(argument, folder))
         if option in _CONSTRAINT and not _URL.match(argument):
             return "a local constraints file cannot go with the job: pin the versions in the list"
         if _is_local(option, argument):
@@ -65,27 +66,28 @@ class _Reader:
             self.lines.append(line)
         return None
 
-    def include(self, path: Path) -> str | None:
+    def add_file(self, path: Path) -> str | None:
+        """Adds a file's lines. Returns why the file cannot be read, or None."""
         if not os.path.exists(path):
-            return missing(path)
+            return why_missing(path)
         if path.suffix in (".toml", ".yml", ".yaml", ".py"):
             return f"{path} is not a pip requirements file"
         identity = os.path.realpath(path)
-        if identity in self._open:
+        if identity in self._reading:
             return f"{path} includes itself"
-        if len(self._open) >= limits.NESTING:
-            return f"files nest past the limit of {limits.NESTING} levels"
+        if len(self._reading) >= limits.MAX_NESTING:
+            return f"files nest past the limit of {limits.MAX_NESTING} levels"
         if identity in self._done:
             return None
         try:
-            text = read_text(path, limits.REQUIREMENTS_FILE_BYTES)
+            text = read_text(path, limits.MAX_REQUIREMENTS_FILE_BYTES)
         except UnreadableError as error:
             return f"{path}: {error}"
-        self._open.append(identity)
+        self._reading.append(identity)
         for number, line in _logical_lines(text):
-            if problem := self.take(line, path.parent):
+            if problem := self.add_line(line, path.parent):
                 self._mistakes.add_at(number, problem, file=str(path))
-        self._done.add(self._open.pop())
+        self._done.add(self._reading.pop())
         return None
 
 
@@ -98,7 +100,7 @@ def _is_local(option: str, argument: str) -> bool:
 
 
 def _logical_lines(text: str) -> Iterator[tuple[int, str]]:
-    """Joins lines that end in a backslash, each with the number of its first."""
+    """Joins lines that end in a backslash. Yields each result with its first line's number."""
     parts: list[str] = []
     for number, raw in enumerate([*text.split("\n"), ""], 1):
         line = _COMMENT.sub("", raw).strip()

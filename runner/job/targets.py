@@ -1,22 +1,109 @@
-"""Resolves a target's paths on this machine, and refuses settings that cannot go together."""
+"""Decides which targets a job has, resolves each, and refuses settings that cannot go together."""
 
 import dataclasses
 import os
 import re
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from pathlib import Path
 from typing import Any
 
-from runner.job.files import locate, missing
-from runner.job.mistakes import Mistakes, Where, quote
-from runner.job.model import Job, Target
+from runner.devices.option import AUTO, CPU, DeviceOption, parse_device
+from runner.job import values
+from runner.job.files import absolute_path, why_missing
+from runner.job.mistakes import Mistakes, Where, quote, suggest
+from runner.job.model import Job, Overrides, Target
 from runner.job.requirements import resolve_requirements
-from runner.job.selection import Draft
-from runner.job.values import PYTHON_VERSION
+from runner.job.spec import JobSpec, TargetSpec
+
+
+@dataclasses.dataclass(frozen=True)
+class Draft:
+    """A target as written in the job file, where the job's keys are its defaults."""
+
+    name: str
+    device: DeviceOption
+    job: JobSpec
+    own: TargetSpec
+
+    def settings(self) -> dict[str, Any]:
+        """Returns the values that the target or the job sets, by field name. The target's win."""
+        inherited, own = self.job.settings(), self.own.settings()
+        if "host" in own or "cloud" in own:
+            inherited |= {"host": None, "cloud": None}
+        layered = inherited | own
+        return {name: value for name, value in layered.items() if value is not None}
+
+    def layers(self) -> list[tuple[TargetSpec, Where]]:
+        return [(self.job, ()), (self.own, ("targets", self.name))]
+
+    def where(self, key: str) -> Where:
+        return ("targets", self.name, key) if key in self.own.model_fields_set else (key,)
+
+
+def draft_targets(spec: JobSpec, overrides: Overrides, mistakes: Mistakes) -> list[Draft]:
+    """Returns every target, before `--only`: one for each `--device`, or else the file's."""
+    written = _written_targets(spec)
+    if spec.baseline and not overrides.devices:
+        is_target(spec.baseline, [draft.name for draft in written], ("baseline",), mistakes)
+    drafts: dict[str, Draft] = {}
+    for text in overrides.devices:
+        try:
+            device = values.device(str(text))
+        except ValueError as error:
+            mistakes.add(("--device",), str(error))
+            mistakes.dropped.add(("targets",))
+            continue
+        name = device.target_name
+        if name in drafts:
+            mistakes.add(("--device",), f"{quote(text)} makes a second target named {quote(name)}")
+        drafts[name] = Draft(name, device, spec, TargetSpec())
+    return list(drafts.values()) or written
+
+
+def _written_targets(spec: JobSpec) -> list[Draft]:
+    if spec.targets:
+        return [
+            Draft(name, own.device or spec.device or _device_from_name(name), spec, own)
+            for name, own in spec.targets.items()
+        ]
+    cpu = Draft("cpu", CPU, spec, TargetSpec())
+    if spec.device == CPU:
+        return [cpu]
+    return [cpu, Draft("gpu", spec.device or AUTO, spec, TargetSpec())]
+
+
+def _device_from_name(name: str) -> DeviceOption:
+    """Guesses a target's device from its name, so that one called cpu is not timed on a GPU."""
+    if re.search(r"(?<![a-z])v?cpus?(?![a-z])", name.lower()) and "gpu" not in name.lower():
+        return CPU
+    return parse_device(name) if re.fullmatch(r"gpu[0-9]{1,2}", name.lower()) else AUTO
+
+
+def select_only(drafts: list[Draft], only: Collection[str], mistakes: Mistakes) -> list[Draft]:
+    names = [draft.name for draft in drafts]
+    chosen = [name for name in only if is_target(name, names, ("--only",), mistakes)]
+    return [draft for draft in drafts if draft.name in chosen] or drafts
+
+
+def choose_baseline(spec: JobSpec, names: list[str], flag: str | None, mistakes: Mistakes) -> str:
+    if flag is not None and is_target(flag, names, ("--baseline",), mistakes):
+        return flag
+    return spec.baseline if spec.baseline and spec.baseline in names else names[0]
+
+
+def is_target(name: str, names: Collection[str], where: Where, mistakes: Mistakes) -> bool:
+    """True if `name` is one of `names`. If not, adds a mistake at `where`."""
+    if name in names:
+        return True
+    if not mistakes.was_dropped_whole("targets", name):
+        hint = suggest(name, names, f"; there are {', '.join(map(quote, names))}")
+        label = "baseline: " if where == ("baseline",) else ""
+        mistakes.add(where, f"{label}no target is named {quote(name)}{hint}")
+    return False
 
 
 def fields_of(model: type[Job | Target], settings: Mapping[str, Any]) -> dict[str, Any]:
-    """The settings that `model` has a field for."""
+    """Returns the settings that are not None and that `model` has a field for."""
     names = {field.name for field in dataclasses.fields(model)}
     return {name: value for name, value in settings.items() if name in names and value is not None}
 
@@ -24,7 +111,7 @@ def fields_of(model: type[Job | Target], settings: Mapping[str, Any]) -> dict[st
 def resolve_target(
     draft: Draft, flags: Mapping[str, Any], folder: Path, mistakes: Mistakes
 ) -> Target:
-    """`flags` are settings from the command line, which win over the file's."""
+    """Builds a `Target`. `flags` are settings from the command line, which win over the file's."""
     settings = {**draft.settings(), **flags, "name": draft.name, "device": draft.device}
     for layer, where in draft.layers():
         if layer.host and layer.cloud:
@@ -32,55 +119,60 @@ def resolve_target(
     if "host" in flags:
         settings.pop("cloud", None)
     if python := settings.get("python"):
-        if PYTHON_VERSION.fullmatch(python):
+        if values.PYTHON_VERSION.fullmatch(python):
             settings["python_version"] = python
         else:
-            settings["python_path"] = _interpreter(python, folder, draft.where("python"), mistakes)
+            settings["python_path"] = _find_interpreter(
+                python, folder, draft.where("python"), mistakes
+            )
     if "requirements" in settings:
         where = draft.where("requirements")
         settings["requirements"] = resolve_requirements(
             settings["requirements"], folder, where, mistakes
         )
     target = Target(**fields_of(Target, settings))
-    engine = "--engine" if "engine" in flags else "engine:"
-    _check_combination(target, draft, engine, mistakes)
+    engine_key = "--engine" if "engine" in flags else "engine:"
+    _check_combination(target, draft, engine_key, mistakes)
     if target.is_remote:
         key = "host" if target.host else "cloud"
-        _check_remote(target, ("--host",) if key in flags else draft.where(key), engine, mistakes)
+        where = ("--host",) if key in flags else draft.where(key)
+        _check_remote(target, where, engine_key, mistakes)
         return dataclasses.replace(target, engine="docker")
     if target.python_path and target.engine == "auto":
         return dataclasses.replace(target, engine="process")
     return target
 
 
-def _interpreter(text: str, folder: Path, where: Where, mistakes: Mistakes) -> Path:
-    path = locate(text, folder)
+def _find_interpreter(text: str, folder: Path, where: Where, mistakes: Mistakes) -> Path:
+    path = absolute_path(text, folder)
     if os.path.isdir(path):
         inside = os.path.join(text, "bin", "python")
         mistakes.add(where, f"python: {path} is a folder; name the program, as in {quote(inside)}")
     elif not os.path.exists(path):
         version = re.fullmatch(r"py(?:thon)? ?([0-9]\.[0-9.]+)", text, re.IGNORECASE)
         hint = f" (for a version, write `python: {version[1]}`)" if version else ""
-        mistakes.add(where, f"python: {missing(path)}{hint}")
+        mistakes.add(where, f"python: {why_missing(path)}{hint}")
     elif not os.access(path, os.X_OK):
         mistakes.add(where, f"python: {path} is not executable")
     return path
 
 
-def _check_remote(target: Target, where: Where, engine: str, mistakes: Mistakes) -> None:
+def _check_remote(target: Target, where: Where, engine_key: str, mistakes: Mistakes) -> None:
     label = "" if where == ("--host",) else f"{where[-1]}: "
-    said = f"{label}another machine runs the job in a container, so it cannot go with"
+    conflict = f"{label}another machine runs the job in a container, so it cannot go with"
     if target.engine == "process":
-        mistakes.add(where, f"{said} `{engine} process`")
+        mistakes.add(where, f"{conflict} `{engine_key} process`")
     elif target.python_path and target.engine == "auto":
-        mistakes.add(where, f"{said} an interpreter's path; give `python` a version such as 3.11")
+        mistakes.add(
+            where, f"{conflict} an interpreter's path; give `python` a version such as 3.11"
+        )
 
 
-def _check_combination(target: Target, draft: Draft, engine: str, mistakes: Mistakes) -> None:
+def _check_combination(target: Target, draft: Draft, engine_key: str, mistakes: Mistakes) -> None:
     if target.image and target.engine == "process":
         mistakes.add(
             draft.where("image"),
-            f"image: it needs a container, so it cannot go with `{engine} process`",
+            f"image: it needs a container, so it cannot go with `{engine_key} process`",
         )
     if target.image and (target.python_path or target.python_version):
         mistakes.add(
@@ -92,5 +184,5 @@ def _check_combination(target: Target, draft: Draft, engine: str, mistakes: Mist
         mistakes.add(
             draft.where("python"),
             f"python: a container cannot use this machine's interpreter, so a path cannot go with "
-            f"`{engine} docker`; give a version such as 3.11, or use the process engine",
+            f"`{engine_key} docker`; give a version such as 3.11, or use the process engine",
         )

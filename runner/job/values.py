@@ -1,8 +1,9 @@
-"""Reads single values from the text that was typed. Each raises ValueError with what to write."""
+"""Parses single values of a job file. Each function raises a ValueError that says what to write."""
 
 import math
 import posixpath
 import re
+import shlex
 import warnings
 from collections.abc import Sequence
 from typing import Literal
@@ -17,22 +18,29 @@ PARAM_NAME = re.compile(r"\w[\w.-]*")
 PYTHON_VERSION = re.compile(r"([0-9]{1,3})\.([0-9]{1,3})(?:\.[0-9]{1,3})?")
 
 _NUMBER = r"([0-9]{1,15}(?:\.[0-9]{0,15})?|\.[0-9]{1,15})"
-_LONGEST_SECONDS = 1e9
+_MAX_SECONDS = 1e9  # About 30 years: a longer timeout can only be a mistake.
 _SIZE = re.compile(rf"{_NUMBER} *(?:([kmgt])i?)?b?")
 _MIN_MEMORY_BYTES = 6 * 2**20  # Docker starts no container with less.
 _TRUE, _FALSE = ("true", "yes", "on"), ("false", "no", "off")
 _EPOCH_GROUPS = ("seconds", "loss")
-_OLDEST_PYTHON = (3, 6)
+_MIN_PYTHON = (3, 6)  # The probe runs on nothing older.
+
+_QUOTED = r"""'[^']*'|"(?:\\.|[^"\\])*"|\\[^\n]"""
+_COMMENT_OR_CONTINUATION = re.compile(rf"({_QUOTED})|\\\n|(?<!\S)#[^\n]*", re.DOTALL)
+_LITERAL = re.compile(rf"{_QUOTED}|\$\$?\{{[^{{}}]*\}}", re.DOTALL)
+_SHELL_OPERATOR = re.compile(r"&&|\|\||>>|\$\(|[|&;<>`]")
+_ASSIGNMENT = re.compile(r"([A-Za-z_][A-Za-z0-9_]*)=")
+_USE_A_SHELL = "write `command: [sh, -c, '...']`, or quote it if it is plain text"
 
 
-def whole_number(text: str, least: int, most: int, alternative: str = "") -> int:
-    if re.fullmatch(r"\+?[0-9]{1,15}(\.0*)?", text) and least <= float(text) <= most:
+def whole_number(text: str, minimum: int, maximum: int, or_else: str = "") -> int:
+    if re.fullmatch(r"\+?[0-9]{1,15}(\.0*)?", text) and minimum <= float(text) <= maximum:
         return int(float(text))
-    raise ValueError(f"{quote(text)} is not a whole number from {least} to {most:,}{alternative}")
+    raise ValueError(f"{quote(text)} is not a whole number from {minimum} to {maximum:,}{or_else}")
 
 
 def repeats(text: str) -> int | Literal["auto"]:
-    return "auto" if text.lower() == "auto" else whole_number(text, 1, limits.RUNS, ", or auto")
+    return "auto" if text.lower() == "auto" else whole_number(text, 1, limits.MAX_RUNS, ", or auto")
 
 
 def warmup(text: str) -> int | None:
@@ -71,7 +79,7 @@ def price(text: str) -> float:
 def duration_seconds(text: str) -> float:
     # As a timeout, 1:30 could be minutes or hours.
     seconds = None if ":" in text else parse_duration(text)
-    if seconds and seconds < _LONGEST_SECONDS:
+    if seconds and seconds < _MAX_SECONDS:
         return seconds
     raise ValueError(f"{quote(text)} is not a time above zero, such as 90s, 10m or 1h30m")
 
@@ -92,7 +100,7 @@ def image(text: str) -> str:
 
 def python(text: str) -> str:
     version = PYTHON_VERSION.fullmatch(text)
-    if version and (int(version[1]), int(version[2])) < _OLDEST_PYTHON:
+    if version and (int(version[1]), int(version[2])) < _MIN_PYTHON:
         raise ValueError(f"{text} is too old: a job needs Python 3.6 or later")
     if not version and re.fullmatch(r"[0-9.<>=~^* x]*", text):
         raise ValueError(f"{quote(text)} is not a version such as 3.11, or an interpreter's path")
@@ -119,9 +127,9 @@ def epoch_pattern(text: str) -> str:
 
 
 def name(text: str) -> str:
-    if text.strip() and len(text) <= limits.NAME_CHARACTERS and "\n" not in text:
+    if text.strip() and len(text) <= limits.MAX_NAME_CHARACTERS and "\n" not in text:
         return text
-    raise ValueError(f"a name is one line of 1 to {limits.NAME_CHARACTERS} characters")
+    raise ValueError(f"a name is one line of 1 to {limits.MAX_NAME_CHARACTERS} characters")
 
 
 def param_name(text: str) -> str:
@@ -133,7 +141,7 @@ def param_name(text: str) -> str:
 def env_name(text: str) -> str:
     if re.fullmatch(r"[^\s=]+", text):
         return text
-    # Not quoted: `TOKEN=abc` holds the value.
+    # The message leaves the text out, since `TOKEN=abc` would show the value.
     raise ValueError("a variable's name has no space or =: write `NAME: value`")
 
 
@@ -142,3 +150,41 @@ def inside_folder(text: str) -> str:
     if path == "." or path.split("/")[0] in ("", "..", "~"):
         raise ValueError(f"{quote(text)} must be a relative name inside the job's folder")
     return path
+
+
+def split_command(text: str) -> list[str]:
+    """Splits a line as a shell would. No error quotes the line, since it may set a token."""
+    if "\n" not in text.strip() and re.search(r"\s#", _LITERAL.sub("'", text)):
+        raise ValueError("a # would cut off the rest of it: remove the comment, or quote the #")
+    text = _COMMENT_OR_CONTINUATION.sub(lambda match: match[1] or "", text).strip()
+    try:
+        words = shlex.split(text)
+    except ValueError:
+        raise ValueError("a quote is never closed, or it ends in a backslash") from None
+    if words and (assignment := _ASSIGNMENT.match(words[0])):
+        name = assignment[1]
+        raise ValueError(f"no shell runs it, so {name}= sets nothing: write `env: {{{name}: ...}}`")
+    if re.search(r"\s\\ +-", text):
+        raise ValueError("YAML has already joined these lines: remove the backslashes")
+    _refuse_shell_syntax(_LITERAL.sub("'", text))
+    return words
+
+
+def _refuse_shell_syntax(text: str) -> None:
+    if operator := _SHELL_OPERATOR.search(text):
+        kept = " (each run's output is kept as a log anyway)" if ">" in operator[0] else ""
+        raise ValueError(
+            f"no shell runs it, so {quote(operator[0])} would not work{kept}: {_USE_A_SHELL}"
+        )
+    if variable := re.search(r"\$([A-Za-z_]\w*)", text):
+        raise ValueError(
+            f"no shell runs it, so {variable[0]} is not filled in: "
+            f"write ${{{variable[1]}}} for a param; otherwise {_USE_A_SHELL}"
+        )
+    if re.search(r"\n[^\s-]", text):
+        raise ValueError(
+            "it has several lines, but only one program is run: "
+            "end a line that goes on with a backslash, or write `command: [sh, -c, '...']`"
+        )
+    if re.search(r"(?:^|[\s=])[\u2018\u201c\u2013\u2014]", text):
+        raise ValueError("it has a typographic quote or dash: retype it as a plain \", ' or -")

@@ -10,7 +10,7 @@ from runner.job.values import PARAM_NAME
 
 _REFERENCE = re.compile(rf"\$\$\{{|\$\{{(?:({PARAM_NAME.pattern})\}})?")
 _LITERAL_HINT = "write $${ for a literal ${"
-_CHARACTERS_PER_VALUE = 20  # Charged on top, so that countless empty values run out too.
+_CHARACTERS_PER_VALUE = 20  # Any small cost will do: it makes empty values use up the budget too.
 
 
 @dataclass(frozen=True)
@@ -20,15 +20,14 @@ class Template:
     text: str
     where: Where
     label: str
-    secret: bool = False
-    """No part of the text may be shown."""
+    secret: bool = False  # If true, no message may show any part of the text.
 
 
 def escape(text: str) -> str:
     return text.replace("${", "$${")
 
 
-class Budget:
+class SizeBudget:
     """Stops a job whose variables multiply, before it takes the machine's memory."""
 
     def __init__(self, mistakes: Mistakes) -> None:
@@ -37,8 +36,8 @@ class Budget:
 
     def spend(self, characters: int, template: Template) -> None:
         self._spent += characters + _CHARACTERS_PER_VALUE
-        if self._spent > limits.PLAN_CHARACTERS:
-            limit = f"{limits.PLAN_CHARACTERS:,} characters over all cases and targets"
+        if self._spent > limits.MAX_PLAN_CHARACTERS:
+            limit = f"{limits.MAX_PLAN_CHARACTERS:,} characters over all cases and targets"
             self.stop(template, f"the job's values grow past the limit of {limit}")
 
     def stop(self, template: Template, message: str) -> None:
@@ -50,44 +49,43 @@ class Variables:
     """The params of one launch. A reference that cannot be filled in stays as it was written."""
 
     def __init__(
-        self, params: Mapping[str, Template], budget: Budget, mistakes: Mistakes | None
+        self, params: Mapping[str, Template], budget: SizeBudget, mistakes: Mistakes | None
     ) -> None:
         self._params = params
         self._budget = budget
         self._mistakes = mistakes
         self._values: dict[str, str] = {}
-        self._open: list[str] = []
+        self._filling: list[str] = []
 
-    def used(self) -> set[str]:
-        """The params that were needed so far."""
+    def used_names(self) -> set[str]:
         return set(self._values)
 
-    def all(self) -> dict[str, str]:
+    def fill_all(self) -> dict[str, str]:
         return {name: self._value(name) for name in self._params}
 
     def fill(self, template: Template) -> str:
         self._budget.spend(len(template.text), template)
         text = _REFERENCE.sub(lambda match: self._replace(match, template), template.text)
-        if len(text) > limits.VALUE_CHARACTERS:
-            limit = f"{limits.VALUE_CHARACTERS:,} characters"
+        if len(text) > limits.MAX_VALUE_CHARACTERS:
+            limit = f"{limits.MAX_VALUE_CHARACTERS:,} characters"
             self._budget.stop(template, f"the value grows past the limit of {limit}")
         return text
 
     def _value(self, name: str) -> str:
         if name not in self._values:
-            if len(self._open) >= limits.NESTING:
-                limit = f"{limits.NESTING} levels"
+            if len(self._filling) >= limits.MAX_NESTING:
+                limit = f"{limits.MAX_NESTING} levels"
                 self._budget.stop(self._params[name], f"params nest past the limit of {limit}")
-            self._open.append(name)
+            self._filling.append(name)
             self._values[name] = self.fill(self._params[name])
-            self._open.pop()
+            self._filling.pop()
         return self._values[name]
 
     def _replace(self, match: re.Match[str], template: Template) -> str:
         name = match[1]
         if match[0] == "$${":
             return "${"
-        if name in self._params and name not in self._open:
+        if name in self._params and name not in self._filling:
             value = self._value(name)
             self._budget.spend(len(value), template)
             return value
@@ -99,10 +97,10 @@ class Variables:
     def _report(self, name: str | None, template: Template, mistakes: Mistakes) -> None:
         if name is None:
             message = f"a reference is written ${{name}}; {_LITERAL_HINT}"
-        elif name in self._open:
-            circle = [*self._open[self._open.index(name) :], name]
+        elif name in self._filling:
+            circle = [*self._filling[self._filling.index(name) :], name]
             message = f"params refer to each other in a circle: {' -> '.join(circle)}"
-        elif mistakes.was_dropped(name) or mistakes.lost_all("params", "sweep"):
+        elif mistakes.was_dropped(name) or mistakes.was_dropped_whole("params", "sweep"):
             return
         else:
             shown = "a ${name} in it" if template.secret else quote(f"${{{name}}}")

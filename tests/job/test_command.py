@@ -1,6 +1,6 @@
 import pytest
 
-from runner.job.command import split_command
+from runner.job.values import split_command
 from tests.job.samples import launch
 
 
