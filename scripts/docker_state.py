@@ -1,4 +1,4 @@
-"""For the Makefile's scripts. Exits 0 if there is a base image, 10 if not, 11 with no engine."""
+"""Checks Docker for the setup scripts. Exits 0 with a base image, 10 without, 11 with no engine."""
 
 import os
 import sys

@@ -3,6 +3,7 @@
 import shutil
 import subprocess
 import sys
+import zipfile
 from pathlib import Path
 
 import pytest
@@ -14,25 +15,38 @@ def run(*argv, **options):
     return subprocess.run(argv, check=True, capture_output=True, text=True, **options).stdout
 
 
-@pytest.mark.docker
-@pytest.mark.parametrize("source", ["wheel", "git"])
-def test_init_and_compare_work_once_installed(work, source):
-    copy = work.root / "source"
+def contents(wheel):
+    with zipfile.ZipFile(wheel) as archive:
+        return {name: archive.read(name) for name in archive.namelist()}
+
+
+@pytest.fixture(scope="module")
+def wheels(tmp_path_factory):
+    """A wheel made as for a release, and the one that pip makes when it installs from git."""
+    root = tmp_path_factory.mktemp("wheels")
+    copy = root / "source"
     for name in run("git", "ls-files", "-co", "--exclude-standard", cwd=CHECKOUT).splitlines():
         if (CHECKOUT / name).is_file():
             (copy / name).parent.mkdir(parents=True, exist_ok=True)
             shutil.copy(CHECKOUT / name, copy / name)
-    if source == "wheel":
-        run(sys.executable, "-m", "build", copy)
-        (package,) = copy.glob("dist/*.whl")
-    else:
-        for git in ("init", "add .", "-c user.name=t -c user.email=t@t.invalid commit -m all"):
-            run("git", *git.split(), cwd=copy)
-        package = f"git+file://{copy}"
+    run(sys.executable, "-m", "build", "--outdir", root / "release", copy)
+    for git in ("init", "add .", "-c user.name=t -c user.email=t@t.invalid commit -m all"):
+        run("git", *git.split(), cwd=copy)
+    run(sys.executable, "-m", "pip", "wheel", "--no-deps", "-w", root / "git", f"git+file://{copy}")
+    shutil.rmtree(copy)
+    return {wheel.parent.name: wheel for wheel in root.glob("*/*.whl")}
+
+
+@pytest.mark.real
+def test_installing_from_git_gives_the_same_files_as_a_release(wheels):
+    assert contents(wheels["git"]) == contents(wheels["release"])
+
+
+@pytest.mark.docker
+def test_init_and_compare_work_once_installed(work, wheels):
     venv = work.root / "venv"
     run(sys.executable, "-m", "venv", "--without-pip", venv)
-    run(sys.executable, "-m", "pip", "--python", venv, "install", "--no-compile", package)
-    shutil.rmtree(copy)
+    run(sys.executable, "-m", "pip", "--python", venv, "install", "--no-compile", wheels["release"])
 
     work.command = [venv / "bin/runner"]
     assert work.runner("init").code == 0

@@ -1,15 +1,15 @@
-"""The cards as this process sees them, through the CUDA driver's API (cuda.h)."""
+"""Reads the GPUs that this process sees, through the CUDA driver's API (cuda.h)."""
 
 import ctypes
 import os
 from typing import List, Optional
 
 _LIBRARY = "libcuda.so.1"
-_COMPUTE_CAPABILITY_MAJOR = 75
+_COMPUTE_CAPABILITY_MAJOR = 75  # the number of this CUdevice_attribute in cuda.h
 
 
 class Driver:
-    """Until something has called cuInit, it shows no cards. No method makes a context."""
+    """The CUDA driver. It shows no GPU until something calls cuInit. No method makes a context."""
 
     def __init__(self, library: ctypes.CDLL) -> None:
         self._library = library
@@ -21,7 +21,7 @@ class Driver:
         return list(range(self._integer("cuDeviceGetCount") or 0))
 
     def in_use(self) -> List[int]:
-        """The cards on which this process has a context."""
+        """Returns the ordinals of the GPUs on which this process has a context."""
         found = []
         for ordinal in self.ordinals():
             flags, active = ctypes.c_uint(), ctypes.c_int()
@@ -36,19 +36,18 @@ class Driver:
         return text.value.decode("utf-8", "replace") if known else None
 
     def uuid(self, ordinal: int) -> Optional[str]:
-        """As nvidia-smi writes it. Under MIG only the newer call names the instance."""
-        card, instance = (
-            self._uuid(function, ordinal) for function in ("cuDeviceGetUuid", "cuDeviceGetUuid_v2")
-        )
-        if " MIG " in (self.name(ordinal) or "") or (card and instance and card != instance):
+        """Returns the UUID as nvidia-smi writes it. Only the v2 call names a MIG instance."""
+        gpu = self._uuid("cuDeviceGetUuid", ordinal)
+        instance = self._uuid("cuDeviceGetUuid_v2", ordinal)
+        if " MIG " in (self.name(ordinal) or "") or (gpu and instance and gpu != instance):
             return instance and "MIG-" + instance
-        whole = instance or card
+        whole = instance or gpu
         return whole and "GPU-" + whole
 
     def has_tf32(self, ordinal: int) -> Optional[bool]:
         device = self._device(ordinal)
         major = self._integer("cuDeviceGetAttribute", _COMPUTE_CAPABILITY_MAJOR, device)
-        return None if major is None else major >= 8
+        return None if major is None else major >= 8  # TF32 came with Ampere.
 
     def _uuid(self, function: str, ordinal: int) -> Optional[str]:
         octets = ctypes.create_string_buffer(16)

@@ -1,4 +1,4 @@
-"""The `facts` command: what this machine and interpreter are, without importing a framework."""
+"""The `facts` command: describes this machine and interpreter, without importing a framework."""
 
 import hashlib
 import os
@@ -36,7 +36,7 @@ def gather(search_path: List[str]) -> Dict[str, Any]:
 
 
 def physical_first(cores: List[int], folder: str = "/sys/devices/system/cpu") -> List[int]:
-    """So that `cpus: 2` means two cores, not two threads of one."""
+    """Puts one thread of each physical core first, so that `cpus: 2` gets two whole cores."""
     threads: Dict[str, List[int]] = {}
     for core in cores:
         siblings = system.read(f"{folder}/cpu{core}/topology/thread_siblings_list")

@@ -1,1 +1,1 @@
-"""Pure knowledge of devices: the option, nvidia-smi's output, and which card to take."""
+"""The `device` option, nvidia-smi's output, and the choice of a GPU. Nothing here does I/O."""

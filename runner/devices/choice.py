@@ -1,4 +1,4 @@
-"""Which card a device option means."""
+"""Chooses the GPU that a device option means."""
 
 from collections.abc import Sequence
 
@@ -8,23 +8,23 @@ from runner.errors import NotReadyError
 
 # The compute capability at which each generation starts, from Maxwell to Blackwell.
 _GENERATIONS = (5.0, 6.0, 7.0, 8.0, 8.9, 10.0)
-_GAIN_PER_GENERATION = 1.5
-# Loads in one band count as equal, so that a desktop's flicker does not outrank speed.
+_GAIN_PER_GENERATION = 1.5  # A guess at speed per watt. It ranks GPUs, and enters no result.
+# A judgement: loads in one band count as equal, so that a desktop's load does not outrank speed.
 _BUSY_BAND_PERCENT = 15
 
 
-def named_gpu(option: DeviceOption, cards: Sequence[Gpu]) -> Gpu:
+def named_gpu(option: DeviceOption, gpus: Sequence[Gpu]) -> Gpu:
     if option.kind == "index":
-        found = [card for card in cards if str(card.index) == option.text]
+        found = [gpu for gpu in gpus if str(gpu.index) == option.text]
     else:
-        everything = [gpu for card in cards for gpu in (card, *card.instances)]
+        everything = [gpu for parent in gpus for gpu in (parent, *parent.instances)]
         found = [gpu for gpu in everything if gpu.uuid.lower().startswith(option.text.lower())]
     if len(found) != 1:
         fault = "matches several GPUs" if found else "does not exist"
-        raise NotReadyError(f"device {option.text} {fault}", describe(cards))
+        raise NotReadyError(f"device {option.text} {fault}", describe_gpus(gpus))
     if found[0].partitioned:
         raise NotReadyError(
-            f"{found[0]} is split by MIG, so name one of its instances by UUID", describe(cards)
+            f"{found[0]} is split by MIG, so name one of its instances by UUID", describe_gpus(gpus)
         )
     if found[0].prohibited:
         raise NotReadyError(
@@ -34,43 +34,40 @@ def named_gpu(option: DeviceOption, cards: Sequence[Gpu]) -> Gpu:
     return found[0]
 
 
-def best_gpu(cards: Sequence[Gpu]) -> Gpu:
-    """The least busy, and among those the fastest."""
-    usable = [
-        gpu
-        for card in cards
-        if not card.prohibited
-        for gpu in (card.instances if card.partitioned else (card,))
-    ]
+def best_gpu(gpus: Sequence[Gpu]) -> Gpu:
+    """Returns the fastest of the least busy GPUs."""
+    allowed = [gpu for gpu in gpus if not gpu.prohibited]
+    usable = [part for gpu in allowed for part in (gpu.instances if gpu.partitioned else [gpu])]
     if not usable:
         raise NotReadyError(
-            "no GPU can compute: each is Prohibited, or has MIG on and no instance", describe(cards)
+            "no GPU can compute: each is Prohibited, or has MIG on and no instance",
+            describe_gpus(gpus),
         )
     return min(usable, key=lambda gpu: (busy_band(gpu), -_speed(gpu), -(gpu.memory_bytes or 0)))
 
 
-def allowed_gpus(cards: Sequence[Gpu], cuda_visible_devices: str | None) -> Sequence[Gpu]:
-    """The cards that a scheduler, or the user, has set aside for this shell."""
+def allowed_gpus(gpus: Sequence[Gpu], cuda_visible_devices: str | None) -> Sequence[Gpu]:
+    """Returns the GPUs that a scheduler, or the user, has reserved for this shell."""
     if cuda_visible_devices is None:
-        return cards
+        return gpus
     words = [word.strip() for word in cuda_visible_devices.split(",") if word.strip()]
     named = [
         gpu
-        for card in cards
-        for gpu in (card, *card.instances)
+        for parent in gpus
+        for gpu in (parent, *parent.instances)
         for word in words
-        if gpu.uuid.startswith(word) or (gpu is card and word == str(card.index))
+        if gpu.uuid.startswith(word) or (gpu is parent and word == str(gpu.index))
     ]
     if not named:
         raise NotReadyError(
             f"CUDA_VISIBLE_DEVICES={cuda_visible_devices!r} in your shell hides every GPU",
-            f"Unset it, or name a card in `device`. {describe(cards)}",
+            f"Unset it, or name a card in `device`. {describe_gpus(gpus)}",
         )
     return named
 
 
 def busy_band(gpu: Gpu) -> float:
-    """0 is idle. An unknown load ranks after idle and before any known work."""
+    """Ranks the GPU's load: 0 if idle, 1 or more if busy, and 0.5 if the load is unknown."""
     loads = [] if gpu.utilisation_percent is None else [gpu.utilisation_percent]
     if gpu.used_memory_bytes is not None and gpu.memory_bytes:
         loads.append(100 * gpu.used_memory_bytes / gpu.memory_bytes)
@@ -78,22 +75,22 @@ def busy_band(gpu: Gpu) -> float:
 
 
 def same_gpu(gpu: Gpu, seen_uuid: str) -> bool:
-    """CUDA gives a MIG instance its own UUID or its card's, depending on the driver."""
+    """True if CUDA's UUID names this GPU. Some drivers give a MIG instance its parent's UUID."""
     return seen_uuid[4:].lower() in {
         uuid[4:].lower() for uuid in (gpu.uuid, gpu.parent_uuid) if uuid
     }
 
 
-def describe(cards: Sequence[Gpu]) -> str:
-    if not cards:
+def describe_gpus(gpus: Sequence[Gpu]) -> str:
+    if not gpus:
         return "This machine has no NVIDIA card. Use `device: cpu`, or `auto` to fall back to it."
     lines = ["The GPUs are:"]
-    for card in cards:
-        lines += [f"  {card}", *(f"    {gpu.name} ({gpu.uuid})" for gpu in card.instances)]
+    for gpu in gpus:
+        lines += [f"  {gpu}", *(f"    {mig.name} ({mig.uuid})" for mig in gpu.instances)]
     return "\n".join(lines)
 
 
 def _speed(gpu: Gpu) -> float:
-    """A rough rank, since nvidia-smi gives no core count: watts, worth more in each generation."""
+    """Estimates speed from power limit and generation, since nvidia-smi gives no core count."""
     generation = sum((gpu.compute_capability or 0) >= start for start in _GENERATIONS)
     return (gpu.power_limit_watts or 100) * _GAIN_PER_GENERATION**generation

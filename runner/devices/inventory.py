@@ -1,4 +1,4 @@
-"""The cards of a machine, from nvidia-smi's output."""
+"""Parses nvidia-smi's output into a machine's GPUs."""
 
 import csv
 import re
@@ -22,7 +22,7 @@ _MIB = 2**20
 
 @dataclass(frozen=True)
 class Gpu:
-    """A card, or a MIG instance of one. What nvidia-smi does not know is None."""
+    """A GPU, or a MIG instance of one. What nvidia-smi does not know is None."""
 
     index: int
     uuid: str
@@ -34,8 +34,7 @@ class Gpu:
     utilisation_percent: float | None = None
     power_limit_watts: float | None = None
     prohibited: bool = False
-    partitioned: bool = False
-    """MIG is on, so only `instances` can compute."""
+    partitioned: bool = False  # True if MIG is on, so that only `instances` can compute.
     instances: tuple["Gpu", ...] = ()
     parent_uuid: str | None = None
 
@@ -44,27 +43,27 @@ class Gpu:
 
 
 def parse_gpus(query: str, listing: str = "") -> tuple[Gpu, ...]:
-    """Takes the output of `--query-gpu=... --format=csv` and, for MIG, of `-L`."""
+    """Parses the output of `nvidia-smi --query-gpu=... --format=csv` and, for MIG, of `-L`."""
     rows = list(csv.reader(query.splitlines(), skipinitialspace=True))
     header = next((row for row in rows if "uuid" in row), [])
     names = [name.split(" [")[0] for name in header]
-    # A card that has fallen off the bus adds a line of prose, which is no row.
+    # Skip the line of prose that nvidia-smi adds for a GPU that has fallen off the bus.
     records = [dict(zip(names, row, strict=True)) for row in rows if len(row) == len(names)]
-    cards = [_card(record) for record in records if record.get("index", "").isdecimal()]
+    gpus = [_parse_gpu(record) for record in records if record.get("index", "").isdecimal()]
     return tuple(
-        replace(card, instances=_instances(card, listing))
-        for card in cards
-        if card.uuid.startswith("GPU-")
+        replace(gpu, instances=_mig_instances(gpu, listing))
+        for gpu in gpus
+        if gpu.uuid.startswith("GPU-")
     )
 
 
 def rejected_field(output: str) -> str | None:
-    """One field that an older or newer driver lacks fails the whole query."""
+    """Returns the field that made a query fail because this driver lacks it, or None."""
     match = re.search(r'Field "([^"]+)" is not a valid field', output)
     return match[1] if match else None
 
 
-def _card(record: dict[str, str]) -> Gpu:
+def _parse_gpu(record: dict[str, str]) -> Gpu:
     def text(field: str) -> str | None:
         value = record.get(field, "").strip()
         return None if value in ("", "N/A") or value.startswith("[") else value
@@ -92,19 +91,19 @@ def _card(record: dict[str, str]) -> Gpu:
     )
 
 
-def _instances(card: Gpu, listing: str) -> tuple[Gpu, ...]:
-    block = re.search(rf"^GPU {card.index}:.*\n((?:[ \t]+MIG .*\n?)*)", listing, re.MULTILINE)
+def _mig_instances(gpu: Gpu, listing: str) -> tuple[Gpu, ...]:
+    block = re.search(rf"^GPU {gpu.index}:.*\n((?:[ \t]+MIG .*\n?)*)", listing, re.MULTILINE)
     pattern = r"MIG (\S*?([0-9]+)gb\S*)\s+Device\s+[0-9]+: \(UUID: (MIG-[^)]+)\)"
     return tuple(
         replace(
-            card,
+            gpu,
             uuid=uuid,
-            name=f"{card.name or 'GPU'} MIG {profile}",
+            name=f"{gpu.name or 'GPU'} MIG {profile}",
             memory_bytes=int(gigabytes) * 1024 * _MIB,
             used_memory_bytes=None,
             utilisation_percent=None,
             partitioned=False,
-            parent_uuid=card.uuid,
+            parent_uuid=gpu.uuid,
         )
         for profile, gigabytes, uuid in re.findall(pattern, block[1] if block else "")
     )

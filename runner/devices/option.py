@@ -10,15 +10,14 @@ _UUID = re.compile(r"(gpu|mig)-([0-9a-f]{8}[0-9a-f-]*)")
 
 @dataclass(frozen=True)
 class DeviceOption:
-    """`any-gpu` is `auto` without the fallback to the CPU."""
+    """A parsed `device` value. The kind `any-gpu` is `auto` without the fallback to the CPU."""
 
     kind: Literal["cpu", "auto", "any-gpu", "index", "uuid"]
-    text: str
-    """The canonical spelling: `cpu`, `auto`, `gpu`, `1` or `GPU-...`."""
+    text: str  # the canonical spelling: `cpu`, `auto`, `gpu`, `1` or `GPU-...`
 
     @property
     def target_name(self) -> str:
-        """What `--device` calls the target that it makes."""
+        """The name of the target that `--device` makes from this option."""
         if self.kind == "index":
             return f"gpu{self.text}"
         if self.kind == "uuid":
@@ -31,7 +30,7 @@ AUTO = DeviceOption("auto", "auto")
 
 
 def parse_device(text: str) -> DeviceOption:
-    """Raises ValueError, with the accepted forms, for anything else."""
+    """Parses a `device` value. Raises a ValueError that lists the accepted forms."""
     word = text.strip().lower()
     if word in ("cpu", "-1", "cpu:0", "/cpu:0"):
         return CPU

@@ -1,22 +1,16 @@
-"""Asks the probe about the place where a job will run."""
-
-from typing import TypeVar
+"""Asks the probe about the machine and the interpreter that a job will run on."""
 
 from pydantic import BaseModel, Field, ValidationError
 
-from runner.devices.support import GpuCheck
 from runner.engines.base import Engine, Placement
 from runner.errors import NotReadyError
-from runner.hosts.base import Answer
-
-T = TypeVar("T", bound=BaseModel)
 
 
 class Facts(BaseModel):
+    """The parts of the probe's answer to `facts` that the runner uses."""
+
     machine_id: str | None = None
     machine_type: str | None = None
-    architecture: str | None = None
-    kernel: str | None = None
     cpu_model: str | None = None
     machine_cores: int | None = None
     machine_memory_bytes: int | None = None
@@ -33,32 +27,16 @@ class Facts(BaseModel):
 
 def read_facts(engine: Engine, placement: Placement) -> Facts:
     answer = engine.ask(placement, "facts")
-    if facts := _parse(answer, Facts):
-        return facts
-    where = f" in {placement.image}" if placement.image else ""
-    raise NotReadyError(
-        f"{placement.python} does not run{where}: {_last_line(answer)}",
-        "The probe that times a job needs Python 3.6 or later.",
-    )
-
-
-def check_gpu(engine: Engine, placement: Placement) -> tuple[GpuCheck, str]:
-    """Also gives the framework's own messages, which often hold the cause of a failure."""
-    answer = engine.ask(placement, "check")
-    if check := _parse(answer, GpuCheck):
-        return check, answer.stderr
-    raise NotReadyError(
-        f"the check of {placement.gpu} crashed with exit code {answer.code}",
-        "\n".join(answer.stderr.strip().splitlines()[-8:]),
-    )
-
-
-def _parse(answer: Answer, kind: type[T]) -> T | None:
     try:
-        return kind.model_validate_json(answer.stdout.strip().rpartition("\n")[2])
+        return Facts.model_validate_json(last_lines(answer.stdout, 1))
     except ValidationError:
-        return None
+        where = f" in {placement.image}" if placement.image else ""
+        reason = last_lines(answer.stderr, 1) or f"exit code {answer.code}"
+        raise NotReadyError(
+            f"{placement.python} does not run{where}: {reason}",
+            "The probe that times a job needs Python 3.6 or later.",
+        ) from None
 
 
-def _last_line(answer: Answer) -> str:
-    return answer.stderr.strip().rpartition("\n")[2] or f"exit code {answer.code}"
+def last_lines(text: str, count: int) -> str:
+    return "\n".join(text.strip().split("\n")[-count:])

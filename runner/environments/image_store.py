@@ -1,19 +1,26 @@
-"""The images of one engine: pulled or built once, then found by their tag."""
+"""Pulls or builds an engine's images once, and afterwards finds them by their tag.
 
+A build uses this machine's proxy, package index and certificates. They do not change what is
+built, so they are no part of a tag.
+"""
+
+import configparser
 import hashlib
 import os
+import ssl
 from collections import deque
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from io import BytesIO
+from pathlib import Path
 from typing import Any
 
 from runner import resources
 from runner.engines.archives import pack
 from runner.engines.docker import DockerEngine
 from runner.engines.docker_faults import explain, explained
-from runner.environments.build_settings import build_arguments, certificates
 from runner.errors import NotReadyError
 from runner.hosts.base import EngineLost
 from runner.lifetime.threads import OutOfTime, interruptible
@@ -23,6 +30,9 @@ DEFAULT_BASE = "python:3.11-slim-bookworm"
 BOOTSTRAPPED_BASE = "runner-base:bookworm"
 REPOSITORIES = ("device-runner-cpu", "device-runner-gpu", "device-runner-derived")
 _ARCHITECTURES = {"x86_64": "amd64", "aarch64": "arm64"}
+_PROXIES = ("HTTP_PROXY", "HTTPS_PROXY", "NO_PROXY", "ALL_PROXY")
+_PIP_OPTIONS = ("index-url", "extra-index-url", "trusted-host")
+_BUNDLE_VARIABLES = ("REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE", "SSL_CERT_FILE")
 
 
 @dataclass(frozen=True)
@@ -36,8 +46,7 @@ class Image:
 class Recipe:
     repository: str
     parent: Image
-    files: Mapping[str, bytes]
-    """The build's whole context, with its `Dockerfile`."""
+    files: Mapping[str, bytes]  # the build's whole context, with its `Dockerfile`
 
     @property
     def tag(self) -> str:
@@ -71,7 +80,7 @@ class ImageStore:
         except NotReadyError as error:
             script = resources.IMAGES / "make-base.sh"
             raise NotReadyError(
-                f"no base image can be had: {error.cause}",
+                f"the runner cannot get a base image: {error.cause}",
                 "Correct or unset RUNNER_BASE_IMAGE."
                 if chosen
                 else f"Make one without a registry: sudo -E sh {script}",
@@ -88,14 +97,13 @@ class ImageStore:
         return Image(name, details["Id"], details["Architecture"])
 
     def get(self, name: str) -> Image:
-        """The engine's own copy, else the registry's."""
+        """Returns the image, and pulls it first if the engine does not have it."""
         if not self.find(name):
             self._observer.note(f"Pulling {name}")
             with explained(f"pull {name}"):
-                self._follow(
-                    self.engine.client.pull(name, stream=True, decode=True), f"pull {name}"
-                )
-        image = self._made(name)
+                progress = self.engine.client.pull(name, stream=True, decode=True)
+                self._show_progress(progress, f"pull {name}")
+        image = self._require(name)
         if image.architecture != self.architecture:
             raise NotReadyError(
                 f"{name} is built for {image.architecture} and the engine runs on "
@@ -106,28 +114,28 @@ class ImageStore:
 
     def build(self, recipe: Recipe) -> Image:
         self._observer.note(f"Building {recipe.tag} on {recipe.parent.name}; this happens once")
-        context = pack({**recipe.files, "images/host.crt": certificates()})
+        context = pack({**recipe.files, "images/host.crt": _certificates()})
         with explained(f"build {recipe.tag}"):
             progress = self.engine.client.build(
                 fileobj=BytesIO(context),
                 custom_context=True,
                 tag=recipe.tag,
-                buildargs={**build_arguments(), "BASE_IMAGE": recipe.parent.id},
+                buildargs={**_build_arguments(), "BASE_IMAGE": recipe.parent.id},
                 # A proxy or a package cache is often on the machine's own loopback.
                 network_mode="host",
                 rm=True,
                 forcerm=True,
                 decode=True,
             )
-            self._follow(progress, f"build {recipe.tag}")
-        return self._made(recipe.tag)
+            self._show_progress(progress, f"build {recipe.tag}")
+        return self._require(recipe.tag)
 
-    def _made(self, name: str) -> Image:
+    def _require(self, name: str) -> Image:
         if image := self.find(name):
             return image
         raise EngineLost(f"the engine stopped before it had finished {name}", "Try again.")
 
-    def _follow(self, progress: Iterable[dict[str, Any]], doing: str) -> None:
+    def _show_progress(self, progress: Iterable[dict[str, Any]], doing: str) -> None:
         recent: deque[str] = deque(maxlen=12)
         for message in interruptible(progress):
             if "error" in message:
@@ -138,3 +146,42 @@ class ImageStore:
             for line in filter(None, map(str.strip, text.splitlines())):
                 recent.append(line)
                 self._observer.building(line)
+
+
+def _build_arguments() -> dict[str, str]:
+    names = [spelling for name in _PROXIES for spelling in (name, name.lower())]
+    arguments = {name: os.environ[name] for name in names if os.environ.get(name)}
+    for option in _PIP_OPTIONS:
+        if value := _pip_option(option):
+            arguments[_pip_variable(option)] = value
+    return arguments
+
+
+def _certificates() -> bytes:
+    paths = [
+        _pip_option("cert"),
+        *(os.environ.get(name) for name in _BUNDLE_VARIABLES),
+        ssl.get_default_verify_paths().cafile,
+        "/etc/ssl/certs/ca-certificates.crt",
+    ]
+    bundles = []
+    for path in dict.fromkeys(os.path.realpath(path) for path in paths if path):
+        with suppress(OSError):
+            bundles.append(Path(path).read_bytes())
+    return b"\n".join(bundles)
+
+
+def _pip_variable(option: str) -> str:
+    return f"PIP_{option.upper().replace('-', '_')}"
+
+
+def _pip_option(option: str) -> str | None:
+    if value := os.environ.get(_pip_variable(option)):
+        return value
+    home = Path.home()
+    files = ["/etc/pip.conf", home / ".pip/pip.conf", home / ".config/pip/pip.conf"]
+    config = configparser.RawConfigParser()
+    with suppress(configparser.Error, UnicodeError):
+        config.read([*map(str, files), os.environ.get("PIP_CONFIG_FILE", "")])
+    values = (config.get(section, option, fallback="") for section in ("install", "global"))
+    return " ".join(next(filter(None, values), "").split()) or None

@@ -1,4 +1,4 @@
-"""Which image a target runs in, and what it is built from."""
+"""Chooses the image that a target runs in, and builds it if the engine lacks it."""
 
 from typing import Literal
 
@@ -8,7 +8,7 @@ from runner.engines.base import Placement
 from runner.engines.docker_faults import FREE_DISK
 from runner.engines.facts import read_facts
 from runner.environments.image_store import Image, ImageStore, Recipe
-from runner.environments.packages import OLD_GPUS, brings_own_cuda, install_steps, starts_empty
+from runner.environments.packages import OLD_CUDNN, brings_own_cuda, install_steps, starts_empty
 from runner.errors import NotReadyError
 from runner.job.model import Target
 
@@ -17,11 +17,11 @@ _INPUTS: dict[Flavour, tuple[str, ...]] = {
     "cpu": ("online.sh", "tensorflow.lock"),
     "gpu": ("online.sh", "tensorflow.lock", "link-cuda.sh", "cuda.lock"),
 }
-_DERIVED_INPUTS = ("online.sh", "link-cuda.sh", "get_python.py", "get_python.lock", OLD_GPUS)
-# The image, and as much again for the downloads and the layer that is being written.
+_DERIVED_INPUTS = ("online.sh", "link-cuda.sh", "get_python.py", "get_python.lock", OLD_CUDNN)
+# The image's size, and as much again for the downloads and the layer that is being written.
 BUILD_GIGABYTES: dict[Flavour, int] = {"cpu": 5, "gpu": 15}
 
-# As few steps as will do: on a large image, some storage drivers take seconds for each.
+# Keep the steps few: on a large image, some storage drivers take seconds for each.
 _DERIVED_HEAD = """\
 ARG BASE_IMAGE
 FROM ${BASE_IMAGE}
@@ -33,41 +33,42 @@ _ONLINE = "sh /opt/runner/online.sh"
 
 def stock_recipe(store: ImageStore, flavour: Flavour) -> Recipe:
     dockerfile = (resources.ROOT / f"Dockerfile.{flavour}").read_bytes()
-    files = {"Dockerfile": dockerfile, **_inputs(_INPUTS[flavour])}
+    files = {"Dockerfile": dockerfile, **_read_inputs(_INPUTS[flavour])}
     return Recipe(f"device-runner-{flavour}", store.base, files)
 
 
 def stock_image(store: ImageStore, flavour: Flavour) -> Image:
-    return _built(store, stock_recipe(store, flavour), BUILD_GIGABYTES[flavour])
+    return _find_or_build(store, stock_recipe(store, flavour), BUILD_GIGABYTES[flavour])
 
 
-def image_for(store: ImageStore, target: Target, card: Gpu | None) -> Image:
-    flavour: Flavour = "gpu" if card else "cpu"
-    fresh = starts_empty(target) and not target.image
+def image_for(store: ImageStore, target: Target, gpu: Gpu | None) -> Image:
+    """Returns the target's own image or ours, with its `python` and `requirements` added."""
+    flavour: Flavour = "gpu" if gpu else "cpu"
+    from_base = starts_empty(target) and not target.image
     if target.image:
         parent = store.get(target.image)
-    elif fresh:
+    elif from_base:
         parent = store.base
     else:
         parent = stock_image(store, "cpu" if brings_own_cuda(target) else flavour)
-    steps = install_steps(target, card)
+    steps = install_steps(target, gpu)
     if not steps:
         return parent
 
-    commands = [_make_python(target.python_version)] if fresh else []
-    files = _inputs(_DERIVED_INPUTS)
+    commands = [_make_python_command(target.python_version)] if from_base else []
+    files = _read_inputs(_DERIVED_INPUTS)
     for number, step in enumerate(steps):
         files[f"images/requirements-{number}.txt"] = step.encode()
         python = "$(command -v python || command -v python3)"
         commands.append(
             f"{_ONLINE} {python} -m pip install -r /opt/runner/requirements-{number}.txt"
         )
-    if card and fresh:
+    if gpu and from_base:
         commands.append("sh /opt/runner/link-cuda.sh")
-    path = "ENV PATH=/opt/venv/bin:$PATH\n" if fresh else ""
+    path = "ENV PATH=/opt/venv/bin:$PATH\n" if from_base else ""
     files["Dockerfile"] = f"{_DERIVED_HEAD}{path}RUN {' && '.join(commands)}\n".encode()
     recipe = Recipe("device-runner-derived", parent, files)
-    return _built(store, recipe, BUILD_GIGABYTES[flavour] if fresh else 0)
+    return _find_or_build(store, recipe, BUILD_GIGABYTES[flavour] if from_base else 0)
 
 
 def require_disk(store: ImageStore, gigabytes: int) -> None:
@@ -79,7 +80,7 @@ def require_disk(store: ImageStore, gigabytes: int) -> None:
         )
 
 
-def _built(store: ImageStore, recipe: Recipe, gigabytes: int) -> Image:
+def _find_or_build(store: ImageStore, recipe: Recipe, gigabytes: int) -> Image:
     if image := store.find(recipe.tag):
         return image
     if gigabytes:
@@ -87,7 +88,7 @@ def _built(store: ImageStore, recipe: Recipe, gigabytes: int) -> Image:
     return store.build(recipe)
 
 
-def _make_python(version: str | None) -> str:
+def _make_python_command(version: str | None) -> str:
     if version is None:
         return "python3 -m venv /opt/venv"
     return (
@@ -97,5 +98,5 @@ def _make_python(version: str | None) -> str:
     )
 
 
-def _inputs(names: tuple[str, ...]) -> dict[str, bytes]:
+def _read_inputs(names: tuple[str, ...]) -> dict[str, bytes]:
     return {f"images/{name}": (resources.IMAGES / name).read_bytes() for name in names}

@@ -1,11 +1,9 @@
-"""Which Python the process engine uses, building a virtual environment if it must."""
+"""Chooses the Python for the process engine, and builds a virtual environment if it must."""
 
 import hashlib
 import os
 import shutil
-import subprocess
 import sys
-from collections import deque
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from importlib.util import find_spec
@@ -13,13 +11,15 @@ from pathlib import Path
 
 from runner import resources
 from runner.devices.inventory import Gpu
-from runner.environments.packages import OLD_GPUS, install_steps, starts_empty
+from runner.engines.facts import last_lines
+from runner.environments.packages import OLD_CUDNN, install_steps, starts_empty
 from runner.errors import NotReadyError
-from runner.hosts.local import end_group, run_command
+from runner.frameworks import TRAINING_MODULES
+from runner.hosts.local import run_command
 from runner.job.model import Target
-from runner.lifetime.threads import interruptible
 from runner.observer import Observer
 
+_VERSION = "import platform; print(platform.python_version())"
 _SITE_PACKAGES = "import sysconfig; print(sysconfig.get_path('purelib'))"
 _ADD_SITE_PACKAGES = (
     "import site; print('import site', *('site.addsitedir(%r)' % folder "
@@ -28,18 +28,18 @@ _ADD_SITE_PACKAGES = (
 
 
 def active_python() -> str:
-    """The activated environment's; else ours if it can train (under pipx it can't); else PATH's."""
+    """Returns the activated environment's Python, or ours if it has a framework, or PATH's."""
     for variable in ("VIRTUAL_ENV", "CONDA_PREFIX"):
         if (prefix := os.environ.get(variable)) and Path(prefix, "bin/python").exists():
             return str(Path(prefix, "bin/python"))
-    if any(find_spec(name) for name in ("keras", "tensorflow", "torch", "jax")):
+    if any(find_spec(name) for name in TRAINING_MODULES):
         return sys.executable
     return shutil.which("python3") or sys.executable
 
 
-def python_for(target: Target, card: Gpu | None, observer: Observer) -> str:
+def python_for(target: Target, gpu: Gpu | None, observer: Observer) -> str:
     parent = str(target.python_path or active_python())
-    steps = install_steps(target, card)
+    steps = install_steps(target, gpu)
     if not steps:
         return parent
 
@@ -55,20 +55,22 @@ def python_for(target: Target, card: Gpu | None, observer: Observer) -> str:
         if target.python_version:
             _make_python(target.python_version, folder, observer)
         else:
-            _call([parent, "-m", "venv", str(folder)], observer)
+            _run_step([parent, "-m", "venv", str(folder)], observer)
         if inherits:
-            site_packages = Path(_ask(python, _SITE_PACKAGES))
-            (site_packages / "parent.pth").write_text(_ask(parent, _ADD_SITE_PACKAGES) + "\n")
-        shutil.copy(resources.IMAGES / OLD_GPUS, folder)
+            site_packages = Path(_output_of(python, _SITE_PACKAGES))
+            (site_packages / "parent.pth").write_text(_output_of(parent, _ADD_SITE_PACKAGES) + "\n")
+        shutil.copy(resources.IMAGES / OLD_CUDNN, folder)
         for step in steps:
             (folder / "requirements.txt").write_text(step)
-            _call([python, "-m", "pip", "install", "-r", f"{folder}/requirements.txt"], observer)
+            _run_step(
+                [python, "-m", "pip", "install", "-r", f"{folder}/requirements.txt"], observer
+            )
     return python
 
 
 @contextmanager
 def _building(folder: Path) -> Iterator[None]:
-    """A virtual environment cannot be moved into place, so a marker says that it is whole."""
+    """Empties `folder`, and marks it complete at the end: a venv cannot be moved into place."""
     try:
         shutil.rmtree(folder, ignore_errors=True)
         folder.mkdir(parents=True)
@@ -79,48 +81,30 @@ def _building(folder: Path) -> Iterator[None]:
 
 
 def _make_python(version: str, folder: Path, observer: Observer) -> None:
+    """Makes an environment from an installed Python of that version, or else from conda-forge."""
     installed = shutil.which(f"python{'.'.join(version.split('.')[:2])}")
-    found = (
-        _ask(installed, "import platform; print(platform.python_version())") if installed else ""
-    )
-    if installed and f"{found}.".startswith(f"{version}."):
-        _call([installed, "-m", "venv", str(folder)], observer)
+    if installed and f"{_output_of(installed, _VERSION)}.".startswith(f"{version}."):
+        _run_step([installed, "-m", "venv", str(folder)], observer)
         # The pip that comes with an old Python knows too few kinds of wheel.
-        _call([f"{folder}/bin/python", "-m", "pip", "install", "--upgrade", "pip"], observer)
+        _run_step([f"{folder}/bin/python", "-m", "pip", "install", "--upgrade", "pip"], observer)
         return
     tool = folder.with_suffix(".tool")
     lock, script = (str(resources.IMAGES / f"get_python.{kind}") for kind in ("lock", "py"))
     try:
-        _call([sys.executable, "-m", "venv", str(tool)], observer)
-        _call([f"{tool}/bin/pip", "install", "-r", lock], observer)
-        _call([f"{tool}/bin/python", script, version, str(folder)], observer)
+        _run_step([sys.executable, "-m", "venv", str(tool)], observer)
+        _run_step([f"{tool}/bin/pip", "install", "-r", lock], observer)
+        _run_step([f"{tool}/bin/python", script, version, str(folder)], observer)
     finally:
         shutil.rmtree(tool, ignore_errors=True)
 
 
-def _ask(python: str, code: str) -> str:
+def _output_of(python: str, code: str) -> str:
     return run_command([python, "-c", code], 30).stdout.strip()
 
 
-def _call(argv: Sequence[str], observer: Observer) -> None:
-    recent: deque[str] = deque(maxlen=12)
+def _run_step(argv: Sequence[str], observer: Observer) -> None:
     env = {**os.environ, "PIP_DISABLE_PIP_VERSION_CHECK": "1"}
-    with subprocess.Popen(
-        argv,
-        stdin=subprocess.DEVNULL,
-        stdout=subprocess.PIPE,
-        stderr=subprocess.STDOUT,
-        text=True,
-        errors="replace",
-        env=env,
-        start_new_session=True,
-    ) as process:
-        try:
-            for line in filter(None, map(str.strip, interruptible(process.stdout or ()))):
-                recent.append(line)
-                observer.building(line)
-        except BaseException:
-            end_group(process)
-            raise
-    if process.returncode:
-        raise NotReadyError(f"`{' '.join(argv)}` failed", "\n".join(recent))
+    answer = run_command(argv, None, env, on_line=observer.building)
+    if answer.code:
+        output = last_lines(answer.stdout + answer.stderr, 12)
+        raise NotReadyError(f"`{' '.join(argv)}` failed", output)

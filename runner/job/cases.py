@@ -1,29 +1,45 @@
-"""Expands the sweep into cases, and fills in each target's command and environment."""
+"""Expands the sweep into cases, and fills in `${name}` in each target's command and `env`."""
 
 import itertools
 import math
 import os
+import re
 from collections.abc import Collection, Mapping
+from dataclasses import dataclass
 
 from runner.job import limits, values
 from runner.job.mistakes import Mistakes, Where, quote, suggest
 from runner.job.model import Case, Launch
 from runner.job.spec import JobSpec
 from runner.job.targets import Draft
-from runner.job.variables import SizeBudget, Template, Variables
 
-_Templates = dict[str, Template]
+_REFERENCE = re.compile(rf"\$\$\{{|\$\{{(?:({values.PARAM_NAME.pattern})\}})?")
+_LITERAL_HINT = "write $${ for a literal ${"
+_CHARACTERS_PER_VALUE = 20  # Any small cost will do: it makes empty values use up the budget too.
+
+
+@dataclass(frozen=True)
+class _Template:
+    """Text that may hold `${name}`, and where it was written."""
+
+    text: str
+    where: Where
+    label: str
+    secret: bool = False  # If true, no message may show any part of the text.
+
+
+_Templates = dict[str, _Template]
 
 
 class CasePlanner:
     def __init__(self, spec: JobSpec, set_params: Mapping[str, str], mistakes: Mistakes) -> None:
         self._spec = spec
         self._mistakes = mistakes
-        self._budget = SizeBudget(mistakes)
+        self._budget = _SizeBudget(mistakes)
         self._set_params = _set_param_templates(set_params, mistakes)
         self._axes = {
             name: [
-                Template(text, ("sweep", name, i), f"sweep.{name}") for i, text in enumerate(axis)
+                _Template(text, ("sweep", name, i), f"sweep.{name}") for i, text in enumerate(axis)
             ]
             for name, axis in (spec.sweep or {}).items()
             if name not in self._set_params
@@ -47,7 +63,7 @@ class CasePlanner:
         launches = {}
         for each in templates:
             params = each.params | point | self._set_params
-            variables = Variables(params, self._budget, self._mistakes)
+            variables = _Variables(params, self._budget, self._mistakes)
             command = tuple(variables.fill(word) for word in each.command)
             env = {name: variables.fill(value) for name, value in each.env.items()}
             self._used |= variables.used_names()
@@ -56,7 +72,7 @@ class CasePlanner:
                 launches[each.name] = launch
         shared = _param_templates(self._spec.params, ()) | point | self._set_params
         # This reports no mistakes: a job's param may refer to one that only the targets set.
-        filled = Variables(shared, self._budget, None).fill_all()
+        filled = _Variables(shared, self._budget, None).fill_all()
         return Case({name: filled[name] for name in point}, filled, launches)
 
     def _check_run_count(self, targets: int, repeats: int) -> None:
@@ -91,7 +107,7 @@ class _LaunchTemplate:
         self.selected = selected
         words = draft.settings().get("command", ())
         where = draft.where("command")
-        self.command = [Template(word, (*where, i), "command") for i, word in enumerate(words)]
+        self.command = [_Template(word, (*where, i), "command") for i, word in enumerate(words)]
         self.params: _Templates = {}
         self.env: _Templates = {}
         self.passed_env: dict[str, str] = {}
@@ -101,7 +117,7 @@ class _LaunchTemplate:
             written_env |= {k: (v, (*base, "env", k)) for k, v in (layer.env or {}).items()}
         for name, (text, where) in written_env.items():
             if text is not None:
-                self.env[name] = Template(text, where, f"env.{name}", secret=True)
+                self.env[name] = _Template(text, where, f"env.{name}", secret=True)
             elif name in os.environ:
                 self.passed_env[name] = os.environ[name]
             elif selected:
@@ -114,7 +130,7 @@ class _LaunchTemplate:
 
 def _param_templates(written: Mapping[str, str] | None, base: Where) -> _Templates:
     return {
-        name: Template(text, (*base, "params", name), f"params.{name}")
+        name: _Template(text, (*base, "params", name), f"params.{name}")
         for name, text in (written or {}).items()
     }
 
@@ -123,7 +139,93 @@ def _set_param_templates(set_params: Mapping[str, str], mistakes: Mistakes) -> _
     templates = {}
     for name, value in set_params.items():
         try:
-            templates[values.param_name(name)] = Template(str(value), ("--set",), name)
+            templates[values.param_name(name)] = _Template(str(value), ("--set",), name)
         except ValueError as error:
             mistakes.add(("--set",), str(error))
     return templates
+
+
+def escape_variables(text: str) -> str:
+    return text.replace("${", "$${")
+
+
+class _SizeBudget:
+    """Stops a job whose variables multiply, before it takes the machine's memory."""
+
+    def __init__(self, mistakes: Mistakes) -> None:
+        self._mistakes = mistakes
+        self._spent = 0
+
+    def spend(self, characters: int, template: _Template) -> None:
+        self._spent += characters + _CHARACTERS_PER_VALUE
+        if self._spent > limits.MAX_PLAN_CHARACTERS:
+            limit = f"{limits.MAX_PLAN_CHARACTERS:,} characters over all cases and targets"
+            self.stop(template, f"the job's values grow past the limit of {limit}")
+
+    def stop(self, template: _Template, message: str) -> None:
+        self._mistakes.add(template.where, f"{template.label}: {message}")
+        raise self._mistakes.error()
+
+
+class _Variables:
+    """The params of one launch. A reference that cannot be filled in stays as it was written."""
+
+    def __init__(
+        self, params: Mapping[str, _Template], budget: _SizeBudget, mistakes: Mistakes | None
+    ) -> None:
+        self._params = params
+        self._budget = budget
+        self._mistakes = mistakes
+        self._values: dict[str, str] = {}
+        self._filling: list[str] = []
+
+    def used_names(self) -> set[str]:
+        return set(self._values)
+
+    def fill_all(self) -> dict[str, str]:
+        return {name: self._value(name) for name in self._params}
+
+    def fill(self, template: _Template) -> str:
+        self._budget.spend(len(template.text), template)
+        text = _REFERENCE.sub(lambda match: self._replace(match, template), template.text)
+        if len(text) > limits.MAX_VALUE_CHARACTERS:
+            limit = f"{limits.MAX_VALUE_CHARACTERS:,} characters"
+            self._budget.stop(template, f"the value grows past the limit of {limit}")
+        return text
+
+    def _value(self, name: str) -> str:
+        if name not in self._values:
+            if len(self._filling) >= limits.MAX_NESTING:
+                limit = f"{limits.MAX_NESTING} levels"
+                self._budget.stop(self._params[name], f"params nest past the limit of {limit}")
+            self._filling.append(name)
+            self._values[name] = self.fill(self._params[name])
+            self._filling.pop()
+        return self._values[name]
+
+    def _replace(self, match: re.Match[str], template: _Template) -> str:
+        name = match[1]
+        if match[0] == "$${":
+            return "${"
+        if name in self._params and name not in self._filling:
+            value = self._value(name)
+            self._budget.spend(len(value), template)
+            return value
+        self._budget.spend(0, template)
+        if self._mistakes and self._mistakes.is_new((template.where, name)):
+            self._report(name, template, self._mistakes)
+        return match[0]
+
+    def _report(self, name: str | None, template: _Template, mistakes: Mistakes) -> None:
+        if name is None:
+            message = f"a reference is written ${{name}}; {_LITERAL_HINT}"
+        elif name in self._filling:
+            circle = [*self._filling[self._filling.index(name) :], name]
+            message = f"params refer to each other in a circle: {' -> '.join(circle)}"
+        elif mistakes.was_dropped(name) or mistakes.was_dropped_whole("params", "sweep"):
+            return
+        else:
+            shown = "a ${name} in it" if template.secret else quote(f"${{{name}}}")
+            hint = suggest(name, self._params, f": add it under `params`, or {_LITERAL_HINT}")
+            message = f"{shown} is not a param{hint}"
+        mistakes.add(template.where, f"{template.label}: {message}")

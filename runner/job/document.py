@@ -167,15 +167,13 @@ class _Composer(yaml.BaseLoader):
 
 def _check_size(depth: int, count: int, line: int) -> None:
     if depth > limits.MAX_NESTING:
-        raise UnreadableError(
-            f"nested deeper than the limit of {limits.MAX_NESTING} levels, or an alias holds itself",
-            line,
-        )
+        limit = f"{limits.MAX_NESTING} levels"
+        message = f"nested deeper than the limit of {limit}, or an alias holds itself"
+        raise UnreadableError(message, line)
     if count > limits.MAX_VALUES:
-        raise UnreadableError(
-            f"more than the limit of {limits.MAX_VALUES:,} values, counting every use of an alias",
-            line,
-        )
+        limit = f"{limits.MAX_VALUES:,} values"
+        message = f"more than the limit of {limit}, counting every use of an alias"
+        raise UnreadableError(message, line)
 
 
 def _compose(text: str) -> yaml.Node | None:

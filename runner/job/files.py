@@ -1,11 +1,24 @@
-"""Finds and reads the files that a job names, however an editor saved them."""
+"""Finds, reads and checks the files that a job names, such as its data and its script."""
 
 import json
 import os
+import posixpath
+import re
 import shlex
-from pathlib import Path
+from collections.abc import Mapping, Sequence
+from pathlib import Path, PurePosixPath
 
-from runner.job.mistakes import suggest
+from runner.job import limits
+from runner.job.mistakes import Mistakes, quote, suggest
+from runner.job.model import Job, Target
+from runner.job.values import inside_folder
+
+_PYTHON = r"python[0-9.]*"
+_ON_HOST = "host:"
+_OUTSIDE_FOLDER = (
+    "is outside the job's folder, and a run gets only that: "
+    "move the job file up, or bring the script in with `data`"
+)
 
 
 def absolute_path(text: str, folder: Path) -> Path:
@@ -53,3 +66,98 @@ def read_text(path: Path, limit_bytes: int) -> str:
         line = raw[: error.start].decode(encoding, "replace").count("\n") + 1
         raise UnreadableError("this is not UTF-8 text: save the file as UTF-8", line) from None
     return text.replace("\r\n", "\n").replace("\r", "\n")
+
+
+def resolve_data(
+    written: Mapping[str, str], folder: Path, any_remote: bool, mistakes: Mistakes
+) -> tuple[dict[str, Path], dict[str, str]]:
+    """Splits `data` into paths on this machine, which it checks, and `host:` paths."""
+    data: dict[str, Path] = {}
+    host_data: dict[str, str] = {}
+    if len(written) > limits.MAX_DATA_NAMES:
+        mistakes.add(("data",), f"data: more than the limit of {limits.MAX_DATA_NAMES} names")
+        return data, host_data
+    for key, text in written.items():
+        where = ("data", key)
+        if problem := _source_problem(text, folder, any_remote):
+            mistakes.add(where, f"data: {problem}")
+        try:
+            name = inside_folder(key)
+        except ValueError as error:
+            mistakes.add(where, f"data: {error}")
+            continue
+        taken = [*data, *host_data]
+        if other := next((n for n in taken if _is_within(name, n) or _is_within(n, name)), None):
+            mistakes.add(where, f"data: {quote(key)} overlaps {quote(other)}; use separate names")
+        elif text.startswith(_ON_HOST):
+            host_data[name] = str(PurePosixPath(text.removeprefix(_ON_HOST)))
+        else:
+            data[name] = absolute_path(text, folder)
+    return data, host_data
+
+
+def _source_problem(text: str, folder: Path, any_remote: bool) -> str | None:
+    if text.startswith(_ON_HOST):
+        absolute = text.startswith(f"{_ON_HOST}/")
+        return None if absolute else f"{quote(text)} needs an absolute path, as in host:/mnt/data"
+    path = absolute_path(text, folder)
+    if os.path.exists(path):
+        return None
+    if any_remote and posixpath.isabs(text):
+        return f"{why_missing(path)} (if it is on the target's machine, write {_ON_HOST}{text})"
+    return why_missing(path)
+
+
+def script_problem(command: Sequence[str], target: Target, job: Job) -> str | None:
+    """Returns why the command could not start its script, or None if no fault shows yet."""
+    program = command[0]
+    if re.match(rf"{_PYTHON}\s", program):
+        return "each argument is an item of its own in a list: write [python, train.py]"
+    if program.endswith(".py") and "/" not in program and os.path.exists(job.folder / program):
+        return f"{quote(program)} is not a program: put python before it"
+    script = program if program.endswith(".ipynb") else _script_argument(command)
+    if script is None or "${" in script:
+        return None
+    if script.endswith(".ipynb"):
+        return notebook_advice(script)
+    if posixpath.isabs(script):
+        return _absolute_script_problem(script, target)
+    name = posixpath.normpath(script)
+    if name.split("/")[0] in ("..", "~"):
+        return None if target.image else f"{quote(script)} {_OUTSIDE_FOLDER}"
+    if any(_is_within(name, data_name) for data_name in job.host_data):
+        return None
+    path = job.folder / name
+    for data_name, source in job.data.items():
+        if _is_within(name, data_name):
+            path = source / PurePosixPath(name).relative_to(data_name)
+    return None if os.path.exists(path) else why_missing(path)
+
+
+def _script_argument(command: Sequence[str]) -> str | None:
+    """Returns the x.py of `python [options] x.py`, or None for any other command."""
+    if not re.fullmatch(_PYTHON, posixpath.basename(command[0])):
+        return None
+    words = iter(command[1:])
+    for word in words:
+        if word in ("-W", "-X"):
+            next(words, None)
+        elif re.match(r"-[A-VYZa-z]*[cm]", word):
+            return None
+        elif not word.startswith("-"):
+            return word if word.endswith((".py", ".ipynb")) else None
+    return None
+
+
+def _absolute_script_problem(script: str, target: Target) -> str | None:
+    if target.image:
+        return None
+    if not os.path.exists(script):
+        return why_missing(Path(script))
+    if target.engine == "docker":
+        return f"a container cannot see {script}: give its path relative to the job's folder"
+    return None
+
+
+def _is_within(name: str, parent: str) -> bool:
+    return f"{name}/".startswith(f"{parent}/")

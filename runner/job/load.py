@@ -7,15 +7,13 @@ from typing import Any, get_args
 
 from runner.errors import UsageError
 from runner.job import remote, targets, values
-from runner.job.cases import CasePlanner
+from runner.job.cases import CasePlanner, escape_variables
 from runner.job.document import read_document
-from runner.job.files import notebook_advice, why_missing
-from runner.job.folder import resolve_data, script_problem
+from runner.job.files import notebook_advice, resolve_data, script_problem, why_missing
 from runner.job.mistakes import Mistakes, quote
 from runner.job.model import EngineName, Job, Overrides, Target
 from runner.job.spec import JobSpec, validate
 from runner.job.targets import Draft, fields_of
-from runner.job.variables import escape
 from runner.results.manifest import PILOT_RUNS
 
 _JOB_FILES = ("job.yaml", "job.yml")
@@ -55,7 +53,7 @@ def _find_job_file(path: Path) -> Path:
 
 def _script_job(script: Path) -> dict[str, Any]:
     name = f"./{script.name}" if script.name.startswith("-") else script.name
-    return {"command": ["python", escape(name)]}
+    return {"command": ["python", escape_variables(name)]}
 
 
 def _resolve(spec: JobSpec, source: Path, overrides: Overrides, mistakes: Mistakes) -> Job:

@@ -20,7 +20,7 @@ from runner.observer import Observer
 
 
 def end_leftover_vms(observer: Observer) -> Iterator[str]:
-    """Yields the names of those that were ended, and then raises if any was not."""
+    """Ends the VMs of dead runners and yields their names. Then raises if any did not end."""
 
     def end(name: str) -> NotReadyError | None:
         observer.note(f"Ending the VM {name}")
@@ -43,7 +43,7 @@ def end_leftover_vms(observer: Observer) -> Iterator[str]:
 
 
 def clean_this_computer(observer: Observer) -> Iterator[str]:
-    """Yields a name for each thing as it goes."""
+    """Removes the processes, folders and VMs of dead runners, and yields a name for each."""
     yield from (f"process {pid}" for pid in kill_processes(is_abandoned))
     for folder in abandoned_folders():
         shutil.rmtree(folder, ignore_errors=True)
@@ -61,7 +61,7 @@ def clean_containers(engine: DockerEngine, observer: Observer) -> Iterator[str]:
             observer.note(
                 f"Leaving {found.name}: a runner on another computer started it, and may need it"
             )
-    # A restart of the engine can part a container from the volume of its job's folder.
+    # After a restart of the engine, a run's volume can be left without its container.
     with explained("remove a run's volume"):
         for volume in engine.client.volumes(filters={"label": OWNER_LABEL})["Volumes"] or ():
             if owner_of(volume["Labels"][OWNER_LABEL]) == "dead":

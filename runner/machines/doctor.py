@@ -1,8 +1,8 @@
-"""The checks that a comparison makes before it runs, as a list that goes on after a failure."""
+"""`runner doctor`: makes the checks that come before a comparison, and goes on after a failure."""
 
 import platform
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Literal
 
 from runner.devices.inventory import Gpu
@@ -14,12 +14,12 @@ from runner.engines.process import ProcessEngine
 from runner.environments.images import BUILD_GIGABYTES, Flavour, require_disk, stock_recipe
 from runner.environments.interpreters import active_python
 from runner.errors import NotReadyError
+from runner.frameworks import FRAMEWORKS
 from runner.machines.machine import Machine
 from runner.machines.preflight import check_computation, check_passthrough
 
 State = Literal["ok", "note", "failed"]
 Result = tuple[State, str]
-_FRAMEWORKS = {"tensorflow", "jax", "torch"}
 
 
 @dataclass(frozen=True)
@@ -30,10 +30,10 @@ class Check:
     remedy: str | None = None
 
 
-@dataclass
+@dataclass(frozen=True)
 class Examination:
-    checks: list[Check] = field(default_factory=list)
-    can_compare: bool = False
+    checks: list[Check]
+    can_compare: bool
 
 
 def examine(machine: Machine) -> Examination:
@@ -43,72 +43,68 @@ def examine(machine: Machine) -> Examination:
 class _Doctor:
     def __init__(self, machine: Machine) -> None:
         self._machine = machine
-        self._found = Examination()
-        self._card: Gpu | None = None
+        self._checks: list[Check] = []
+        self._gpu: Gpu | None = None
 
     def examine(self) -> Examination:
-        self._passes("platform", self._platform)
-        self._passes("GPU and driver", self._driver)
-        containers = self._containers()
-        processes = self._machine.host.is_local and self._processes(needed=not containers)
-        self._found.can_compare = containers or processes
-        return self._found
+        self._run_check("platform", self._platform)
+        self._run_check("GPU and driver", self._driver)
+        containers = self._containers_work()
+        processes = self._machine.host.is_local and self._processes_work(needed=not containers)
+        return Examination(self._checks, can_compare=containers or processes)
 
-    def _containers(self) -> bool:
-        machine, card = self._machine, self._card
+    def _containers_work(self) -> bool:
+        machine, gpu = self._machine, self._gpu
         if not (
-            self._passes("Docker engine", lambda: ("ok", machine.images.engine.title))
-            and self._passes("base image", lambda: ("ok", machine.images.base.name))
+            self._run_check("Docker engine", lambda: ("ok", machine.images.engine.title))
+            and self._run_check("base image", lambda: ("ok", machine.images.base.name))
         ):
             return False
-        works = self._passes("CPU image and disk", lambda: self._image("cpu"))
+        works = self._run_check("CPU image and disk", lambda: self._image("cpu"))
         if (
-            card
-            and self._passes("container toolkit", lambda: self._toolkit(card))
-            and self._passes("CUDA image and disk", lambda: self._image("gpu"))
+            gpu
+            and self._run_check("container toolkit", lambda: self._toolkit(gpu))
+            and self._run_check("CUDA image and disk", lambda: self._image("gpu"))
             and (image := machine.images.find(stock_recipe(machine.images, "gpu").tag))
         ):
-            placement = Placement("python", image.id, card)
-            self._passes(
-                "GPU in a container", lambda: _computes(machine.images.engine, placement, card)
-            )
+            engine, placement = machine.images.engine, Placement("python", image.id, gpu)
+            self._run_check("GPU in a container", lambda: _computes(engine, placement, gpu))
         return works
 
-    def _processes(self, needed: bool) -> bool:
-        python, card = active_python(), self._card
-        works = self._passes("process engine", lambda: _interpreter(python), needed)
-        if works and card:
-            placement = Placement(python, gpu=card)
-            self._passes(
-                "GPU in a process", lambda: _computes(ProcessEngine(), placement, card), needed
-            )
+    def _processes_work(self, needed: bool) -> bool:
+        python, gpu = active_python(), self._gpu
+        works = self._run_check("process engine", lambda: _find_frameworks(python), needed)
+        if works and gpu:
+            engine, placement = ProcessEngine(), Placement(python, gpu=gpu)
+            self._run_check("GPU in a process", lambda: _computes(engine, placement, gpu), needed)
         return works
 
-    def _passes(self, name: str, check: Callable[[], Result], needed: bool = True) -> bool:
+    def _run_check(self, name: str, check: Callable[[], Result], needed: bool = True) -> bool:
+        """Records one check, and returns True if it passed. A failure is a note unless needed."""
         try:
-            self._found.checks.append(Check(name, *check()))
+            self._checks.append(Check(name, *check()))
         except NotReadyError as error:
             state: State = "failed" if needed else "note"
-            self._found.checks.append(Check(name, state, error.cause, error.remedy))
+            self._checks.append(Check(name, state, error.cause, error.remedy))
             return False
         return True
 
     def _platform(self) -> Result:
         system = self._machine.host.run(["uname", "-sm"]).stdout.strip() or platform.platform()
-        limits = self._machine.limits()
+        limits = self._machine.gpu_limits()
         return ("note", f"{system}. {limits}") if limits else ("ok", system)
 
     def _driver(self) -> Result:
-        card = self._machine.gpu_for(AUTO)
-        if card is None:
+        gpu = self._machine.gpu_for(AUTO)
+        if gpu is None:
             return "note", "no NVIDIA card, so `device: auto` runs on the CPU"
-        require_support(card)
-        self._card = card
+        require_support(gpu)
+        self._gpu = gpu
         count = len(self._machine.gpus)
-        return "ok", f"driver {card.driver_version}; of {count}, `auto` takes {card}"
+        return "ok", f"driver {gpu.driver_version}; of {count}, `auto` takes {gpu}"
 
-    def _toolkit(self, card: Gpu) -> Result:
-        check_passthrough(self._machine.images, card)
+    def _toolkit(self, gpu: Gpu) -> Result:
+        check_passthrough(self._machine.images, gpu)
         return "ok", "a container sees the card"
 
     def _image(self, flavour: Flavour) -> Result:
@@ -118,23 +114,22 @@ class _Doctor:
             require_disk(images, 1)
             return "ok", tag
         require_disk(images, BUILD_GIGABYTES[flavour])
-        return (
-            "note",
-            f"there is room for it; the first comparison, or `runner build {flavour}`, builds it",
-        )
+        builder = f"the first comparison, or `runner build {flavour}`"
+        return "note", f"there is room for it; {builder}, builds it"
 
 
-def _interpreter(python: str) -> Result:
+def _find_frameworks(python: str) -> Result:
     versions = read_facts(ProcessEngine(), Placement(python)).installed
-    found = [f"{name} {versions[name]}" for name in sorted(_FRAMEWORKS & set(versions))]
+    found = [f"{name} {versions[name]}" for name in sorted(FRAMEWORKS) if name in versions]
     if not found:
+        *others, last = (framework.title for framework in FRAMEWORKS.values())
         raise NotReadyError(
-            f"{python} has no TensorFlow, JAX or torch",
+            f"{python} has no {', '.join(others)} or {last}",
             f"Activate an environment that has one, or: {python} -m pip install tensorflow",
         )
     return "ok", f"{python} with {', '.join(found)}"
 
 
-def _computes(engine: Engine, placement: Placement, card: Gpu) -> Result:
-    check = check_computation(engine, placement, card)
-    return "ok", f"{check.backend} {check.version} computed on GPU {card.index}"
+def _computes(engine: Engine, placement: Placement, gpu: Gpu) -> Result:
+    check = check_computation(engine, placement, gpu)
+    return "ok", f"{check.backend} {check.version} computed on GPU {gpu.index}"

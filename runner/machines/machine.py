@@ -1,4 +1,4 @@
-"""What is decided once for a machine: its engine, and which card `auto` means."""
+"""Holds what is decided once for a machine: its engine, and which GPU `auto` means."""
 
 import os
 import sys
@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from functools import cached_property
 
-from runner.devices.choice import allowed_gpus, best_gpu, busy_band, describe, named_gpu
+from runner.devices.choice import allowed_gpus, best_gpu, busy_band, describe_gpus, named_gpu
 from runner.devices.inventory import Gpu
 from runner.devices.option import DeviceOption
 from runner.devices.support import is_too_old
@@ -22,8 +22,8 @@ from runner.job.model import Target
 from runner.lifetime.threads import pause
 from runner.observer import Observer
 
-MAC_LIMITS = "On a Mac there is no CUDA, and containers cannot reach Apple's GPU."
-WSL_LIMITS = (
+_MAC_LIMITS = "On a Mac there is no CUDA, and containers cannot reach Apple's GPU."
+_WSL_LIMITS = (
     "Under WSL2 the driver hides GPU utilisation and other processes, "
     "so a busy card cannot be told from an idle one."
 )
@@ -35,9 +35,8 @@ class Machine:
         self.observer = observer
         self.price_per_hour: float | None = None
         self.chooser = self
-        """Where one machine has two names, the first chooses the card for both."""
-        self._engine: DockerEngine | None = None
-        """Set once targets run in containers."""
+        """The `Machine` that picks the GPU for `auto`. Two names of one machine share it."""
+        self._engine: DockerEngine | None = None  # None unless targets run in containers
 
     @cached_property
     def images(self) -> ImageStore:
@@ -48,7 +47,7 @@ class Machine:
         return find_gpus(self.host)
 
     def docker_targets(self, targets: Sequence[Target]) -> set[str]:
-        """The names of those that run in containers; the others are processes."""
+        """Returns the names of the targets that run in containers. The others run as processes."""
         needing = {t.name for t in targets if t.engine == "docker" or t.image}
         undecided = {t.name for t in targets if t.engine == "auto" and not t.python_path} - needing
         if not needing and not undecided:
@@ -81,9 +80,9 @@ class Machine:
             self._containers(engine)
 
     def wait_until_alone(self) -> None:
-        """A container outlives a runner that was killed or cut off, and the lock does not."""
+        """Waits for other runners' containers, which outlive the lock. Removes leftover ones."""
         warned = False
-        while engine := self._engine or self._bystander:
+        while engine := self._engine or self._local_engine:
             others = []
             for found in self._containers(engine):
                 if found.owner in ("us", "dead"):
@@ -109,8 +108,8 @@ class Machine:
             return []
 
     @cached_property
-    def _bystander(self) -> DockerEngine | None:
-        """This machine's engine, when only processes are timed: its containers disturb them."""
+    def _local_engine(self) -> DockerEngine | None:
+        """This computer's Docker engine, if any. Its containers would disturb timed processes."""
         with suppress(RunnerError):
             if isinstance(self.host, LocalHost) and self.host.has_own_engine:
                 return self.images.engine
@@ -124,19 +123,19 @@ class Machine:
         if self.gpus:
             return self.chooser._automatic_gpu
         if option.kind == "any-gpu":
-            raise NotReadyError("`device: gpu` needs a GPU", describe(()))
+            raise NotReadyError("`device: gpu` needs a GPU", describe_gpus(()))
         return None
 
-    def limits(self) -> str | None:
+    def gpu_limits(self) -> str | None:
         if self.host.is_local and sys.platform == "darwin":
-            return MAC_LIMITS
-        return WSL_LIMITS if "microsoft" in self.host.run(["uname", "-r"]).stdout.lower() else None
+            return _MAC_LIMITS
+        return _WSL_LIMITS if "microsoft" in self.host.run(["uname", "-r"]).stdout.lower() else None
 
     @cached_property
     def _automatic_gpu(self) -> Gpu:
         reserved = os.environ.get("CUDA_VISIBLE_DEVICES") if self.host.is_local else None
-        cards = allowed_gpus(self.gpus, reserved)
-        card = best_gpu([card for card in cards if not is_too_old(card)] or cards)
-        if busy_band(card) >= 1:
-            self.observer.warn(f"Even the least busy card, {card}, is in use by other work")
-        return card
+        gpus = allowed_gpus(self.gpus, reserved)
+        gpu = best_gpu([each for each in gpus if not is_too_old(each)] or gpus)
+        if busy_band(gpu) >= 1:
+            self.observer.warn(f"Even the least busy card, {gpu}, is in use by other work")
+        return gpu

@@ -1,52 +1,127 @@
-"""Proves that a GPU can compute, before anything long is built or run."""
+"""Proves that a GPU can compute before anything long is built or run, or says why it cannot."""
 
 import re
-from contextlib import suppress
+from dataclasses import replace
 
+from pydantic import BaseModel, ValidationError
+
+from runner.devices import support
+from runner.devices.choice import same_gpu
 from runner.devices.inventory import Gpu
-from runner.devices.support import GpuCheck, require_computation, require_driver
 from runner.engines.base import Engine, Placement
 from runner.engines.docker import DockerEngine
-from runner.engines.facts import check_gpu
+from runner.engines.facts import last_lines
 from runner.environments.image_store import ImageStore
 from runner.errors import NotReadyError
-from runner.job.model import Job, Launch
+from runner.frameworks import FRAMEWORKS, HOW_TO_CHOOSE, TENSORFLOW, Framework
+
+_SHOWN_LINES = 8  # A judgement: enough of the framework's messages to hold the last error.
+
+
+class GpuCheck(BaseModel):
+    """The probe's answer to `check`."""
+
+    ok: bool | None = None
+    backend: str | None = None
+    version: str | None = None
+    cuda_build: bool | None = None
+    driver_loads: bool | None = None
+    visible_uuids: list[str] | None = None
+    unloadable: list[str] | None = None
+    error: str | None = None
 
 
 def check_passthrough(store: ImageStore, gpu: Gpu) -> None:
-    """In the bare base image, so that a missing toolkit shows before gigabytes are built."""
+    """Checks the GPU in the base image, so a missing toolkit shows before gigabytes are built."""
     check_computation(store.engine, Placement("python3", store.base.id, gpu), gpu)
 
 
-def check_computation(engine: Engine, placement: Placement, gpu: Gpu) -> GpuCheck:
-    check, messages = check_gpu(engine, placement)
+def check_computation(
+    engine: Engine, placement: Placement, gpu: Gpu, framework: Framework | None = None
+) -> GpuCheck:
+    """Raises unless the job could compute on the GPU. Without `framework`, the probe picks one."""
+    choice = {"RUNNER_PROBE_FRAMEWORK": framework.name} if framework else {}
+    answer = engine.ask(replace(placement, env={**placement.env, **choice}), "check")
+    try:
+        check = GpuCheck.model_validate_json(last_lines(answer.stdout, 1))
+    except ValidationError:
+        crash = f"the check of {gpu} crashed with exit code {answer.code}"
+        raise NotReadyError(crash, last_lines(answer.stderr, _SHOWN_LINES)) from None
     if isinstance(engine, DockerEngine) and engine.is_podman and not check.driver_loads:
         raise NotReadyError(
             f"Podman dropped the request for {gpu}, so the job would train on the CPU",
             "Its Docker API passes GPUs from version 5.4. Upgrade it, then: "
             "sudo nvidia-ctk cdi generate --output=/etc/cdi/nvidia.yaml",
         )
-    # A computation that worked on the only card it was shown needs no further witness.
+    # If the computation worked but no UUID is known, trust it: the probe saw only this GPU.
     if not (check.ok and not check.visible_uuids):
         require_driver(check, gpu, in_container=placement.image is not None)
-    require_computation(check, gpu, messages)
+    require_computation(check, gpu, answer.stderr)
     return check
 
 
-def with_script_backend(job: Job, launch: Launch) -> dict[str, str]:
-    """The job's `env`, with the framework that its script picks, so that the check tries that."""
-    source = ""
-    for word in launch.command:
-        with suppress(OSError, ValueError):
-            if word.endswith(".py"):
-                source += (job.folder / word).read_text(errors="replace")
-    source = re.sub(r"(?m)^\s*#.*", "", source)
-    imported = set(re.findall(r"(?m)^\s*(?:from|import) (\w+)", source))
-    others = imported & {"torch", "jax"}
-    if chosen := re.search(r"""KERAS_BACKEND["'](\]\s*=|,)\s*["'](\w+)["']""", source):
-        backend = {"KERAS_BACKEND": chosen[2]}
-        # The comma is `setdefault`'s, which yields to the environment.
-        return {**backend, **launch.env} if chosen[1] == "," else {**launch.env, **backend}
-    if len(others) == 1 and not imported & {"keras", "tensorflow", "tf_keras"}:
-        return {**launch.env, "KERAS_BACKEND": others.pop()}
-    return dict(launch.env)
+def require_driver(check: GpuCheck, gpu: Gpu, in_container: bool) -> None:
+    """Raises unless CUDA shows the process the chosen GPU."""
+    if not check.driver_loads and in_container:
+        raise NotReadyError(
+            f"the container was given {gpu}, but the driver's library libcuda.so.1 does not load "
+            "in it, so the job would train on the CPU",
+            f"The container toolkit did not add the driver. {support.INSTALL_TOOLKIT}",
+        )
+    if not check.driver_loads:
+        raise NotReadyError(
+            "the driver's library libcuda.so.1 does not load, so the job would train on the CPU",
+            support.INSTALL_DRIVER,
+        )
+    visible = check.visible_uuids or []
+    if not any(same_gpu(gpu, uuid) for uuid in visible):
+        raise NotReadyError(
+            f"CUDA does not see {gpu}; it sees {', '.join(visible) or 'no card'}",
+            "sudo nvidia-modprobe -u -c 0, or reboot if the driver has just been updated",
+        )
+
+
+def require_computation(check: GpuCheck, gpu: Gpu, messages: str) -> None:
+    """Raises if a framework could not compute on the GPU. `messages` is its standard error."""
+    if check.ok is not False:
+        return
+    framework = " ".join(filter(None, (check.backend, check.version))) or "the framework"
+    reinstall = _reinstall_advice(check, gpu)
+    evidence = f"{check.error or ''}\n{messages}"
+    if (check.error or "").startswith("ModuleNotFoundError"):
+        raise NotReadyError(f"{framework} cannot be imported: {check.error}", reinstall)
+    if check.cuda_build is False:
+        raise NotReadyError(f"this {framework} was built without CUDA", reinstall)
+    if check.unloadable or "Cannot dlopen some GPU libraries" in evidence:
+        libraries = ", ".join(check.unloadable or ["some CUDA libraries"])
+        raise NotReadyError(
+            f"{framework} cannot load {libraries}, so it would train on the CPU", reinstall
+        )
+    if re.search(r"libdevice not found|No PTX compilation provider|Loaded runtime CuDNN", evidence):
+        raise NotReadyError(
+            f"{framework} lacks the ptxas, libdevice or cuDNN that it was built for", reinstall
+        )
+    if re.search(r"out of memory|OUT_OF_MEMORY|busy or unavailable", evidence):
+        raise NotReadyError(
+            f"{gpu} is taken by other work", "See who has it with nvidia-smi, or name another card."
+        )
+    if support.compiles_kernels(gpu) or re.search(
+        r"INVALID_PTX|no kernel image|not built with CUDA kernel binaries", evidence
+    ):
+        raise NotReadyError(
+            f"{framework} has no working kernels for {gpu}: {check.error}",
+            "Give the target an `image:` built for this card, or rent one from P100 to H200.",
+        )
+    support.require_support(gpu)
+    cause = f"{framework} could not compute on {gpu}: {check.error}"
+    raise NotReadyError(cause, last_lines(messages, _SHOWN_LINES))
+
+
+def _reinstall_advice(check: GpuCheck, gpu: Gpu) -> str:
+    """Says how to install the framework with CUDA, in the version that the baseline has too."""
+    framework = FRAMEWORKS.get(check.backend or "", TENSORFLOW)
+    pin = f"=={check.version.partition('+')[0]}" if check.version else ""
+    wanted = f"'{framework.cuda_requirement}{pin}'"
+    old_cudnn = framework.cuda_extra and support.needs_old_cudnn(gpu)
+    pip = f"pip install {wanted}" + (" 'nvidia-cudnn-cu12<9.11'" if old_cudnn else "")
+    return f"Add `requirements: [{wanted}]` to the target, or: {pip}\n{HOW_TO_CHOOSE}"

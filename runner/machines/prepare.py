@@ -13,15 +13,16 @@ from runner.environments.images import image_for
 from runner.environments.interpreters import python_for
 from runner.environments.packages import brings_own_cuda
 from runner.errors import NotReadyError
+from runner.frameworks import Framework, find_framework
 from runner.hosts.base import EngineLost
 from runner.job.model import Job, Target
-from runner.machines.engine_only_host import EngineOnlyHost
 from runner.machines.machine import Machine
-from runner.machines.preflight import check_computation, check_passthrough, with_script_backend
+from runner.machines.preflight import check_computation, check_passthrough
+from runner.machines.reach import EngineOnlyHost
 from runner.results.journal import GpuFacts, TargetFacts
 
-_MAX_BREAKS = 3
-_MIN_FREE_BYTES = 2 * 10**8
+_MAX_RECONNECTS = 3  # A judgement: a link that drops more often will not last a comparison.
+_MIN_FREE_BYTES = 2 * 10**8  # A judgement: a disk with less is, in effect, full.
 
 
 @dataclass(frozen=True)
@@ -30,43 +31,45 @@ class ReadyTarget:
     engine: Engine
     placement: Placement
     facts: TargetFacts
-    data: Mapping[str, Path]
-    uploads: Mapping[str, str]
+    data: Mapping[str, Path]  # paths on the target's own machine, by name
+    uploads: Mapping[str, str]  # volumes that hold data sent to another machine, by name
+    framework: Framework | None = None  # None if the job does not say
 
 
 def prepare(job: Job, targets: Sequence[Target], machine: Machine) -> dict[str, ReadyTarget]:
-    """Starts again if the link breaks; what was built or uploaded by then is kept."""
-    for _ in range(_MAX_BREAKS):
+    """Gets the targets ready. If the link drops it starts again, and keeps builds and uploads."""
+    for _ in range(_MAX_RECONNECTS):
         try:
-            return _prepare(job, targets, machine)
+            return _prepare_once(job, targets, machine)
         except EngineLost:
             if not machine.may_come_back:
                 raise
             machine.wait_for_engine()
-    return _prepare(job, targets, machine)
+    return _prepare_once(job, targets, machine)
 
 
-def _prepare(job: Job, targets: Sequence[Target], machine: Machine) -> dict[str, ReadyTarget]:
+def _prepare_once(job: Job, targets: Sequence[Target], machine: Machine) -> dict[str, ReadyTarget]:
     # nvidia-smi goes first: its faults need no engine, and no base image, to be found.
     if any(target.device.kind != "cpu" for target in targets):
         _ = machine.gpus
     in_docker = machine.docker_targets(targets)
     machine.wait_until_alone()
     _require_host_data(job, machine)
-    cards = {target.name: machine.gpu_for(target.device) for target in targets}
-    _announce_devices(targets, cards, machine)
+    gpus = {target.name: machine.gpu_for(target.device) for target in targets}
+    _announce_devices(targets, gpus, machine)
 
-    ours = [t for t in targets if t.name in in_docker and not t.image]
-    for target in ours:
-        if (card := cards[target.name]) and not brings_own_cuda(target):
-            require_support(card)
-    for card in dict.fromkeys(filter(None, (cards[target.name] for target in ours))):
-        check_passthrough(machine.images, card)
+    in_our_images = [t for t in targets if t.name in in_docker and not t.image]
+    for target in in_our_images:
+        if (gpu := gpus[target.name]) and not brings_own_cuda(target):
+            require_support(gpu)
+    for gpu in dict.fromkeys(filter(None, (gpus[target.name] for target in in_our_images))):
+        check_passthrough(machine.images, gpu)
 
+    # GPU targets go first, since they are the likelier to fail.
     preparer = _Preparer(job, machine)
     ready = {
-        target.name: preparer.ready(target, cards[target.name], target.name in in_docker)
-        for target in sorted(targets, key=lambda target: cards[target.name] is None)
+        target.name: preparer.ready(target, gpus[target.name], target.name in in_docker)
+        for target in sorted(targets, key=lambda target: gpus[target.name] is None)
     }
     return {target.name: ready[target.name] for target in targets}
 
@@ -80,54 +83,55 @@ def _require_host_data(job: Job, machine: Machine) -> None:
 
 
 def _announce_devices(
-    targets: Sequence[Target], cards: dict[str, Gpu | None], machine: Machine
+    targets: Sequence[Target], gpus: dict[str, Gpu | None], machine: Machine
 ) -> None:
     for target in targets:
-        if card := cards[target.name]:
-            machine.observer.note(f"Target {target.name} gets {card}")
+        if gpu := gpus[target.name]:
+            machine.observer.note(f"Target {target.name} gets {gpu}")
         elif target.device.kind == "auto":
             machine.observer.warn(
                 f"There is no NVIDIA card on {machine.host.name}, "
                 f"so target {target.name} (device: auto) runs on the CPU"
             )
-    if any(target.device.kind != "cpu" for target in targets) and (limits := machine.limits()):
+    if any(target.device.kind != "cpu" for target in targets) and (limits := machine.gpu_limits()):
         machine.observer.warn(limits)
 
 
 class _Preparer:
-    """Remembers what it has learnt, since targets often share an image or an interpreter."""
+    """Gets targets ready one by one. Targets share uploads, and the facts of an image or Python."""
 
     def __init__(self, job: Job, machine: Machine) -> None:
         self._job = job
         self._machine = machine
-        self._known: dict[str, tuple[Placement, Facts]] = {}
+        self._facts_cache: dict[str, tuple[Placement, Facts]] = {}
         self._uploads: dict[str, str] = {}
 
-    def ready(self, target: Target, card: Gpu | None, in_docker: bool) -> ReadyTarget:
-        machine = self._machine
+    def ready(self, target: Target, gpu: Gpu | None, in_docker: bool) -> ReadyTarget:
+        job, machine = self._job, self._machine
+        launch = job.cases[0].launches[target.name]
+        framework = find_framework(job.folder, launch.command, launch.env)
         engine: Engine
         if in_docker:
             engine = machine.images.engine
-            image = image_for(machine.images, target, card)
+            image = image_for(machine.images, target, gpu)
             candidates = [Placement(python, image.id) for python in ("python", "python3")]
         else:
             engine, image = ProcessEngine(), None
-            candidates = [Placement(python_for(target, card, machine.observer))]
-        placement, facts = self._look_inside(engine, candidates, image.name if image else None)
+            candidates = [Placement(python_for(target, gpu, machine.observer))]
+        placement, facts = self._python_and_facts(engine, candidates, image.name if image else None)
         _require_resources(target, facts, in_docker)
 
         cores = facts.allowed_cores
         placement = replace(
             placement,
-            gpu=card,
+            gpu=gpu,
             cores=tuple(cores[: target.cpus]) if target.cpus and cores else None,
             memory_bytes=target.memory_bytes,
             network=target.network,
         )
-        if card:
+        if gpu:
             machine.observer.note(f"Checking that target {target.name} can compute on its GPU")
-            env = with_script_backend(self._job, self._job.cases[0].launches[target.name])
-            check_computation(engine, replace(placement, env=env), card)
+            check_computation(engine, replace(placement, env=launch.env), gpu, framework)
 
         stored = TargetFacts(
             target=target.name,
@@ -138,37 +142,36 @@ class _Preparer:
             cores=target.cpus or (len(cores) if cores else facts.machine_cores),
             machine_cores=facts.machine_cores,
             machine_memory_bytes=facts.machine_memory_bytes,
-            gpu=_gpu_facts(card) if card else None,
+            gpu=_gpu_facts(gpu) if gpu else None,
             machine_gpus=None if target.device.kind == "cpu" else len(machine.gpus),
-            fell_back=target.device.kind == "auto" and card is None,
+            fell_back=target.device.kind == "auto" and gpu is None,
             image=image.name if image else None,
             image_id=image.id if image else None,
             interpreter=facts.interpreter,
             versions=facts.installed,
             price_per_hour=machine.price_per_hour,
         )
-        data = {name: Path(path) for name, path in self._job.host_data.items()}
+        data = {name: Path(path) for name, path in job.host_data.items()}
         if machine.host.is_local:
-            return ReadyTarget(target, engine, placement, stored, {**data, **self._job.data}, {})
-        self._uploads = self._uploads or {
-            name: machine.images.engine.upload(path, candidates[0])
-            for name, path in self._job.data.items()
-        }
-        return ReadyTarget(target, engine, placement, stored, data, self._uploads)
+            data |= job.data
+        elif not self._uploads:
+            upload = machine.images.engine.upload
+            self._uploads = {name: upload(path, candidates[0]) for name, path in job.data.items()}
+        return ReadyTarget(target, engine, placement, stored, data, self._uploads, framework)
 
-    def _look_inside(
+    def _python_and_facts(
         self, engine: Engine, candidates: list[Placement], image: str | None
     ) -> tuple[Placement, Facts]:
         key = candidates[0].image or candidates[0].python
-        if key not in self._known:
-            self._known[key] = placement, facts = _first_that_answers(engine, candidates)
+        if key not in self._facts_cache:
+            self._facts_cache[key] = placement, facts = _first_working_python(engine, candidates)
             versions = ", ".join(f"{name} {number}" for name, number in facts.installed.items())
             where = f"Image {image}" if image else f"The process engine runs {placement.python}"
             self._machine.observer.note(f"{where} ({versions})")
-        return self._known[key]
+        return self._facts_cache[key]
 
 
-def _first_that_answers(engine: Engine, candidates: list[Placement]) -> tuple[Placement, Facts]:
+def _first_working_python(engine: Engine, candidates: list[Placement]) -> tuple[Placement, Facts]:
     for placement in candidates[:-1]:
         try:
             return placement, read_facts(engine, placement)
@@ -200,13 +203,13 @@ def _require_resources(target: Target, facts: Facts, in_docker: bool) -> None:
         )
 
 
-def _gpu_facts(card: Gpu) -> GpuFacts:
-    capability = card.compute_capability
+def _gpu_facts(gpu: Gpu) -> GpuFacts:
+    capability = gpu.compute_capability
     return GpuFacts(
-        uuid=card.uuid,
-        name=card.name,
-        index=card.index,
-        memory_bytes=card.memory_bytes,
+        uuid=gpu.uuid,
+        name=gpu.name,
+        index=gpu.index,
+        memory_bytes=gpu.memory_bytes,
         compute_capability=None if capability is None else f"{capability:.1f}",
-        driver_version=card.driver_version,
+        driver_version=gpu.driver_version,
     )

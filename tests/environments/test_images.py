@@ -11,9 +11,12 @@ from contextlib import contextmanager
 import pytest
 
 from runner import resources
+from runner.devices.option import CPU
 from runner.environments.image_store import Image, Recipe
 from runner.environments.images import stock_image, stock_recipe
+from runner.environments.interpreters import python_for
 from runner.errors import NotReadyError
+from runner.job.model import Target
 from runner.machines.reach import reach
 from runner.observer import Observer
 from tests.support.sshd import configure_ssh
@@ -53,7 +56,7 @@ def server(folder, certificate=None):
             context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
             context.load_cert_chain(certificate, certificate.with_suffix(".key"))
             listening.socket = context.wrap_socket(listening.socket, server_side=True)
-        threading.Thread(target=listening.serve_forever, daemon=True).start()
+        threading.Thread(target=listening.serve_forever, args=(0.02,), daemon=True).start()
         yield f"127.0.0.1:{listening.server_port}"
         listening.shutdown()
 
@@ -121,6 +124,7 @@ def test_a_build_gets_through_a_private_certificate_authority(
     assert b"tiny.cpython" in listing
 
 
+@pytest.mark.real
 def test_requirements_are_installed_once_and_through_a_proxy(work, index, engine, request):
     work.job("import numpy, tiny; print(tiny.WORD)", engine=engine, requirements=["tiny==1"])
     with server(index) as address:
@@ -141,6 +145,17 @@ def test_requirements_are_installed_once_and_through_a_proxy(work, index, engine
     assert "Building" not in second.stderr
 
 
+def test_a_failed_step_of_a_virtual_environment_shows_its_last_lines(work, monkeypatch):
+    monkeypatch.setenv("XDG_CACHE_HOME", work.env["XDG_CACHE_HOME"])
+    python = work.tool("broken-python", "#!/bin/sh\nseq 30\necho no venv >&2\nexit 1\n")
+    listener = Listener()
+    with pytest.raises(NotReadyError, match=r"-m venv .*` failed") as raised:
+        python_for(Target("t", CPU, python_path=python, requirements=("tiny",)), None, listener)
+
+    assert listener.lines == [*map(str, range(1, 31)), "no venv"]
+    assert raised.value.remedy.split("\n") == listener.lines[-12:]
+
+
 @pytest.mark.docker
 def test_without_a_base_auto_takes_the_process_engine_and_docker_exits_3(work, tmp_path):
     with server(tmp_path / "nothing") as registry:
@@ -149,7 +164,7 @@ def test_without_a_base_auto_takes_the_process_engine_and_docker_exits_3(work, t
         automatic, insisted = work.compare(), work.compare("--engine", "docker")
 
     assert automatic.case["targets"]["a"]["engine"] == "process"
-    assert "Using the process engine, since no base image can be had" in automatic.stderr
+    assert "Using the process engine, since the runner cannot get a base image" in automatic.stderr
     assert insisted.code == 3
 
 

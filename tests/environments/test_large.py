@@ -4,7 +4,7 @@ import pytest
 
 from runner.environments.images import stock_image
 
-pytestmark = pytest.mark.images
+pytestmark = [pytest.mark.real, pytest.mark.images]
 
 CUDA = """
 import ctypes, importlib.util, os, subprocess

@@ -9,7 +9,7 @@ T4, V100 = Gpu(0, "GPU-0", compute_capability=7.5), Gpu(0, "GPU-0", compute_capa
 
 
 @pytest.mark.parametrize(
-    ("python", "requirements", "card", "steps", "empty"),
+    ("python", "requirements", "gpu", "steps", "empty"),
     [
         (None, (), None, [], False),
         (None, ("pandas", "tensorflow-datasets"), T4, ["pandas\ntensorflow-datasets"], False),
@@ -21,9 +21,39 @@ T4, V100 = Gpu(0, "GPU-0", compute_capability=7.5), Gpu(0, "GPU-0", compute_capa
         ("3.12", ("torch",), None, ["torch"], True),
     ],
 )
-def test_what_is_installed(python, requirements, card, steps, empty):
+def test_what_is_installed(python, requirements, gpu, steps, empty):
     target = Target("t", CPU, python_version=python, requirements=requirements)
-    assert (install_steps(target, card), starts_empty(target)) == (steps, empty)
+    assert (install_steps(target, gpu), starts_empty(target)) == (steps, empty)
+
+
+@pytest.mark.parametrize(
+    ("line", "with_cuda"),
+    [
+        ("tensorflow==2.18 --hash=sha256:00", "tensorflow[and-cuda]==2.18 --hash=sha256:00"),
+        ("tensorflow --hash=sha256:00", "tensorflow[and-cuda] --hash=sha256:00"),
+        ("tensorflow>=2.1.*", "tensorflow[and-cuda]>=2.1.*"),
+        ("jax ; os_name == 'posix'", "jax[cuda12] ; os_name == 'posix'"),
+        ("jax @ https://host.invalid/jax.zip", "jax[cuda12] @ https://host.invalid/jax.zip"),
+    ],
+)
+def test_a_framework_is_recognised_whatever_follows_its_name(line, with_cuda):
+    assert install_steps(Target("t", CPU, requirements=(line,)), T4) == [with_cuda]
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "jax[cuda13]",
+        "jax [cuda13] >= 0.7",
+        "https://host.invalid/tensorflow-2.18-py3-none-any.whl",
+        "git+https://host.invalid/jax@main",
+        "--extra-index-url https://host.invalid/tensorflow",
+        "./tensorflow",
+    ],
+)
+def test_urls_options_and_chosen_extras_are_left_as_written(line):
+    target = Target("t", CPU, requirements=(line,))
+    assert (install_steps(target, T4), starts_empty(target)) == ([line], False)
 
 
 def test_a_recent_python_gets_the_locked_versions():

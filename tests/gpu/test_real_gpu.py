@@ -16,7 +16,7 @@ from runner.observer import Observer
 from runner.results.events import Device, Usage
 from runner.results.reader import read_results
 
-pytestmark = pytest.mark.gpu
+pytestmark = [pytest.mark.real, pytest.mark.gpu]
 
 PYTHON = os.environ.get("GPU_TEST_PYTHON", sys.executable)
 BACKENDS = ("tensorflow", "jax", "torch")
@@ -35,7 +35,7 @@ def has_docker():
 
 
 @pytest.fixture(scope="module", autouse=True)
-def cards():
+def gpus():
     return find_gpus(LocalHost()) or pytest.fail("this machine has no NVIDIA GPU")
 
 
@@ -53,7 +53,7 @@ def test_there_is_something_to_test():
     assert has_docker() or any(is_installed("keras", backend) for backend in BACKENDS)
 
 
-def test_the_gpu_does_the_work_and_it_is_proved_and_measured(work, way, cards):
+def test_the_gpu_does_the_work_and_it_is_proved_and_measured(work, way, gpus):
     targets = {"cpu": {"device": "cpu"}, "gpu": {"device": "auto"}}
     work.job(command="python cnn.py --epochs 6", repeats=2, targets=targets, **way)
     done = work.compare()
@@ -71,7 +71,7 @@ def test_the_gpu_does_the_work_and_it_is_proved_and_measured(work, way, cards):
     run = next(run for run in results.runs if run.started.target == "gpu")
     assert run.last(Device).uuid == results.facts["gpu"].gpu.uuid
     assert run.last(Device).peak_memory_bytes > 0
-    if not any(card.partitioned for card in cards):
+    if not any(gpu.partitioned for gpu in gpus):
         assert run.last(Usage).gpu.utilisation_percent is not None
         assert run.last(Usage).gpu.energy_joules > 0
 
@@ -91,7 +91,7 @@ def test_a_script_that_hides_its_gpu_gets_no_speedup(work, way):
     assert done.case["speedups"] == {}
 
 
-def test_doctor_finds_the_card(work, cards):
+def test_doctor_finds_the_card(work, gpus):
     done = work.runner("doctor")
     assert done.code == 0
-    assert any(gpu.uuid in done.stdout for card in cards for gpu in (card, *card.instances))
+    assert any(gpu.uuid in done.stdout for each in gpus for gpu in (each, *each.instances))

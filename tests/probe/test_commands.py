@@ -36,6 +36,7 @@ def test_one_thread_of_each_core_comes_first(tmp_path):
     assert call(tmp_path, code) == "[0, 2, 1, 3]"
 
 
+@pytest.mark.real
 def test_check_with_no_framework_lists_the_cards_and_has_no_verdict(tmp_path, nvidia):
     subprocess.run([sys.executable, "-m", "venv", "--without-pip", tmp_path / "bare"], check=True)
     report = ask(tmp_path, "check", python=tmp_path / "bare/bin/python", env=nvidia)
@@ -43,6 +44,7 @@ def test_check_with_no_framework_lists_the_cards_and_has_no_verdict(tmp_path, nv
     assert [uuid[:6] for uuid in report["visible_uuids"]] == ["GPU-00", "GPU-10", "MIG-20"]
 
 
+@pytest.mark.real
 @pytest.mark.parametrize("backend", ["tensorflow", "jax"])
 def test_check_fails_where_no_gpu_is_visible(tmp_path, backend):
     (tmp_path / "keras.json").write_text(f'{{"backend": "{backend}"}}')
@@ -58,7 +60,24 @@ def test_check_fails_where_no_gpu_is_visible(tmp_path, backend):
         assert "libcudnn.so.9" in report["unloadable"]
 
 
-@pytest.mark.images
+@pytest.mark.parametrize(
+    ("env", "chosen"),
+    [
+        ({"RUNNER_PROBE_FRAMEWORK": "tensorflow", "KERAS_BACKEND": "torch"}, "tensorflow"),
+        ({"KERAS_BACKEND": "torch"}, "torch"),
+        ({"KERAS_BACKEND": "openvino"}, "jax"),
+    ],
+)
+def test_check_takes_the_runners_choice_and_then_that_of_keras(tmp_path, env, chosen):
+    (tmp_path / "keras.json").write_text('{"backend": "jax"}')
+    for name in ("tensorflow", "torch", "jax"):
+        (tmp_path / f"{name}.py").touch()
+    fakes = {"KERAS_HOME": tmp_path, "PYTHONPATH": tmp_path}
+    assert ask(tmp_path, "check", env=env | fakes)["backend"] == chosen
+
+
+@pytest.mark.real
+@pytest.mark.slow
 def test_the_computations_give_the_expected_sums_on_a_cpu(tmp_path):
     code = (
         "import jax, tensorflow; from runner_probe import check; report = {};"
@@ -68,6 +87,7 @@ def test_the_computations_give_the_expected_sums_on_a_cpu(tmp_path):
     assert call(tmp_path, code) == "['cuda_build']"
 
 
+@pytest.mark.real
 @pytest.mark.images
 def test_check_on_torch(tmp_path, torch_python):
     report = ask(tmp_path, "check", python=torch_python)

@@ -1,13 +1,21 @@
-"""GPU targets through the real command, with stand-in cards."""
+"""GPU targets, with stand-ins for the GPUs."""
+
+import sys
 
 import pytest
 
+import runner
 from runner.devices.inventory import Gpu
+from runner.devices.option import parse_device
 from runner.engines.base import Placement
+from runner.errors import NotReadyError
 from runner.execution.outcome import Evidence, judge
+from runner.frameworks import JAX
+from runner.hosts.local import LocalHost
 from runner.job import load_job
-from runner.machines.preflight import with_script_backend
-from runner.machines.prepare import ReadyTarget
+from runner.machines.machine import Machine
+from runner.machines.prepare import ReadyTarget, prepare
+from runner.observer import Observer
 from runner.results.events import Device, Exit, GpuUsage, Usage
 from tests.support.daemon import second_daemon
 from tests.support.nvidia import card, install_cards, python_that_passes_preflight, uuid
@@ -16,17 +24,29 @@ PAIR = {"cpu": {"device": "cpu"}, "gpu": {"device": "auto"}}
 FOUR = [card(0, busy=90), card(1), card(2, "A100", "8.0", 400), card(3, "H100", "9.0", 700, 99)]
 
 
+@pytest.fixture
+def machine(work, monkeypatch):
+    """This machine with four GPUs, for code that is called in this process."""
+    install_cards(work, *FOUR)
+    for name in ("PATH", "XDG_CACHE_HOME"):
+        monkeypatch.setenv(name, work.env[name])
+    monkeypatch.delenv("CUDA_VISIBLE_DEVICES", raising=False)
+    return Machine(LocalHost(), Observer())
+
+
+@pytest.mark.parametrize(("device", "chosen"), [("auto", 2), ("1", 1), (uuid(3), 3)])
+def test_each_kind_of_device_option_gets_its_card(machine, device, chosen):
+    assert machine.gpu_for(parse_device(device)).uuid == uuid(chosen)
+
+
 @pytest.mark.docker
-@pytest.mark.parametrize(("device", "chosen"), [("auto", 2), (1, 1), (uuid(3), 3)])
-def test_the_container_gets_exactly_the_chosen_card_and_an_unusable_one_stops_it(
-    work, daemon, device, chosen
-):
+def test_the_container_gets_exactly_the_chosen_card_and_an_unusable_one_stops_it(work, daemon):
     work.env["DOCKER_HOST"] = daemon.url
     install_cards(work, *FOUR)
-    work.job(targets={"cpu": {}, "gpu": {"device": device}})
+    work.job(targets={"cpu": {}, "gpu": {"device": 1}})
     done = work.compare()
 
-    assert [env["NVIDIA_VISIBLE_DEVICES"] for env in daemon.granted()] == [uuid(chosen)]
+    assert [env["NVIDIA_VISIBLE_DEVICES"] for env in daemon.granted()] == [uuid(1)]
     assert done.code == 3
     assert "libcuda.so.1 does not load" in done.stderr
     assert "Building" not in done.stderr
@@ -62,15 +82,15 @@ def test_a_card_too_old_for_the_image_is_refused_before_any_build(work):
     assert "CUDA 11" in done.stderr
 
 
-def test_a_card_that_does_not_exist_exits_3_and_lists_those_that_do(work):
-    install_cards(work, card(0), card(1))
-    work.job(engine="process")
-    done = work.compare("--device", "cpu", "--device", "5")
+def test_a_card_that_does_not_exist_exits_3_and_lists_those_that_do(work, machine):
+    with pytest.raises(NotReadyError) as raised:
+        runner.compare(work.job(engine="process"), out=work.out, devices=["cpu", "5"])
 
-    assert done.code == 3
-    assert all(uuid(index) in done.stderr for index in (0, 1))
+    assert raised.value.exit_code == 3
+    assert all(uuid(index) in str(raised.value) for index in range(4))
 
 
+@pytest.mark.real
 def test_a_card_that_real_tensorflow_cannot_use_stops_the_comparison(work):
     install_cards(work, card(0))
     work.job(engine="process", targets=PAIR)
@@ -80,6 +100,7 @@ def test_a_card_that_real_tensorflow_cannot_use_stops_the_comparison(work):
     assert not work.out.exists()
 
 
+@pytest.mark.real
 def test_a_granted_card_that_keras_did_not_use_gives_no_speedup(work):
     install_cards(work, card(0))
     script = """
@@ -102,6 +123,7 @@ def test_a_granted_card_that_keras_did_not_use_gives_no_speedup(work):
     assert "wrong-device" in done.findings
 
 
+@pytest.mark.real
 def test_without_evidence_the_speedup_is_given_with_a_warning(work):
     install_cards(work, *FOUR)
     script = "import os; print(os.environ['CUDA_VISIBLE_DEVICES'])"
@@ -115,6 +137,7 @@ def test_without_evidence_the_speedup_is_given_with_a_warning(work):
     assert "1 of 4 GPUs" in " ".join(work.runner("report", work.out).stdout.split())
 
 
+@pytest.mark.real
 def test_a_run_that_has_kernels_compiled_for_a_new_card_is_set_aside(work):
     install_cards(work, card(0, "B200", "10.0"))
     work.env["CUDA_CACHE_PATH"] = str(work.root / "kernels")
@@ -124,19 +147,18 @@ def test_a_run_that_has_kernels_compiled_for_a_new_card_is_set_aside(work):
     assert ["set_aside" in ended for ended in work.journal("run-ended")] == [True, False]
 
 
-@pytest.mark.parametrize(
-    ("script", "env", "backend"),
-    [
-        ("os.environ['KERAS_BACKEND'] = 'jax'\nimport keras", {"KERAS_BACKEND": "torch"}, "jax"),
-        ('os.environ.setdefault("KERAS_BACKEND", "jax")', {"KERAS_BACKEND": "torch"}, "torch"),
-        ("# os.environ['KERAS_BACKEND'] = 'jax'\nimport keras", {}, None),
-        ("from torch import nn", {}, "torch"),
-        ("import torch\nimport keras", {}, None),
-    ],
-)
-def test_preflight_tries_the_framework_that_the_script_picks(work, script, env, backend):
-    job = load_job(work.job(script, env=env))
-    assert with_script_backend(job, job.cases[0].launches["a"]).get("KERAS_BACKEND") == backend
+def test_preflight_tries_the_framework_that_the_script_picks(work, machine):
+    work.write("fakes/jax.py", "raise RuntimeError('the fake jax was imported')")
+    env = {"KERAS_BACKEND": "torch", "PYTHONPATH": str(work.folder / "fakes")}
+    cpu_job = load_job(work.job("import jax", python=sys.executable, env=env))
+    assert prepare(cpu_job, cpu_job.targets, machine)["a"].framework == JAX
+
+    # The real probe, except that it sees the card.
+    sees_card = f'''s/"driver_loads.*/"driver_loads": true, "visible_uuids": ["{uuid(1)}"]}}/'''
+    python = work.tool("gpu-python", f"#!/bin/sh\n{sys.executable} \"$@\" | sed '{sees_card}'\n")
+    gpu_job = load_job(work.job("import jax", python=str(python), env=env, device=1))
+    with pytest.raises(NotReadyError, match=r"jax could not compute.*the fake jax was imported"):
+        prepare(gpu_job, gpu_job.targets, machine)
 
 
 T4 = Gpu(0, uuid(0))

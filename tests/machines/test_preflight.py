@@ -1,0 +1,46 @@
+import pytest
+
+from runner.devices.inventory import Gpu
+from runner.errors import NotReadyError
+from runner.machines.preflight import GpuCheck, require_computation, require_driver
+from tests.support.nvidia import uuid
+
+T4 = Gpu(0, uuid(0), "Tesla T4", "580.65.06", 7.5)
+
+
+@pytest.mark.parametrize(
+    ("check", "messages", "expected"),
+    [
+        ({"cuda_build": False}, "", r"(?s)without CUDA.*tensorflow\[and-cuda\]"),
+        ({"unloadable": ["libcudnn.so.9"]}, "", r"cannot load libcudnn\.so\.9"),
+        ({}, "W Cannot dlopen some GPU libraries", "would train on the CPU"),
+        ({"error": "libdevice not found at ./x"}, "", "ptxas, libdevice"),
+        ({"error": "CUDA_ERROR_INVALID_PTX"}, "", "no working kernels"),
+        ({"error": "CUDA_ERROR_OUT_OF_MEMORY"}, "", "taken by other work"),
+        ({"backend": "jax", "cuda_build": False}, "", r"jax\[cuda12\]"),
+        ({"error": "new"}, "its own words", r"(?s)could not compute.*new.*its own words"),
+    ],
+)
+def test_a_failed_computation_gets_its_cause(check, messages, expected):
+    with pytest.raises(NotReadyError, match=expected):
+        require_computation(GpuCheck(ok=False, **check), T4, messages)
+
+
+def test_another_card_than_the_chosen_one_fails_preflight():
+    with pytest.raises(NotReadyError, match=f"it sees {uuid(1)}"):
+        require_driver(GpuCheck(driver_loads=True, visible_uuids=[uuid(1)]), T4, True)
+
+
+@pytest.mark.parametrize(
+    ("backend", "command"),
+    [
+        ("tensorflow", "pip install 'tensorflow[and-cuda]==2.5' 'nvidia-cudnn-cu12<9.11'"),
+        ("jax", "pip install 'jax[cuda12]==2.5' 'nvidia-cudnn-cu12<9.11'"),
+        ("torch", "pip install 'torch==2.5'"),
+    ],
+)
+def test_the_advice_for_an_old_card_suits_the_framework(backend, command):
+    check = GpuCheck(ok=False, backend=backend, version="2.5+cpu", cuda_build=False)
+    with pytest.raises(NotReadyError) as raised:
+        require_computation(check, Gpu(0, uuid(0), compute_capability=7.0), "")
+    assert f"{command}\n" in raised.value.remedy
