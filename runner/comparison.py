@@ -1,24 +1,23 @@
 """The whole pipeline: job file, ready machines, runs, stored results, report."""
 
 import os
-from collections.abc import Iterable, Mapping
-from contextlib import ExitStack
-from functools import partial
+from collections.abc import Iterable, Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, contextmanager
+from importlib import import_module
 from pathlib import Path
 
 from runner.analysis import Report, analyse
 from runner.errors import UsageError
-from runner.execution.conduct import Conductor
 from runner.execution.manifest import manifest_of
-from runner.execution.plan import plan_runs
-from runner.execution.resume import Resumption
+from runner.execution.plan import Planner
+from runner.execution.resume import ResumePlanner
+from runner.execution.session import run_sessions
 from runner.execution.snapshot import snapshot
-from runner.job import load_job
-from runner.job.model import Overrides
+from runner.job import Job, Overrides, load_job
 from runner.lifetime.signals import signals_interrupt
-from runner.machines.sites import ready_sites
+from runner.machines.holding import pending_machines
 from runner.observer import Observer
-from runner.preload import preloading
 from runner.report import render
 from runner.results import layout
 from runner.results.reader import read_file_hashes, read_results
@@ -28,46 +27,51 @@ PathLike = str | os.PathLike[str]
 
 
 def run_comparison(
-    path: Path,
-    overrides: Overrides,
-    out: Path | None,
-    diagnose: bool,
-    yes: bool,
-    observer: Observer,
+    job: Job, overrides: Overrides, out: Path | None, diagnose: bool, yes: bool, observer: Observer
 ) -> Report:
-    job = load_job(path, overrides)
+    """Runs `job` into a new results folder. `overrides` are in it already, and are only stored."""
     choose_folder(out, job.name)  # A bad --out should show before a long build.
     if job.quick and job.epoch_pattern:
         observer.warn("--quick cannot stop a job with `epoch_pattern`, so each run is whole.")
-    with signals_interrupt(), snapshot(job, observer) as code, ExitStack() as held:
-        with preloading():
-            sites = held.enter_context(ready_sites(job, job.targets, yes, observer))
+    with signals_interrupt(), snapshot(job, observer) as code, ExitStack() as stack:
+        with importing_report_libraries():
+            machines = stack.enter_context(pending_machines(job, job.targets, yes, observer))
         folder = choose_folder(out, job.name)
         manifest = manifest_of(job, overrides, diagnose, code.code_hash)
         with ResultsWriter.create(folder, manifest, code.file_hashes).alone() as results:
-            plan = partial(plan_runs, job, diagnose=diagnose)
-            Conductor(job, code, results, observer, plan).conduct(sites)
-    return publish(folder, observer)
+            planner = Planner(job, diagnose, results, observer)
+            run_sessions(machines, planner, code, results, observer)
+    return save_report(folder, observer)
 
 
 def resume_comparison(folder: Path, yes: bool, observer: Observer) -> Report:
     folder = read_results(folder).folder
     with signals_interrupt(), ResultsWriter(folder).alone() as results:
-        rest = Resumption(read_results(folder))
-        job, hashes = rest.job, read_file_hashes(folder)
-        unfinished = [target for target in job.targets if rest.lacks_runs(target.name)]
+        planner = ResumePlanner(results, observer)
+        job, hashes = planner.job, read_file_hashes(folder)
+        unfinished = [target for target in job.targets if planner.lacks_runs(target.name)]
         with snapshot(job, observer, only=hashes) as code:
-            rest.require_same_code(code, hashes)
-            with ready_sites(job, unfinished, yes, observer) as sites:
-                for station in filter(None, (site.station for site in sites)):
-                    rest.require_same_machine(station)
-                take_over = partial(rest.take_over, results=results)
-                Conductor(job, code, results, observer, rest.runs_for, take_over).conduct(sites)
-    return publish(folder, observer)
+            planner.require_same_code(code, hashes)
+            with pending_machines(job, unfinished, yes, observer) as machines:
+                for machine in machines:
+                    if machine.already_held:
+                        planner.require_same_machine(machine.already_held)
+                run_sessions(machines, planner, code, results, observer)
+    return save_report(folder, observer)
 
 
-def publish(folder: Path, observer: Observer) -> Report:
-    """Leaves report.html beside the results, which are worth more than it if the disk is full."""
+@contextmanager
+def importing_report_libraries() -> Iterator[None]:
+    """Imports in a thread while the body waits. Ends after both, so that no timed run is slowed."""
+    with ThreadPoolExecutor(1) as pool:
+        # An import that fails does so again where it is needed, after the results are stored.
+        for name in ("scipy.special", "runner.report.html"):
+            pool.submit(import_module, name)
+        yield
+
+
+def save_report(folder: Path, observer: Observer) -> Report:
+    """Analyses the results and writes report.html beside them. A full disk gives only a warning."""
     report = load_results(folder)
     try:
         (folder / layout.REPORT).write_text(render(report, "html"), "utf-8")
@@ -94,9 +98,9 @@ def compare(
 ) -> Report:
     """Runs a job file, or a bare script, as `runner compare` does."""
     overrides = Overrides(
-        devices=_words(devices),
-        only=_words(only),
-        params={name: _as_typed(value) for name, value in (params or {}).items()},
+        devices=_as_strings(devices),
+        only=_as_strings(only),
+        params={name: _as_flag_value(value) for name, value in (params or {}).items()},
         repeats=repeats,
         quick=quick,
         engine=engine,
@@ -104,9 +108,9 @@ def compare(
         baseline=baseline,
         prices=prices or {},
     )
-    return run_comparison(
-        Path(job), overrides, Path(out) if out else None, diagnose, yes, Observer()
-    )
+    folder = Path(out) if out else None
+    resolved = load_job(Path(job), overrides)
+    return run_comparison(resolved, overrides, folder, diagnose, yes, Observer())
 
 
 def load_results(
@@ -118,9 +122,9 @@ def load_results(
     return analyse([read_results(Path(dir)) for dir in dirs], baseline=baseline, prices=prices)
 
 
-def _words(values: Iterable[str | int] | str | int) -> tuple[str, ...]:
+def _as_strings(values: Iterable[str | int] | str | int) -> tuple[str, ...]:
     return (str(values),) if isinstance(values, str | int) else tuple(map(str, values))
 
 
-def _as_typed(value: object) -> str:
+def _as_flag_value(value: object) -> str:
     return str(value).lower() if isinstance(value, bool) else str(value)

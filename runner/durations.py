@@ -21,7 +21,7 @@ _CLOCK = re.compile(r"(?:(\d{1,6}) days?,? )?(?:(\d{1,6}):(?=\d\d:))?(\d{1,6}):(
 
 
 def parse_duration(text: str, bare_unit_seconds: float = 1.0) -> float | None:
-    """In seconds, or None if the text is not a duration. `6:34` is minutes and seconds."""
+    """Returns seconds, or None if the text is not a duration. `6:34` is minutes and seconds."""
     text = " ".join(text.lower().split())
     if re.fullmatch(NUMBER, text):
         return float(text) * bare_unit_seconds

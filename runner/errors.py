@@ -4,7 +4,7 @@ from pathlib import Path
 
 
 class RunnerError(Exception):
-    """Says what failed and, where we know it, what mends it."""
+    """Says what failed and, where we know it, how to fix it."""
 
     exit_code = 2
 

@@ -21,11 +21,11 @@ class Observer:
         _log.warning("%s", text)
 
     def agrees(self, question: str) -> bool:
-        """Whether money may be spent."""
+        """Asks the user a question about spending money, and returns True for a yes."""
         return False
 
     def building(self, line: str) -> None:
-        """A line from a pull, a build, an install or a VM's start."""
+        """Receives a line of output from a pull, a build, an install or a VM's start."""
 
     def run_started(self, run: ActiveRun, progress: Progress) -> None:
         pass
@@ -34,7 +34,7 @@ class Observer:
         pass
 
     def output(self, data: bytes) -> None:
-        pass
+        """Receives a piece of the job's own output."""
 
     def run_ended(self, run: ActiveRun, progress: Progress, ended: RunEnded) -> None:
         pass

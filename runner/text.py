@@ -7,7 +7,7 @@ from collections.abc import Iterable
 
 _ESCAPE_CODE = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]")
 _CONTROL_CHARACTER = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
-# difflib's time grows with both, and a job file can hold very long words or very many of them.
+# Judgements, far above any real name or list of names. They bound difflib's time on a huge file.
 _MAX_COMPARED_CHARACTERS = 80
 _MAX_COMPARED_CHOICES = 300
 

@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from runner.cli import machine, reports, runs
-from runner.cli.console import complain, ignore_broken_pipe
+from runner.cli.console import ignore_broken_pipe, show_error
 from runner.errors import Interrupted, RunnerError
 from runner.lifetime.signals import signals_interrupt
 from runner.version import __version__
@@ -50,9 +50,9 @@ def main() -> None:
         with signals_interrupt():
             app(prog_name="runner")
     except RunnerError as error:
-        complain(error)
+        show_error(error)
         sys.exit(error.exit_code)
     except KeyboardInterrupt:
         sys.exit(Interrupted.exit_code)
     finally:
-        gc.freeze()  # Python would spend a tenth of a second collecting what is about to go.
+        gc.freeze()  # Python would spend a tenth of a second collecting garbage at exit.

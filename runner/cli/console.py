@@ -1,4 +1,4 @@
-"""Everything but the report goes to stderr, and as plain text, whatever is in it."""
+"""Prints messages to stderr, with any control codes in them removed."""
 
 import errno
 import io
@@ -13,7 +13,7 @@ from runner.errors import ResultsError, RunnerError
 from runner.text import without_controls
 
 
-class _Outlet(io.FileIO):
+class _ClosableOutput(io.FileIO):
     def write(self, data: Any, /) -> int:
         try:
             return super().write(data)
@@ -24,11 +24,11 @@ class _Outlet(io.FileIO):
 
 
 def ignore_broken_pipe() -> None:
-    """A closed pipe or terminal must not keep results from being saved, or a VM from ending."""
+    """Drops what is written to a closed pipe or terminal, so that saving and cleaning up go on."""
     for descriptor, name in ((1, "stdout"), (2, "stderr")):
         if old := getattr(sys, name):
-            outlet = io.BufferedWriter(_Outlet(descriptor, "w", closefd=False))
-            new = io.TextIOWrapper(outlet, old.encoding, "backslashreplace", line_buffering=True)
+            buffer = io.BufferedWriter(_ClosableOutput(descriptor, "w", closefd=False))
+            new = io.TextIOWrapper(buffer, old.encoding, "backslashreplace", line_buffering=True)
             setattr(sys, name, new)
 
 
@@ -49,5 +49,5 @@ def warn(text: str) -> None:
     stderr().print(Text("Warning: ", "bold yellow"), plain(text), sep="")
 
 
-def complain(error: RunnerError) -> None:
+def show_error(error: RunnerError) -> None:
     stderr().print(Text("Error: ", "bold red"), plain(str(error)), sep="")

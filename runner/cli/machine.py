@@ -1,4 +1,4 @@
-"""The commands that look after a machine."""
+"""The commands that look after a machine: `doctor`, `build` and `clean`."""
 
 from collections.abc import Iterator
 from typing import Annotated

@@ -11,13 +11,13 @@ from runner.errors import UsageError
 from runner.report import FORMATS
 
 
-def _format(name: str) -> str:
+def _check_format(name: str) -> str:
     if name.lower() not in FORMATS:
         raise typer.BadParameter(f"choose from {', '.join(FORMATS)}")
     return name.lower()
 
 
-def _minimum(value: float | None) -> float | None:
+def _check_positive(value: float | None) -> float | None:
     if value is not None and not 0 < value < math.inf:
         raise typer.BadParameter("it must be a number above 0")
     return value
@@ -28,7 +28,7 @@ Format = Annotated[
     typer.Option(
         "--format",
         metavar="|".join(FORMATS),
-        callback=_format,
+        callback=_check_format,
         autocompletion=lambda: list(FORMATS),
         help="How to print the report.",
     ),
@@ -46,7 +46,9 @@ Baseline = Annotated[
 ]
 MinSpeedup = Annotated[
     float | None,
-    typer.Option(metavar="X", callback=_minimum, help="Exit 4 if a target's speedup is below X."),
+    typer.Option(
+        metavar="X", callback=_check_positive, help="Exit 4 if a target's speedup is below X."
+    ),
 ]
 Host = Annotated[
     str | None,
@@ -56,7 +58,7 @@ Yes = Annotated[bool, typer.Option("--yes", "-y", help="Rent VMs without asking.
 Verbose = Annotated[bool, typer.Option("--verbose", "-v", help="Stream the job's output.")]
 
 
-def pairs(flag: str, words: Sequence[str] | None) -> dict[str, str]:
+def parse_pairs(flag: str, words: Sequence[str] | None) -> dict[str, str]:
     found = {}
     for word in words or ():
         name, equals, value = word.partition("=")
@@ -66,9 +68,9 @@ def pairs(flag: str, words: Sequence[str] | None) -> dict[str, str]:
     return found
 
 
-def prices(words: Sequence[str] | None) -> dict[str, float]:
+def parse_prices(words: Sequence[str] | None) -> dict[str, float]:
     found = {}
-    for name, text in pairs("--price", words).items():
+    for name, text in parse_pairs("--price", words).items():
         try:
             found[name] = float(text.removeprefix("$"))
         except ValueError:

@@ -15,6 +15,7 @@ from runner.observer import Observer
 from runner.progress import ActiveRun, Progress
 from runner.results.journal import RunEnded
 
+# A judgement: often enough to show that the job is alive, but too seldom to flood a CI log.
 _SECONDS_BETWEEN_LINES = 5
 
 
@@ -22,14 +23,14 @@ _SECONDS_BETWEEN_LINES = 5
 def progress(verbose: bool = False) -> Iterator[Observer]:
     # A job's own output would tear a live display.
     if verbose or not stderr().is_interactive:
-        yield _PlainProgress(verbose)
+        yield _PlainObserver(verbose)
         return
-    observer = _LiveProgress()
+    observer = _LiveObserver()
     with observer.live:
         yield observer
 
 
-class _Progress(Observer):
+class _ConsoleObserver(Observer):
     def note(self, text: str) -> None:
         say(text)
 
@@ -47,14 +48,14 @@ class _Progress(Observer):
             outcome = f"{ended.status}: {ended.cause}"
         else:
             outcome = "done" if run.wall_seconds is None else f"{run.wall_seconds:.2f} s"
-            outcome = f"stopped after {outcome}" if run.stopped else outcome
+            outcome = f"stopped after {outcome}" if run.stopped_by_quick else outcome
         say(f"{_title(run, progress)}: {outcome}", "" if ended.status == "ok" else "red")
 
 
-class _PlainProgress(_Progress):
+class _PlainObserver(_ConsoleObserver):
     def __init__(self, verbose: bool) -> None:
         self._verbose = verbose
-        self._last_line: dict[Progress, float] = {}
+        self._last_printed_at: dict[Progress, float] = {}
 
     def building(self, line: str) -> None:
         say(f"  {line}", "dim")
@@ -63,10 +64,9 @@ class _PlainProgress(_Progress):
         say(_status(run, progress))
 
     def epoch_ended(self, run: ActiveRun, progress: Progress) -> None:
-        now = time.monotonic()
-        due = run.epochs == 1 or now - self._last_line[progress] > _SECONDS_BETWEEN_LINES
-        if due:
-            self._last_line[progress] = now
+        now = run.clock()
+        if run.epochs == 1 or now - self._last_printed_at[progress] > _SECONDS_BETWEEN_LINES:
+            self._last_printed_at[progress] = now
             if not self._verbose:
                 say(_status(run, progress))
 
@@ -76,7 +76,7 @@ class _PlainProgress(_Progress):
             sys.stderr.buffer.flush()
 
 
-class _LiveProgress(_Progress):
+class _LiveObserver(_ConsoleObserver):
     def __init__(self) -> None:
         self._running: dict[Progress, ActiveRun] = {}
         self._build_line: str | None = None

@@ -10,7 +10,7 @@ from rich.console import Console
 from runner.analysis import Report, missed_speedups
 from runner.cli import options
 from runner.cli.console import say, warn
-from runner.comparison import load_results, publish
+from runner.comparison import load_results, save_report
 from runner.observer import Observer
 from runner.report import render
 
@@ -23,9 +23,8 @@ def report(
     min_speedup: options.MinSpeedup = None,
 ) -> None:
     """Report stored results. Several folders are merged."""
-    conclude(
-        load_results(*dirs, baseline=baseline, prices=options.prices(price)), format, min_speedup
-    )
+    loaded = load_results(*dirs, baseline=baseline, prices=options.parse_prices(price))
+    print_and_exit(loaded, format, min_speedup)
 
 
 def import_logs(
@@ -46,14 +45,13 @@ def import_logs(
     """Report logs that were made elsewhere."""
     from runner.importers import import_sources
 
-    folder = import_sources(
-        sources, out, baseline=baseline, prices=options.prices(price), warn=warn
-    )
-    conclude(publish(folder, Observer()), format, min_speedup)
+    prices = options.parse_prices(price)
+    folder = import_sources(sources, out, baseline=baseline, prices=prices, warn=warn)
+    print_and_exit(save_report(folder, Observer()), format, min_speedup)
 
 
-def conclude(report: Report, format: str, min_speedup: float | None) -> None:
-    show(report, format)
+def print_and_exit(report: Report, format: str, min_speedup: float | None) -> None:
+    print_report(report, format)
     missed = missed_speedups(report, min_speedup) if min_speedup else []
     for sentence in missed:
         say(sentence, "red")
@@ -63,7 +61,7 @@ def conclude(report: Report, format: str, min_speedup: float | None) -> None:
         raise typer.Exit(4)
 
 
-def show(report: Report, format: str) -> None:
+def print_report(report: Report, format: str) -> None:
     stdout = Console()
     colour = stdout.is_terminal and not stdout.no_color and not stdout.is_dumb_terminal
     text = render(report, format, colour=colour)

@@ -13,13 +13,12 @@ from runner.cli import options
 from runner.cli.console import say
 from runner.cli.dry_run import show_plan
 from runner.cli.progress import progress
-from runner.cli.reports import conclude, show
-from runner.comparison import load_results, publish, resume_comparison, run_comparison
+from runner.cli.reports import print_and_exit, print_report
+from runner.comparison import load_results, resume_comparison, run_comparison, save_report
 from runner.errors import Interrupted
 from runner.examples import example_names, write_example
-from runner.execution.conduct import LeftBilling
-from runner.job import load_job
-from runner.job.model import Overrides
+from runner.execution.session import VmLeftRunning
+from runner.job import Overrides, load_job
 from runner.observer import Observer
 from runner.results.writer import choose_folder
 
@@ -68,21 +67,21 @@ def compare(
     overrides = Overrides(
         devices=tuple(device or ()),
         only=tuple(only or ()),
-        params=options.pairs("--set", params),
+        params=options.parse_pairs("--set", params),
         repeats=repeats,
         quick=quick,
         engine=engine,
         host=host,
         baseline=baseline,
-        prices=options.prices(price),
+        prices=options.parse_prices(price),
     )
+    resolved = load_job(job, overrides)
     if dry_run:
-        resolved = load_job(job, overrides)
         choose_folder(out, resolved.name)
         show_plan(resolved, overrides, diagnose, format)
         return
-    report = _watch(partial(run_comparison, job, overrides, out, diagnose, yes), verbose, format)
-    conclude(report, format, min_speedup)
+    run = partial(run_comparison, resolved, overrides, out, diagnose, yes)
+    print_and_exit(_run_with_progress(run, verbose, format), format, min_speedup)
 
 
 def resume(
@@ -95,22 +94,23 @@ def resume(
     min_speedup: options.MinSpeedup = None,
 ) -> None:
     """Finish an interrupted comparison, running only what is missing."""
-    load = partial(load_results, folder, baseline=baseline, prices=options.prices(price))
+    load = partial(load_results, folder, baseline=baseline, prices=options.parse_prices(price))
     load()  # A misspelt name should show before the runs, not after.
-    _watch(partial(resume_comparison, folder, yes), verbose, format)
-    conclude(load(), format, min_speedup)
+    _run_with_progress(partial(resume_comparison, folder, yes), verbose, format)
+    print_and_exit(load(), format, min_speedup)
 
 
-def _watch(work: Callable[[Observer], Report], verbose: bool, format: str) -> Report:
+def _run_with_progress(work: Callable[[Observer], Report], verbose: bool, format: str) -> Report:
+    """Returns the report of `work`. If that is cut short, prints the finished runs and raises."""
     try:
         with progress(verbose) as observer:
             return work(observer)
-    except LeftBilling as error:
-        show(publish(error.results_dir, Observer()), format)
+    except VmLeftRunning as error:
+        print_report(save_report(error.results_dir, Observer()), format)
         raise
     except Interrupted as interruption:
         folder = interruption.results_dir
-        show(publish(folder, Observer()), format)
+        print_report(save_report(folder, Observer()), format)
         say(f"Interrupted. To run the rest: runner resume {shlex.quote(str(folder))}", "yellow")
         raise typer.Exit(interruption.exit_code) from None
 

@@ -1,4 +1,4 @@
-"""Which files of the job's folder go into a run."""
+"""Lists the files of the job's folder that are copied into a run."""
 
 import os
 from collections.abc import Iterator
@@ -12,16 +12,17 @@ from runner.errors import JobError
 from runner.job.model import Job
 from runner.results import layout
 
+# Judgements. They separate code from a dataset, which is too slow to copy for every run.
 MAX_FILES = 200_000
 MAX_BYTES = 4 * 10**9
-_NEVER = {".git", ".hg", "__pycache__", ".ipynb_checkpoints", layout.DEFAULT_PARENT}
+_NEVER_COPIED = {".git", ".hg", "__pycache__", ".ipynb_checkpoints", layout.DEFAULT_PARENT}
 
 Rules = tuple[tuple[Path, GitIgnoreSpec], ...]
 
 
 @dataclass
 class JobFiles:
-    """Paths are relative to the job's folder."""
+    """What is copied and what is ignored, as paths relative to the job's folder."""
 
     folders: list[Path] = field(default_factory=list)
     sizes: dict[Path, int] = field(default_factory=dict)
@@ -33,10 +34,10 @@ def list_job_files(job: Job) -> JobFiles:
     try:
         return _Walk(job).run()
     except OSError as error:
-        raise unreadable(error) from error
+        raise unreadable_error(error) from error
 
 
-def unreadable(error: OSError) -> JobError:
+def unreadable_error(error: OSError) -> JobError:
     return JobError(
         f"cannot read {error.filename}: {error.strerror}",
         "If the job does not need it, name it in .runnerignore.",
@@ -44,7 +45,7 @@ def unreadable(error: OSError) -> JobError:
 
 
 def size_at_least(path: Path, enough_bytes: int) -> bool:
-    """Stops counting early, since a dataset may have millions of files."""
+    """True if `path` holds that many bytes, or so many files that counting them would be slow."""
     total = 0
     for number, size in enumerate(_sizes_under(path)):
         total += size
@@ -74,8 +75,8 @@ class _Walk:
         return self._files
 
     def _visit(self, folder: Path, git: Rules, ours: Rules, ancestors: set[Path]) -> None:
-        git += _rules(folder, ".gitignore")
-        ours += _rules(folder, ".runnerignore")
+        git += _read_rules(folder, ".gitignore")
+        ours += _read_rules(folder, ".runnerignore")
         for path in sorted(folder.iterdir()):
             name = path.relative_to(self._root)
             if name in self._mounted or not path.exists() or _is_never_copied(path):
@@ -110,11 +111,12 @@ class _Walk:
 
 
 def _is_never_copied(path: Path) -> bool:
+    # These show a virtual environment, a conda environment and a results folder.
     markers = ("pyvenv.cfg", "conda-meta", f"{layout.RUNS}/../{layout.MANIFEST}")
-    return path.name in _NEVER or any(os.path.exists(path / marker) for marker in markers)
+    return path.name in _NEVER_COPIED or any(os.path.exists(path / marker) for marker in markers)
 
 
-def _rules(folder: Path, file: str) -> Rules:
+def _read_rules(folder: Path, file: str) -> Rules:
     path = folder / file
     if not path.is_file():
         return ()
@@ -126,12 +128,12 @@ def _rules(folder: Path, file: str) -> Rules:
 
 
 def _inherited_rules(folder: Path) -> Rules:
-    """Those of the repository above the folder, unless they ignore the folder itself."""
+    """Returns the .gitignore rules from above the folder, unless they ignore the whole folder."""
     rules: Rules = ()
     for inner, parent in zip((folder, *folder.parents), folder.parents, strict=False):
         if (inner / ".git").exists():
             break
-        rules = _rules(parent, ".gitignore") + rules
+        rules = _read_rules(parent, ".gitignore") + rules
     else:
         return ()
     return () if _is_ignored(folder, rules) else rules
@@ -140,14 +142,14 @@ def _inherited_rules(folder: Path) -> Rules:
 def _is_ignored(path: Path, rules: Rules) -> bool:
     slash = "/" if path.is_dir() else ""
     for folder, spec in reversed(rules):
-        verdict = spec.check_file(f"{path.relative_to(folder)}{slash}").include
-        if verdict is not None:
-            return verdict
+        ignored = spec.check_file(f"{path.relative_to(folder)}{slash}").include
+        if ignored is not None:
+            return ignored
     return False
 
 
 def _own_output_files() -> set[tuple[int, int]]:
-    """`runner compare job.yaml > report.txt` must not make the report part of the job."""
+    """Returns the device and inode of stdout and stderr, so that `> report.txt` is not copied."""
     files = set()
     for descriptor in (1, 2):
         with suppress(OSError):

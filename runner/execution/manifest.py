@@ -1,4 +1,4 @@
-"""The resolved job as it is stored and shown: without the values of `env`."""
+"""Turns a resolved job into the manifest that is stored and shown, without the values of `env`."""
 
 import hashlib
 import json
@@ -15,7 +15,7 @@ from runner.results.manifest import (
 from runner.results.writer import now
 from runner.version import __version__
 
-_SECRET = re.compile(r"TOKEN|KEY|SECRET|PASS|PWD|CRED|AUTH|PROXY|URL|URI|DSN", re.IGNORECASE)
+_SECRET_NAME = re.compile(r"TOKEN|KEY|SECRET|PASS|PWD|CRED|AUTH|PROXY|URL|URI|DSN", re.IGNORECASE)
 
 
 def manifest_of(
@@ -48,8 +48,8 @@ def manifest_of(
         data={name: str(path) for name, path in job.data.items()}
         | {name: f"host:{path}" for name, path in job.host_data.items()},
         outputs=job.outputs,
-        targets={target.name: _target(target) for target in job.targets},
-        cases=tuple(map(_case, job.cases)),
+        targets={target.name: _stored_target(target) for target in job.targets},
+        cases=tuple(map(_stored_case, job.cases)),
     )
 
 
@@ -70,26 +70,26 @@ def _invocation(job: Job, overrides: Overrides, diagnose: bool) -> tuple[str, ..
 
 
 def _env_digest(job: Job, salt: str) -> str | None:
-    """Lets `resume` notice a changed setting, while a token can still be renewed."""
+    """Hashes `env`, so that `resume` sees a change. Leaves out secrets, which may be renewed."""
     settings = [
         (target, name, value)
         for case in job.cases
         for target, launch in case.launches.items()
         for name, value in sorted(launch.env.items())
-        if not _SECRET.search(name)
+        if not _SECRET_NAME.search(name)
     ]
     if not settings:
         return None
-    return hashlib.pbkdf2_hmac(
-        "sha256", json.dumps(settings).encode(), salt.encode(), 100_000, 4
-    ).hex()
+    # The hash is slow and only 4 bytes long, so that it gives little away about the values.
+    text = json.dumps(settings).encode()
+    return hashlib.pbkdf2_hmac("sha256", text, salt.encode(), 100_000, 4).hex()
 
 
 def _without_credentials(line: str) -> str:
     return re.sub(r"(?<=://)[^/\s]+@", "", line)
 
 
-def _target(target: Target) -> StoredTarget:
+def _stored_target(target: Target) -> StoredTarget:
     return StoredTarget(
         device=target.device.text,
         engine=target.engine,
@@ -108,7 +108,7 @@ def _target(target: Target) -> StoredTarget:
     )
 
 
-def _case(case: Case) -> StoredCase:
+def _stored_case(case: Case) -> StoredCase:
     launches = {
         name: StoredLaunch(
             command=launch.command, params=dict(launch.params), env=tuple(launch.env)

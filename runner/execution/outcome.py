@@ -16,27 +16,32 @@ from runner.results.events import Device, Epoch, Event, Exit, Refusal, Stop, Usa
 from runner.results.journal import RunEnded, Status
 from runner.text import without_controls
 
+# A judgement: a run that ends sooner, and before its first epoch, failed while it was starting.
+STARTUP_SECONDS = 60
+# Judgements: enough output to hold a traceback, and enough lines to show its end.
 _TAIL_BYTES = 16_384
 _LAST_LINES = 12
-AT_ONCE_SECONDS = 60
-_GPU_MEMORY = re.compile(r"ResourceExhaustedError|CUDA out of memory|RESOURCE_EXHAUSTED: Out of")
-_CARD_LOST = (
+_OUT_OF_GPU_MEMORY = re.compile(
+    r"ResourceExhaustedError|CUDA out of memory|RESOURCE_EXHAUSTED: Out of"
+)
+_GPU_LOST_REMEDY = (
     "Check the card with nvidia-smi. A container also loses its GPU when systemd is reloaded: "
     "use Docker 28.2 or later with CDI, or pause automatic updates."
 )
 
-Verdict = tuple[Status, str | None, str | None]
+Outcome = tuple[Status, str | None, str | None]
+"""A status, its cause and its remedy."""
 
 
 @dataclass
 class Evidence:
-    """All that is kept of a run in memory; its size does not grow with the run."""
+    """What is needed to decide a run's status. Its size does not grow with the run."""
 
     epochs: int = 0
     devices: set[tuple[str, str | None]] = field(default_factory=set)
     refusal: Refusal | None = None
     stop: Stop | None = None
-    card_lost: str | None = None
+    gpu_lost: str | None = None
     exit: Exit | None = None
     ending: Ending = field(default_factory=Ending)
     engine_fault: NotReadyError | None = None
@@ -53,12 +58,16 @@ class Evidence:
         elif isinstance(event, Stop):
             self.stop = event
         elif isinstance(event, Usage) and event.gpu:
-            self.card_lost = event.gpu.lost
+            self.gpu_lost = event.gpu.lost
         elif isinstance(event, Exit):
             self.exit = event
 
     def add_output(self, data: bytes) -> None:
         self.tail = (self.tail + data)[-_TAIL_BYTES:]
+
+    @property
+    def cache_grew(self) -> bool:
+        return self.exit is not None and self.exit.cache_grew
 
     @property
     def text(self) -> str:
@@ -69,16 +78,15 @@ class Evidence:
 
 
 def judge(run: str, seen: Evidence, ready: ReadyTarget, code: Snapshot) -> RunEnded:
-    status, cause, remedy = (
-        _stopped(seen, ready) or _crashed(seen, ready, code) or _wrong_device(seen, ready)
-    ) or ("ok", None, None)
+    fault = _stopped_from_outside(seen, ready) or _crashed(seen, ready, code)
+    status, cause, remedy = fault or _wrong_device(seen, ready) or ("ok", None, None)
     lines = [] if status == "ok" else seen.text.splitlines()[-_LAST_LINES:]
     last_lines = tuple(line[:400] for line in lines)
     return RunEnded(run=run, status=status, cause=cause, remedy=remedy, last_lines=last_lines)
 
 
 def is_interruption(fault: Exception) -> bool:
-    """Nothing is wrong with the job or the machine, so trying again later may work."""
+    """True if neither the job nor the machine is at fault, so that a later try may work."""
     return isinstance(fault, EngineLost | OutOfTime)
 
 
@@ -86,12 +94,11 @@ def would_fail_again(ended: RunEnded, seen: Evidence) -> bool:
     if ended.status == "wrong-device":
         return True
     seconds = seen.exit.wall_seconds if seen.exit else None
-    at_once = seen.epochs == 0 and (seconds or 0) < AT_ONCE_SECONDS
-    return at_once and ended.status in ("failed", "out-of-memory")
+    in_startup = seen.epochs == 0 and (seconds or 0) < STARTUP_SECONDS
+    return in_startup and ended.status in ("failed", "out-of-memory")
 
 
-def _stopped(seen: Evidence, ready: ReadyTarget) -> Verdict | None:
-    """Something other than the job's own code ended it."""
+def _stopped_from_outside(seen: Evidence, ready: ReadyTarget) -> Outcome | None:
     stopped = seen.exit.stopped if seen.exit else None
     if fault := seen.engine_fault:
         started = seen.epochs or seen.tail
@@ -108,8 +115,8 @@ def _stopped(seen: Evidence, ready: ReadyTarget) -> Verdict | None:
         return "out-of-memory", "the machine ran out of memory", "Load less data at a time."
     if stopped == "interrupted":
         return "interrupted", "it was stopped from outside", None
-    if seen.card_lost:
-        return "failed", f"the GPU was lost during the run: {seen.card_lost}", _CARD_LOST
+    if seen.gpu_lost:
+        return "failed", f"the GPU was lost during the run: {seen.gpu_lost}", _GPU_LOST_REMEDY
     if seen.exit is None and seen.ending.probe_errors:
         return "failed", "the probe crashed", None
     if seen.exit is None:
@@ -117,15 +124,15 @@ def _stopped(seen: Evidence, ready: ReadyTarget) -> Verdict | None:
     return None
 
 
-def _crashed(seen: Evidence, ready: ReadyTarget, code: Snapshot) -> Verdict | None:
+def _crashed(seen: Evidence, ready: ReadyTarget, code: Snapshot) -> Outcome | None:
     exit_code = seen.exit.code if seen.exit else None
     if exit_code == 0:
         return None
     text = seen.text
-    if _GPU_MEMORY.search(text) or re.search(r"MemoryError[^\n]*\Z", text):
+    if _OUT_OF_GPU_MEMORY.search(text) or re.search(r"MemoryError[^\n]*\Z", text):
         return "out-of-memory", "the job could not allocate memory", "Try a smaller batch."
     if ready.placement.gpu and "Failed to initialize NVML" in text:
-        return "failed", "the GPU was lost during the run", _CARD_LOST
+        return "failed", "the GPU was lost during the run", _GPU_LOST_REMEDY
     if exit_code and -exit_code in set(signal.Signals):
         cause = f"it was killed by {signal.Signals(-exit_code).name}"
     else:
@@ -133,20 +140,18 @@ def _crashed(seen: Evidence, ready: ReadyTarget, code: Snapshot) -> Verdict | No
     return "failed", cause, remedy_for(text, ready, code.ignored)
 
 
-def _wrong_device(seen: Evidence, ready: ReadyTarget) -> Verdict | None:
-    card = ready.placement.gpu
+def _wrong_device(seen: Evidence, ready: ReadyTarget) -> Outcome | None:
+    gpu = ready.placement.gpu
     used = [uuid for kind, uuid in seen.devices if kind == "gpu"]
-    leave_it = "Do not set CUDA_VISIBLE_DEVICES in the script: the target's `device` chooses."
-    if card is None:
-        return (
-            ("wrong-device", "it was given no GPU, yet trained on one", leave_it) if used else None
-        )
-    if others := sorted(uuid for uuid in used if uuid and not same_gpu(card, uuid)):
-        return "wrong-device", f"it was given {card}, yet trained on {others[0]}", leave_it
+    remedy = "Do not set CUDA_VISIBLE_DEVICES in the script: the target's `device` chooses."
+    if gpu is None:
+        return ("wrong-device", "it was given no GPU, yet trained on one", remedy) if used else None
+    if others := sorted(uuid for uuid in used if uuid and not same_gpu(gpu, uuid)):
+        return "wrong-device", f"it was given {gpu}, yet trained on {others[0]}", remedy
     if seen.devices and not used:
         return (
             "wrong-device",
-            f"it was given {card}, yet trained on the CPU",
+            f"it was given {gpu}, yet trained on the CPU",
             "Look in the script for CUDA_VISIBLE_DEVICES, set_visible_devices or tf.device.",
         )
     return None

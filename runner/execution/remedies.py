@@ -1,4 +1,4 @@
-"""The line that would mend a crash, where its output shows one."""
+"""Suggests how to fix a crash, if the job's last lines of output show its cause."""
 
 import re
 from collections.abc import Sequence
@@ -7,7 +7,7 @@ from pathlib import Path
 from runner.execution.snapshot import data_line
 from runner.machines.prepare import ReadyTarget
 
-# Where what is imported and what is installed have different names.
+# The name to install, for common modules that are imported under another name.
 _DISTRIBUTIONS = {
     "bs4": "beautifulsoup4",
     "cv2": "opencv-python-headless",
@@ -28,16 +28,16 @@ _NO_NETWORK = re.compile(r"name resolution|Network is unreachable|Name or servic
 
 
 def remedy_for(output: str, ready: ReadyTarget, ignored: Sequence[Path]) -> str | None:
-    ending = "\n".join(output.splitlines()[-6:])
-    if match := _MISSING_MODULE.search(ending):
+    last_lines = "\n".join(output.splitlines()[-6:])
+    if match := _MISSING_MODULE.search(last_lines):
         return _missing_module(match[1], ready, ignored)
-    if match := _MISSING_FILE.search(ending):
+    if match := _MISSING_FILE.search(last_lines):
         return _missing_file(Path(next(filter(None, match.groups()))), ignored)
-    if _NO_NETWORK.search(ending) and not ready.placement.network:
+    if _NO_NETWORK.search(last_lines) and not ready.placement.network:
         return "The job needs the network: remove `network: false`."
-    if "Read-only file system" in ending:
+    if "Read-only file system" in last_lines:
         return "What `data` brings in is read-only: write to another folder."
-    if "No space left on device" in ending:
+    if "No space left on device" in last_lines:
         return "The disk is full: see `df -h` and `docker system df`."
     return None
 

@@ -11,11 +11,12 @@ from pathlib import Path
 from typing import BinaryIO
 
 from runner.engines.archives import JOB_FOLDER, folder_member, link_member
-from runner.execution.job_files import JobFiles, list_job_files, size_at_least, unreadable
+from runner.execution.job_files import JobFiles, list_job_files, size_at_least, unreadable_error
 from runner.job.model import Job
 from runner.lifetime.scratch import scratch_folder, writing_scratch
 from runner.observer import Observer
 
+# Judgements: an ignored path of this size may be a dataset, and a copy of this size is slow.
 _LARGE_IGNORED_BYTES = 10**7
 _LARGE_COPY_BYTES = 5 * 10**8
 # Changing these changes no training, so they are not part of the code's hash.
@@ -37,27 +38,28 @@ class Snapshot:
 def snapshot(
     job: Job, observer: Observer, only: Collection[str] | None = None
 ) -> Iterator[Snapshot]:
-    """With `only`, code that has been added since those files were listed is left out."""
+    """Packs the job's folder into a temporary tar. If `only` is given, other code is left out."""
     files = list_job_files(job)
     if only is not None:
         added = [name for name in files.sizes if _is_code(job, name) and str(name) not in only]
         for name in added:
             del files.sizes[name]
-    _mention_large_things(job, files, observer)
+    _warn_of_large_files(job, files, observer)
     with scratch_folder() as folder:
         with writing_scratch(), tarfile.open(folder / "job.tar", "w") as tar:
-            hashes = _write(job, files, tar)
+            hashes = _write_tar(job, files, tar)
         yield Snapshot(folder / "job.tar", hashes, files.ignored)
 
 
 def data_line(name: Path) -> str:
-    text = str(name) if str(name).replace("/", "_").replace(".", "_").isidentifier() else None
-    quoted = text or json.dumps(str(name), ensure_ascii=False)
+    """Returns the line of a job file that brings this path in as data."""
+    is_plain = str(name).replace("/", "_").replace(".", "_").isidentifier()
+    quoted = str(name) if is_plain else json.dumps(str(name), ensure_ascii=False)
     return f"data: {{{quoted}: {quoted}}}"
 
 
-def _write(job: Job, files: JobFiles, tar: tarfile.TarFile) -> dict[str, str]:
-    """Everything is open to all, since an image may run as any user."""
+def _write_tar(job: Job, files: JobFiles, tar: tarfile.TarFile) -> dict[str, str]:
+    """Adds the files, open to any user that an image may run as. Returns the code's hashes."""
     for name in files.folders:
         tar.addfile(folder_member(f"{JOB_FOLDER}/{name}"))
     for name, target in files.links.items():
@@ -83,7 +85,7 @@ def _open(path: Path) -> BinaryIO:
     try:
         return path.open("rb")
     except OSError as error:
-        raise unreadable(error) from error
+        raise unreadable_error(error) from error
 
 
 def _is_code(job: Job, name: Path) -> bool:
@@ -91,7 +93,7 @@ def _is_code(job: Job, name: Path) -> bool:
     return not is_job_file and name.suffix not in _NOT_CODE
 
 
-def _mention_large_things(job: Job, files: JobFiles, observer: Observer) -> None:
+def _warn_of_large_files(job: Job, files: JobFiles, observer: Observer) -> None:
     for name in files.ignored:
         is_tool_cache = name.name.startswith(".") or name.name == "node_modules"
         if not is_tool_cache and size_at_least(job.folder / name, _LARGE_IGNORED_BYTES):

@@ -14,8 +14,8 @@ pytestmark = pytest.mark.docker
 
 T4 = {"accelerators": "T4", "infra": "aws", "max_hours": 2}
 IMPATIENT = (
-    "import runner.cli, runner.machines.sites as sites; "
-    "sites.RENTED_PATIENCE_SECONDS = 1; runner.cli.main()"
+    "import runner.cli, runner.machines.holding as holding; "
+    "holding.RENTED_RECONNECT_SECONDS = 1; runner.cli.main()"
 )
 
 

@@ -1,0 +1,208 @@
+"""Makes the planned runs: one at a time on each machine, and on all machines at once."""
+
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from functools import partial
+from pathlib import Path
+
+from runner.durations import as_clock
+from runner.errors import Interrupted, NotReadyError, RunnerError
+from runner.execution.outcome import STARTUP_SECONDS, Evidence, is_interruption, would_fail_again
+from runner.execution.plan import Planner
+from runner.execution.run import execute
+from runner.execution.snapshot import Snapshot
+from runner.hosts.sky import VmNotEndedError
+from runner.lifetime.threads import OutOfTime, map_in_threads, pause
+from runner.machines.holding import HeldMachine, PendingMachine
+from runner.observer import Observer
+from runner.progress import ActiveRun, PlannedRun, Progress, Series
+from runner.results.events import Epoch, Event, Unstopped
+from runner.results.journal import RunEnded, Status
+from runner.results.writer import ResultsWriter
+
+# Both are judgements. The third attempt counts, so a job that always downloads is still timed.
+_MAX_SET_ASIDE = 2
+_RETRY_PAUSE_SECONDS = 2
+
+
+class VmLeftRunning(RunnerError):
+    """The runs are over and stored, but a VM could not be ended and may still cost money."""
+
+    exit_code = 1
+
+    def __init__(self, results_dir: Path, errors: Sequence[RunnerError]) -> None:
+        super().__init__("\n".join(map(str, errors)), f"The results are in {results_dir}")
+        self.results_dir = results_dir
+
+
+def run_sessions(
+    machines: Sequence[PendingMachine],
+    planner: Planner,
+    code: Snapshot,
+    results: ResultsWriter,
+    observer: Observer,
+) -> None:
+    """Runs a session on each machine, in parallel. If one machine fails, the others go on."""
+    not_started: list[RunnerError] = []
+    not_ended: list[RunnerError] = []
+
+    def hold_and_run(pending: PendingMachine) -> None:
+        session = None
+        try:
+            with pending.hold() as machine:
+                planner.accept(machine)
+                session = Session(machine, planner, code, results, observer)
+                session.run()
+        except VmNotEndedError as error:
+            observer.warn(str(error))
+            not_ended.append(error)
+        except RunnerError as error:
+            if session and not isinstance(error, NotReadyError):
+                raise
+            observer.warn(f"{', '.join(pending.target_names)}: {error}")
+            if session:
+                _record_as_not_run(session.progress.waiting, "interrupted", error, results)
+            else:
+                not_started.append(error)
+                status: Status = "interrupted" if is_interruption(error) else "failed"
+                _record_as_not_run(planner.first_runs(pending.target_names), status, error, results)
+
+    try:
+        map_in_threads(hold_and_run, machines)
+    except KeyboardInterrupt:
+        raise Interrupted(results.folder) from None
+    if not_ended:
+        raise VmLeftRunning(results.folder, not_ended)
+    if machines and len(not_started) == len(machines):
+        raise not_started[0]
+
+
+def _record_as_not_run(
+    runs: Iterable[PlannedRun], status: Status, error: RunnerError, results: ResultsWriter
+) -> None:
+    """Stores one empty run for each case and target, so that the report can give the cause."""
+    first = {run.series: run for run in reversed(list(runs)) if run.purpose == "timed"}
+    for run in reversed(first.values()):
+        writer = results.start_run(run.case, run.target, run.repeat)
+        writer.end(RunEnded(run=writer.name, status=status, cause=error.cause, remedy=error.remedy))
+
+
+class Session:
+    """Makes the runs of one held machine, until the planner has no more for it."""
+
+    def __init__(
+        self,
+        machine: HeldMachine,
+        planner: Planner,
+        code: Snapshot,
+        results: ResultsWriter,
+        observer: Observer,
+    ) -> None:
+        self._machine = machine
+        self._planner = planner
+        self._job = planner.job
+        self._code = code
+        self._results = results
+        self._observer = observer
+        self._attempts: Counter[PlannedRun] = Counter()
+        self._succeeded: set[Series] = set()
+        self._reasons_given: set[tuple[str, str]] = set()
+        self._warned_of_deadline = False
+        self.progress = Progress(stops_early=self._job.quick, clock=machine.clock)
+
+    def run(self) -> None:
+        targets = self._machine.targets
+        # A job that does not use its GPU should show that before the long run on the CPU.
+        gpus_first = sorted(targets, key=lambda name: not targets[name].placement.gpu)
+        self._run_all(self._planner.first_runs(gpus_first))
+        while runs := self._planner.more_runs(list(targets)):
+            self._run_all(runs)
+
+    def _run_all(self, runs: Sequence[PlannedRun]) -> None:
+        self.progress.waiting += runs
+        while self.progress.waiting:
+            self._machine.wait_for_turn()
+            run = self.progress.waiting.popleft()
+            ended, evidence = self._run_once(run)
+            is_after_pilot = run.repeat >= self._job.repeats
+            may_drop = run.series not in self._succeeded and not is_after_pilot
+            if ended.set_aside:
+                self.progress.waiting.appendleft(run)
+                pause(0 if ended.status == "ok" else _RETRY_PAUSE_SECONDS)
+            elif ended.status == "ok":
+                self._succeeded.add(run.series)
+                if evidence.cache_grew:
+                    self._observer.warn(
+                        f"{run.label} fills a cache every time, so that is timed too"
+                    )
+            elif may_drop and would_fail_again(ended, evidence):
+                self._observer.note(f"Not repeating {run.label}")
+                self.progress.drop(run.series)
+
+    def _run_once(self, run: PlannedRun) -> tuple[RunEnded, Evidence]:
+        self._attempts[run] += 1
+        writer = self._results.start_run(run.case, run.target, run.repeat, run.purpose)
+        active = self.progress.start(run)
+        ended = RunEnded(run=writer.name, status="interrupted", cause="the comparison was stopped")
+        try:
+            self._observer.run_started(active, self.progress)
+            ready = self._machine.targets[run.target]
+            on_message = partial(self._on_message, active)
+            ended, evidence = execute(self._job, self._code, ready, run, writer, on_message)
+            if self._attempts[run] <= _MAX_SET_ASIDE:
+                reason = self._reason_to_set_aside(active, ended, evidence)
+                ended = ended.model_copy(update={"set_aside": reason})
+        finally:
+            writer.end(ended)
+            self._observer.run_ended(active, self.progress, ended)
+            self.progress.end(typical=ended.status == "ok" and not ended.set_aside)
+        if evidence.outputs_fault:
+            self._observer.warn(f"The outputs of {run.label} are lost: {evidence.outputs_fault}")
+        self._warn_if_runs_outlast_vm()
+        return ended, evidence
+
+    def _reason_to_set_aside(
+        self, run: ActiveRun, ended: RunEnded, evidence: Evidence
+    ) -> str | None:
+        if evidence.cache_grew and ended.status in ("ok", "timeout"):
+            return "it filled a cache of downloads or GPU kernels"
+        # An engine that is restarting, or a link that is breaking, spoils a start in many ways.
+        disturbed = evidence.engine_fault or ended.status == "interrupted"
+        gone = isinstance(evidence.engine_fault, OutOfTime) or any(
+            connection.is_gone for connection in self._machine.connections
+        )
+        if disturbed and not gone and not run.epochs and run.elapsed_seconds < STARTUP_SECONDS:
+            return f"it could not start: {ended.cause}"
+        return None
+
+    def _on_message(self, active: ActiveRun, message: Event | bytes) -> None:
+        if isinstance(message, bytes):
+            self._observer.output(message)
+            return
+        active.add(message)
+        if isinstance(message, Unstopped):
+            self._say_once_why_not_stopped(active.planned.target, message)
+        if isinstance(message, Epoch):
+            self._observer.epoch_ended(active, self.progress)
+            self._warn_if_runs_outlast_vm()
+
+    def _say_once_why_not_stopped(self, target: str, event: Unstopped) -> None:
+        if (target, event.reason) not in self._reasons_given:
+            self._reasons_given.add((target, event.reason))
+            if event.for_now:
+                self._observer.note(f"--quick cannot stop {target} yet: {event.reason}.")
+            else:
+                self._observer.warn(f"--quick does not stop {target}: {event.reason}.")
+
+    def _warn_if_runs_outlast_vm(self) -> None:
+        if self._machine.deadline is None or self._warned_of_deadline:
+            return
+        left = max(self._machine.deadline - self._machine.clock(), 0)
+        if (needed := self.progress.seconds_left() or 0) > left:
+            self._warned_of_deadline = True
+            self._observer.warn(
+                f"At this pace, {', '.join(self._machine.targets)} will not fit in max_hours: "
+                f"the runs need about {as_clock(needed)} more, "
+                f"and the VM ends in {as_clock(left)}. "
+                "Finished runs are kept, and `runner resume` can run the rest."
+            )
