@@ -88,7 +88,7 @@ class Progress:
         self.waiting = deque(run for run in self.waiting if run.series != series)
 
     def seconds_left(self) -> float | None:
-        """Estimates the time that is left. A target that has not run yet counts as an average one."""
+        """Estimates the time left. A target that has not run yet counts as an average one."""
         active = self.active
         typical = {series: fmean(times) for series, times in self._seconds.copy().items() if times}
         if active and active.expected_seconds and not self._stops_early:

@@ -8,7 +8,8 @@ from runner.machines.machine import Machine
 from runner.observer import Observer
 from tests.support.daemon import second_daemon
 from tests.support.needs import missing
-from tests.support.workspace import Workspace
+from tests.support.scripted import ScriptedWorkspace
+from tests.support.workspace import InProcessWorkspace, Workspace
 
 
 @pytest.hookimpl(tryfirst=True)
@@ -54,6 +55,18 @@ def engine(request):
 def work(tmp_path):
     with Workspace(tmp_path) as workspace:
         yield workspace
+
+
+@pytest.fixture
+def cli(tmp_path):
+    """Like `work`, but each command runs in this process, which is much faster."""
+    return InProcessWorkspace(tmp_path)
+
+
+@pytest.fixture
+def scripted(tmp_path):
+    """Like `cli`, but the runs are replayed from scripts, on a fake clock."""
+    return ScriptedWorkspace(tmp_path)
 
 
 @pytest.fixture(scope="session")

@@ -90,6 +90,7 @@ def test_the_errors_keep_their_family_and_exit_codes():
     assert runner.Interrupted(Path("results")).results_dir == Path("results")
 
 
+@pytest.mark.real
 def test_a_program_compares_a_job_and_loads_its_results(work, monkeypatch, caplog):
     monkeypatch.setenv("VIRTUAL_ENV", sys.prefix)
     monkeypatch.setenv("XDG_CACHE_HOME", work.env["XDG_CACHE_HOME"])
@@ -129,11 +130,13 @@ def test_a_program_catches_the_errors(work, tmp_path):
         runner.compare(work.job(), out=work.out, devices=["cpu"], engine="docker")
 
 
+@pytest.mark.real
 def test_the_probe_does_nothing_outside_a_run():
     script = SCRIPT + "print(epoch)"
     assert subprocess.check_output([sys.executable, "-c", script, "3"], text=True) == "2\n"
 
 
+@pytest.mark.real
 def test_a_script_reads_the_csv_and_the_gates_exit_code(work):
     flags = ["--format", "csv", "--price", "gpu=6.88", "--baseline", "cpu"]
     done = work.runner("report", SAMPLE, *flags, "--min-speedup", "100")
@@ -144,6 +147,7 @@ def test_a_script_reads_the_csv_and_the_gates_exit_code(work):
     assert {row["price_per_hour"] for row in rows if row["target"] == "gpu"} == {"6.88"}
 
 
+@pytest.mark.real
 def test_a_script_imports_totals(work):
     done = work.runner("import", "cpu=394s", "gpu=151s", "--out", work.out, "--format", "json")
     assert done.code == 0

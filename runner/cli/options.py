@@ -11,13 +11,13 @@ from runner.errors import UsageError
 from runner.report import FORMATS
 
 
-def _check_format(name: str) -> str:
+def _known_format(name: str) -> str:
     if name.lower() not in FORMATS:
         raise typer.BadParameter(f"choose from {', '.join(FORMATS)}")
     return name.lower()
 
 
-def _check_positive(value: float | None) -> float | None:
+def _positive(value: float | None) -> float | None:
     if value is not None and not 0 < value < math.inf:
         raise typer.BadParameter("it must be a number above 0")
     return value
@@ -28,7 +28,7 @@ Format = Annotated[
     typer.Option(
         "--format",
         metavar="|".join(FORMATS),
-        callback=_check_format,
+        callback=_known_format,
         autocompletion=lambda: list(FORMATS),
         help="How to print the report.",
     ),
@@ -46,9 +46,7 @@ Baseline = Annotated[
 ]
 MinSpeedup = Annotated[
     float | None,
-    typer.Option(
-        metavar="X", callback=_check_positive, help="Exit 4 if a target's speedup is below X."
-    ),
+    typer.Option(metavar="X", callback=_positive, help="Exit 4 if a target's speedup is below X."),
 ]
 Host = Annotated[
     str | None,

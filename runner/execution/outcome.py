@@ -21,9 +21,7 @@ STARTUP_SECONDS = 60
 # Judgements: enough output to hold a traceback, and enough lines to show its end.
 _TAIL_BYTES = 16_384
 _LAST_LINES = 12
-_OUT_OF_GPU_MEMORY = re.compile(
-    r"ResourceExhaustedError|CUDA out of memory|RESOURCE_EXHAUSTED: Out of"
-)
+_GPU_IS_FULL = re.compile(r"ResourceExhaustedError|CUDA out of memory|RESOURCE_EXHAUSTED: Out of")
 _GPU_LOST_REMEDY = (
     "Check the card with nvidia-smi. A container also loses its GPU when systemd is reloaded: "
     "use Docker 28.2 or later with CDI, or pause automatic updates."
@@ -129,7 +127,7 @@ def _crashed(seen: Evidence, ready: ReadyTarget, code: Snapshot) -> Outcome | No
     if exit_code == 0:
         return None
     text = seen.text
-    if _OUT_OF_GPU_MEMORY.search(text) or re.search(r"MemoryError[^\n]*\Z", text):
+    if _GPU_IS_FULL.search(text) or re.search(r"MemoryError[^\n]*\Z", text):
         return "out-of-memory", "the job could not allocate memory", "Try a smaller batch."
     if ready.placement.gpu and "Failed to initialize NVML" in text:
         return "failed", "the GPU was lost during the run", _GPU_LOST_REMEDY

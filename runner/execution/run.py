@@ -1,4 +1,4 @@
-"""One run: start it, store what the probe says as it arrives, and judge how it ended."""
+"""Makes one run: starts it, stores what the probe says as it arrives, and judges how it ended."""
 
 import json
 import shutil
@@ -21,8 +21,8 @@ from runner.results.journal import RunEnded
 from runner.results.reader import event_adapter
 from runner.results.writer import RunWriter
 
-QUICK_SECONDS = 8
-"""The least time over which `--quick` takes a pace."""
+# The shortest time over which --quick measures a pace. A judgement: docs/benchmarks.md checks it.
+QUICK_WINDOW_SECONDS = 8
 
 
 def execute(
@@ -30,33 +30,34 @@ def execute(
     code: Snapshot,
     ready: ReadyTarget,
     run: PlannedRun,
-    to: RunWriter,
-    seen: Callable[[Event | bytes], None],
+    writer: RunWriter,
+    on_message: Callable[[Event | bytes], None],
 ) -> tuple[RunEnded, Evidence]:
     evidence = Evidence()
-    to.log(b"")
+    writer.log(b"")
     try:
         with ready.engine.start(_request(job, code, ready, run)) as running:
             for message in _messages(running.lines()):
                 if isinstance(message, bytes):
-                    to.log(message)
+                    writer.log(message)
                     evidence.add_output(message)
                 else:
-                    to.add(message)
+                    writer.add(message)
                     evidence.add(message)
-                seen(message)
+                on_message(message)
                 if evidence.exit:
                     break
             evidence.ending = running.ending()
             if job.outputs and run.purpose == "timed" and not evidence.stop:
-                evidence.outputs_fault = _fetch_outputs(job, running, to.folder / layout.OUTPUTS)
+                evidence.outputs_fault = _fetch_outputs(job, running, writer.folder)
     except NotReadyError as error:
         evidence.engine_fault = error
-    return judge(to.name, evidence, ready, code), evidence
+    return judge(writer.name, evidence, ready, code), evidence
 
 
-def _fetch_outputs(job: Job, running: Running, folder: Path) -> NotReadyError | None:
-    """The run's times stand even if its files cannot be had."""
+def _fetch_outputs(job: Job, running: Running, run_folder: Path) -> NotReadyError | None:
+    """Returns an engine's error instead of raising it, since the run's times are still good."""
+    folder = run_folder / layout.OUTPUTS
     try:
         running.fetch_outputs(folder)
     except NotReadyError as error:
@@ -87,14 +88,14 @@ def _request(job: Job, code: Snapshot, ready: ReadyTarget, run: PlannedRun) -> R
             seed=None if job.seed is None else job.seed + run.repeat,
             outputs=job.outputs,
             diagnose=run.purpose == "diagnose",
-            quick_seconds=QUICK_SECONDS if job.quick else None,
+            quick_seconds=QUICK_WINDOW_SECONDS if job.quick else None,
             warmup=job.warmup,
         ),
     )
 
 
 def _messages(lines: Iterable[bytes]) -> Iterator[Event | bytes]:
-    """Each event, or piece of output, exactly once, however often the stream is replayed."""
+    """Yields each event or piece of output exactly once, however often the stream is replayed."""
     expected = 0
     for line in lines:
         try:
@@ -107,7 +108,7 @@ def _messages(lines: Iterable[bytes]) -> Iterator[Event | bytes]:
                 else event_adapter().validate_python(fields)
             )
         except (ValueError, KeyError, TypeError):
-            # Not the probe's: an image's start-up hook may print. If it was, the gap shows below.
+            # An image's start-up script may print. A damaged line of the probe shows as a gap.
             continue
         if fields["seq"] > expected:
             raise NotReadyError(f"the probe's message {expected} was lost or damaged")

@@ -1,26 +1,34 @@
-"""The job's folder, frozen once so that every run sees the same code."""
+"""Copies the job's folder once, so that every run sees the same code."""
 
 import hashlib
 import json
 import os
 import tarfile
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import BinaryIO
+
+from pathspec import GitIgnoreSpec
 
 from runner.engines.archives import JOB_FOLDER, folder_member, link_member
-from runner.execution.job_files import JobFiles, list_job_files, size_at_least, unreadable_error
+from runner.errors import JobError
 from runner.job.model import Job
 from runner.lifetime.scratch import scratch_folder, writing_scratch
 from runner.observer import Observer
+from runner.results import layout
 
+# Judgements. They separate code from a dataset, which is too slow to copy for every run.
+MAX_FILES = 200_000
+MAX_BYTES = 4 * 10**9
+_NEVER_COPIED = {".git", ".hg", "__pycache__", ".ipynb_checkpoints", layout.DEFAULT_PARENT}
 # Judgements: an ignored path of this size may be a dataset, and a copy of this size is slow.
 _LARGE_IGNORED_BYTES = 10**7
 _LARGE_COPY_BYTES = 5 * 10**8
 # Changing these changes no training, so they are not part of the code's hash.
 _NOT_CODE = (".log", ".out", ".md", ".html")
+
+Rules = tuple[tuple[Path, GitIgnoreSpec], ...]
 
 
 @dataclass(frozen=True)
@@ -39,7 +47,7 @@ def snapshot(
     job: Job, observer: Observer, only: Collection[str] | None = None
 ) -> Iterator[Snapshot]:
     """Packs the job's folder into a temporary tar. If `only` is given, other code is left out."""
-    files = list_job_files(job)
+    files = _JobFiles(job)
     if only is not None:
         added = [name for name in files.sizes if _is_code(job, name) and str(name) not in only]
         for name in added:
@@ -58,7 +66,114 @@ def data_line(name: Path) -> str:
     return f"data: {{{quoted}: {quoted}}}"
 
 
-def _write_tar(job: Job, files: JobFiles, tar: tarfile.TarFile) -> dict[str, str]:
+class _JobFiles:
+    """Lists what is copied and what is ignored, as paths relative to the job's folder."""
+
+    def __init__(self, job: Job) -> None:
+        self.folders: list[Path] = []
+        self.sizes: dict[Path, int] = {}
+        self.links: dict[Path, Path] = {}
+        self.ignored: list[Path] = []
+        self._root = job.folder
+        self._real_root = job.folder.resolve()
+        self._mounted = {Path(name) for name in (*job.data, *job.host_data)}
+        self._data = {path.resolve() for path in job.data.values()}
+        self._own_output = _own_output_files()
+        self._scripts = {
+            Path(word)
+            for case in job.cases
+            for launch in case.launches.values()
+            for word in launch.command[:2]
+        }
+        self._total_bytes = 0
+        with _reading():
+            self._visit(self._root, _inherited_rules(self._root), (), {self._real_root})
+
+    def _visit(self, folder: Path, git: Rules, ours: Rules, ancestors: set[Path]) -> None:
+        git += _read_rules(folder, ".gitignore")
+        ours += _read_rules(folder, ".runnerignore")
+        for path in sorted(folder.iterdir()):
+            name = path.relative_to(self._root)
+            if name in self._mounted or not path.exists() or _is_never_copied(path):
+                continue
+            real = path.resolve()
+            if real in self._data and not path.is_symlink():
+                continue
+            if _is_ignored(path, git + ours) and name not in self._scripts:
+                self.ignored.append(name)
+            elif path.is_symlink() and real.is_relative_to(self._real_root):
+                self.links[name] = real.relative_to(self._real_root)
+            # A link that leaves the folder is copied as what it names: in a container it would
+            # dangle, and in a process it would let the job write to the user's files.
+            elif path.is_dir() and real not in ancestors:
+                self.folders.append(name)
+                self._visit(path, git, ours, ancestors | {real})
+            elif path.is_file():
+                self._add(name, path.stat())
+
+    def _add(self, name: Path, status: os.stat_result) -> None:
+        if (status.st_dev, status.st_ino) in self._own_output:
+            return
+        self.sizes[name] = status.st_size
+        self._total_bytes += status.st_size
+        if len(self.sizes) > MAX_FILES or self._total_bytes > MAX_BYTES:
+            top = name.parts[0]
+            raise JobError(
+                f"{self._root} is copied for every run, and holds more than the limit of "
+                f"{MAX_BYTES / 1e9:g} GB or {MAX_FILES:,} files (passed at {top})",
+                f"Share data instead, with `data: {{{top}: {top}}}`, or name it in .runnerignore.",
+            )
+
+
+def _is_never_copied(path: Path) -> bool:
+    # These show a virtual environment, a conda environment and a results folder.
+    markers = ("pyvenv.cfg", "conda-meta", f"{layout.RUNS}/../{layout.MANIFEST}")
+    return path.name in _NEVER_COPIED or any(os.path.exists(path / marker) for marker in markers)
+
+
+def _read_rules(folder: Path, file: str) -> Rules:
+    path = folder / file
+    if not path.is_file():
+        return ()
+    try:
+        lines = path.read_text("utf-8-sig", "replace").splitlines()
+        return ((folder, GitIgnoreSpec.from_lines(lines)),)
+    except ValueError as error:
+        raise JobError(f"{path}: {error}") from error
+
+
+def _inherited_rules(folder: Path) -> Rules:
+    """Returns the .gitignore rules from above the folder, unless they ignore the whole folder."""
+    rules: Rules = ()
+    for inner, parent in zip((folder, *folder.parents), folder.parents, strict=False):
+        if (inner / ".git").exists():
+            break
+        rules = _read_rules(parent, ".gitignore") + rules
+    else:
+        return ()
+    return () if _is_ignored(folder, rules) else rules
+
+
+def _is_ignored(path: Path, rules: Rules) -> bool:
+    slash = "/" if path.is_dir() else ""
+    for folder, spec in reversed(rules):
+        ignored = spec.check_file(f"{path.relative_to(folder)}{slash}").include
+        if ignored is not None:
+            return ignored
+    return False
+
+
+def _own_output_files() -> set[tuple[int, int]]:
+    """Returns the device and inode of stdout and stderr, so that `> report.txt` is not copied."""
+    files = set()
+    for descriptor in (1, 2):
+        with suppress(OSError):
+            status = os.fstat(descriptor)
+            files.add((status.st_dev, status.st_ino))
+    return files
+
+
+def _write_tar(job: Job, files: _JobFiles, tar: tarfile.TarFile) -> dict[str, str]:
     """Adds the files, open to any user that an image may run as. Returns the code's hashes."""
     for name in files.folders:
         tar.addfile(folder_member(f"{JOB_FOLDER}/{name}"))
@@ -66,7 +181,9 @@ def _write_tar(job: Job, files: JobFiles, tar: tarfile.TarFile) -> dict[str, str
         tar.addfile(link_member(f"{JOB_FOLDER}/{name}", os.path.relpath(target, name.parent)))
     hashes = {}
     for name in files.sizes:
-        with _open(job.folder / name) as content:
+        with _reading():
+            content = (job.folder / name).open("rb")
+        with content:
             status = os.fstat(content.fileno())
             member = tarfile.TarInfo(f"{JOB_FOLDER}/{name}")
             member.size, member.mtime = status.st_size, int(status.st_mtime)
@@ -81,11 +198,15 @@ def _write_tar(job: Job, files: JobFiles, tar: tarfile.TarFile) -> dict[str, str
     return hashes
 
 
-def _open(path: Path) -> BinaryIO:
+@contextmanager
+def _reading() -> Iterator[None]:
     try:
-        return path.open("rb")
+        yield
     except OSError as error:
-        raise unreadable_error(error) from error
+        raise JobError(
+            f"cannot read {error.filename}: {error.strerror}",
+            "If the job does not need it, name it in .runnerignore.",
+        ) from error
 
 
 def _is_code(job: Job, name: Path) -> bool:
@@ -93,10 +214,10 @@ def _is_code(job: Job, name: Path) -> bool:
     return not is_job_file and name.suffix not in _NOT_CODE
 
 
-def _warn_of_large_files(job: Job, files: JobFiles, observer: Observer) -> None:
+def _warn_of_large_files(job: Job, files: _JobFiles, observer: Observer) -> None:
     for name in files.ignored:
         is_tool_cache = name.name.startswith(".") or name.name == "node_modules"
-        if not is_tool_cache and size_at_least(job.folder / name, _LARGE_IGNORED_BYTES):
+        if not is_tool_cache and _size_at_least(job.folder / name, _LARGE_IGNORED_BYTES):
             observer.warn(
                 f"{name} is large and ignored, so the job will not see it. "
                 f"To bring it in, add to the job file:  {data_line(name)}"
@@ -108,3 +229,20 @@ def _warn_of_large_files(job: Job, files: JobFiles, observer: Observer) -> None:
             f"Every run gets a copy of the job's {total / 1e9:.1f} GB. "
             f"To share data instead, add to the job file:  {data_line(top)}"
         )
+
+
+def _size_at_least(path: Path, enough_bytes: int) -> bool:
+    """True if `path` holds that many bytes, or so many files that counting them would be slow."""
+    total = 0
+    for number, size in enumerate(_sizes_under(path)):
+        total += size
+        if total >= enough_bytes or number > 10_000:
+            return True
+    return False
+
+
+def _sizes_under(path: Path) -> Iterator[int]:
+    inside = (Path(folder, name) for folder, _, names in os.walk(path) for name in names)
+    for file in inside if path.is_dir() else (path,):
+        with suppress(OSError):
+            yield file.stat().st_size

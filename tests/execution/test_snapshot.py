@@ -3,7 +3,6 @@ import tarfile
 import pytest
 
 from runner.errors import JobError
-from runner.execution import job_files
 from runner.execution.snapshot import snapshot
 from runner.job import load_job
 from runner.observer import Observer
@@ -69,7 +68,7 @@ def test_something_large_that_is_left_out_gets_its_data_line(work, caplog):
 
 
 def test_a_folder_past_the_limit_is_refused(work, monkeypatch):
-    monkeypatch.setattr(job_files, "MAX_BYTES", 5000)
+    monkeypatch.setattr("runner.execution.snapshot.MAX_BYTES", 5000)
     work.job()
     work.write("videos/a", "x" * 6000)
     with pytest.raises(JobError, match=r"data: \{videos: videos\}"):

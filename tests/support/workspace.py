@@ -1,16 +1,21 @@
 """A user's folder, and the real `runner` command run in it."""
 
+import io
 import json
 import os
 import subprocess
 import sys
 import textwrap
 import time
+from contextlib import contextmanager
 from dataclasses import dataclass
 from itertools import count
 from pathlib import Path
 
+import pytest
 import yaml
+
+import runner.cli
 
 LOOP = """
 import sys, time, runner_probe
@@ -145,14 +150,16 @@ class Workspace:
     def runner(self, *arguments):
         return self.start(*arguments).finish()
 
-    def start_comparing(self, *arguments, **options):
+    def _compare_into_new_folder(self):
         if self.out.exists():
             self.out = self.root / f"results-{next(self._numbers)}"
-        flags = ["--out", self.out, "--format", "json"]
-        return self.start("compare", "job.yaml", *flags, *arguments, **options)
+        return ["compare", "job.yaml", "--out", self.out, "--format", "json"]
+
+    def start_comparing(self, *arguments, **options):
+        return self.start(*self._compare_into_new_folder(), *arguments, **options)
 
     def compare(self, *arguments):
-        return self.start_comparing(*arguments).finish()
+        return self.runner(*self._compare_into_new_folder(), *arguments)
 
     def stored_report(self):
         return self.runner("report", self.out, "--format", "json")
@@ -171,6 +178,36 @@ class Workspace:
 
     def leftovers(self):
         return list((self.root / "cache").glob("*/scratch/*"))
+
+
+class InProcessWorkspace(Workspace):
+    """Runs each command in the test's own process, except those begun with `start`."""
+
+    def runner(self, *arguments):
+        stdout, stderr = (io.TextIOWrapper(io.BytesIO(), "utf-8", write_through=True) for _ in "12")
+        with self.patched() as patch:
+            patch.setattr(sys, "argv", ["runner", *map(str, arguments)])
+            patch.setattr(sys, "stdin", io.StringIO())
+            patch.setattr(sys, "stdout", stdout)
+            patch.setattr(sys, "stderr", stderr)
+            with pytest.raises(SystemExit) as exited:
+                runner.cli.main()
+        printed = (stream.buffer.getvalue().decode(errors="replace") for stream in (stdout, stderr))
+        return Done(exited.value.code, *printed)
+
+    @contextmanager
+    def patched(self):
+        """Makes this process look like one that the user started in the folder."""
+        with pytest.MonkeyPatch.context() as patch:
+            patch.chdir(self.folder)
+            for name in os.environ.keys() - self.env.keys():
+                patch.delenv(name)
+            for name, value in self.env.items():
+                patch.setenv(name, value)
+            # These two would change the process for good.
+            patch.setattr("runner.cli.ignore_broken_pipe", lambda: None)
+            patch.setattr("gc.freeze", lambda: None)
+            yield patch
 
 
 def containers_of(client, process):
