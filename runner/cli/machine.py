@@ -21,7 +21,7 @@ _MARKS = {"ok": ("ok", "green"), "note": ("note", "yellow"), "failed": ("FAIL", 
 
 
 def doctor(host: options.Host = None) -> None:
-    """Check the engine, driver, toolkit, images and disk, and say how to mend each."""
+    """Check the engine, driver, toolkit, images and disk, and say how to fix each."""
     with progress() as observer, reach(host, observer) as machine, claim(machine):
         found = examine(machine)
     stdout = Console(soft_wrap=True, highlight=False)
@@ -31,7 +31,7 @@ def doctor(host: options.Host = None) -> None:
         for line in (check.remedy or "").splitlines():
             stdout.print(plain(f"      {line}"))
     if not found.can_compare:
-        raise NotReadyError("no comparison can run here until the failures above are mended")
+        raise NotReadyError("no comparison can run here until the failures above are fixed")
 
 
 def build(
