@@ -2,6 +2,6 @@
 
 from runner.analysis.assemble import analyse
 from runner.analysis.model.values import Report
-from runner.analysis.text.gate import missed_speedups
+from runner.analysis.text.verdict import missed_speedups
 
 __all__ = ["Report", "analyse", "missed_speedups"]

@@ -1,20 +1,19 @@
-"""Puts the Report together."""
+"""Builds the Report from stored results."""
 
 import math
 from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 
-from runner.analysis.figures.ranking import winners
+from runner.analysis.figures.ranking import find_crossovers, winners
 from runner.analysis.figures.speedups import speedup_over
 from runner.analysis.figures.summary import summarise
 from runner.analysis.findings import find_all
 from runner.analysis.model.values import CaseReport, Report, Source
 from runner.analysis.runs.merge import distinct, merge
-from runner.analysis.runs.side import Side, sides_of
-from runner.analysis.text import coverage
-from runner.analysis.text.notes import notes_on
-from runner.analysis.text.sweep import find_crossovers, sweep_verdict
+from runner.analysis.runs.target_case import Case, TargetCase, targets_by_case
+from runner.analysis.text.notes import notes_on, projection_scope
+from runner.analysis.text.sweep import sweep_verdict
 from runner.analysis.text.verdict import case_verdict
 from runner.errors import UsageError
 from runner.results.model import Results
@@ -27,7 +26,7 @@ def analyse(
     baseline: str | None = None,
     prices: Mapping[str, float] | None = None,
 ) -> Report:
-    """Merges the folders into one comparison. `prices` are by the hour, and replace stored ones."""
+    """Merges the folders into one comparison. `prices` are per hour, and replace stored ones."""
     if not results:
         raise UsageError("there are no results to report", "Name at least one results folder.")
     results = distinct(results)
@@ -35,17 +34,17 @@ def analyse(
     merged = merge(results)
     baseline = manifests[0].baseline if baseline is None else baseline
     prices = prices or {}
-    _check_name(baseline, merged.pools, "to use as the baseline")
+    _check_name(baseline, merged.targets, "to use as the baseline")
     for name, price in prices.items():
-        _check_name(name, merged.pools, "to give a price")
+        _check_name(name, merged.targets, "to give a price")
         if not 0 <= price < math.inf:
             raise UsageError(f"the price of {name} must be a number of 0 or more, not {price}")
 
-    sides = sides_of(merged, prices)
-    cases = tuple(_case(of_case, baseline) for of_case in sides)
+    by_case = targets_by_case(merged, prices)
+    cases = tuple(_case_report(targets, baseline) for targets in by_case)
     crossovers = tuple(find_crossovers(cases))
     verdict = cases[0].verdict if len(cases) == 1 else sweep_verdict(cases, crossovers, baseline)
-    scope = coverage.scope([side for of_case in sides for side in of_case])
+    scope = projection_scope([target for targets in by_case for target in targets])
     return Report(
         job=" + ".join(dict.fromkeys(manifest.job for manifest in manifests)),
         baseline=baseline,
@@ -70,32 +69,32 @@ def _check_name(name: str, names: Collection[str], purpose: str) -> None:
         )
 
 
-def _case(sides: Sequence[Side], baseline: str) -> CaseReport:
-    by_name = {side.name: side for side in sides}
+def _case_report(targets: Sequence[TargetCase], baseline: str) -> CaseReport:
+    by_name = {target.name: target for target in targets}
     base = by_name.get(baseline)
     speedups = {
-        side.name: speedup_over(base, side)
-        for side in sides
-        if base and base.valid and side.valid and side is not base
+        target.name: speedup_over(base, target)
+        for target in targets
+        if base and base.valid and target.valid and target is not base
     }
     fastest, cheapest = winners(by_name, baseline, speedups)
-    first = base or sides[0]
+    first = base or targets[0]
     case = CaseReport(
         params={name: _typed(text) for name, text in first.job_params.items()},
         sweep=dict(first.point),
         verdict=(),
         fastest=fastest,
         cheapest=cheapest,
-        targets={side.name: summarise(side, sides) for side in sides},
+        targets={target.name: summarise(target, targets) for target in targets},
         speedups=speedups,
-        findings=find_all(sides, first),
-        notes=tuple(note for side in sides for note in notes_on(side)),
+        findings=find_all(Case(first, targets)),
+        notes=tuple(note for target in targets for note in notes_on(target)),
     )
     return replace(case, verdict=tuple(case_verdict(case, baseline)))
 
 
 def _typed(text: str) -> str | int | float | bool:
-    """A number only if nothing is lost: the version 3.10 and the id 007 stay text."""
+    """Converts a param to a bool or number if nothing is lost: `3.10` and `007` stay text."""
     if text in ("true", "false"):
         return text == "true"
     for kind in (int, float):

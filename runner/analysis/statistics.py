@@ -1,4 +1,4 @@
-"""Means and ratios over runs. The run is the sample: epochs of one process are not independent."""
+"""Means and ratios over runs. Each run is one sample, since its epochs are not independent."""
 
 import math
 from collections.abc import Iterable, Sequence
@@ -9,6 +9,7 @@ from runner.analysis.model.values import Ratio
 from runner.results.manifest import PILOT_RUNS
 
 Samples = Iterable[float | None]
+"""The functions here skip each None, and return None if no value is left."""
 
 
 def known(values: Samples) -> list[float]:
@@ -20,7 +21,7 @@ def average(values: Samples) -> float | None:
     return sum(samples) / len(samples) if (samples := known(values)) else None
 
 
-def middle(values: Samples) -> float | None:
+def median_or_none(values: Samples) -> float | None:
     return median(samples) if (samples := known(values)) else None
 
 
@@ -43,27 +44,28 @@ def t_quantile(freedom: float, probability: float) -> float:
 def ratio_of(
     baseline: Samples, target: Samples, two_stage: Sequence[bool] = (False, False)
 ) -> Ratio | None:
-    """None if a side has no time, or one below a nanosecond, which no clock here can tell.
+    """Returns the baseline's mean time over the target's, with its 95% interval.
 
-    `two_stage` says of each side whether its first runs decided how many it has.
+    Returns None if either has no time, or one below a nanosecond, which no clock here can tell.
+    `two_stage` is true for each of the two whose number of runs was decided by a pilot.
     """
-    sides = known(baseline), known(target)
-    if not all(side and min(side) >= 1e-9 for side in sides):
+    pair = known(baseline), known(target)
+    if not all(times and min(times) >= 1e-9 for times in pair):
         return None
-    above, below = map(fmean, sides)
-    ratio = above / below
-    if min(map(len, sides)) < 2:
-        return Ratio(ratio, None, None, above, below)
-    # Banerjee's sum of each side's own margin. Welch's pooled freedom would be too generous here.
-    margins = map(margin_of, sides, two_stage)
-    factor = math.exp(math.hypot(*margins) if any(two_stage) else _log_margin(sides))
-    return Ratio(ratio, ratio / factor, ratio * factor, above, below)
+    baseline_mean, target_mean = map(fmean, pair)
+    ratio = baseline_mean / target_mean
+    if min(map(len, pair)) < 2:
+        return Ratio(ratio, None, None, baseline_mean, target_mean)
+    # After a pilot, add the two margins (Banerjee). Welch's degrees of freedom would be too many.
+    margins = map(margin_of, pair, two_stage)
+    factor = math.exp(math.hypot(*margins) if any(two_stage) else _welch_margin(pair))
+    return Ratio(ratio, ratio / factor, ratio * factor, baseline_mean, target_mean)
 
 
 def margin_of(seconds: Samples, two_stage: bool) -> float:
-    """Half the 95% interval of the log of a mean.
+    """Returns half the width of the 95% interval of the log of the mean.
 
-    Stein's method takes the pilot's spread. All the runs' own margin stands if it is wider.
+    With `two_stage`, it uses the pilot's spread (Stein's method), unless all runs spread wider.
     """
     samples = known(seconds)
     margins = (
@@ -73,15 +75,13 @@ def margin_of(seconds: Samples, two_stage: bool) -> float:
     return max(margins) / math.sqrt(len(samples))
 
 
-def _log_margin(sides: Sequence[Sequence[float]]) -> float:
-    """Welch's t on the log of the ratio. By the delta method, var(log mean) is cv^2 / n."""
-    variances = [(stdev(side) / fmean(side)) ** 2 / len(side) for side in sides]
+def _welch_margin(pair: Sequence[Sequence[float]]) -> float:
+    """Returns half the width of the 95% interval of the log of a ratio, by Welch's t."""
+    # By the delta method, the variance of the log of a mean is cv^2 / n.
+    variances = [(stdev(times) / fmean(times)) ** 2 / len(times) for times in pair]
     variance = sum(variances)
     if variance == 0:
         return 0.0
-    # Welch-Satterthwaite.
-    freedom = 1 / sum(
-        (part / variance) ** 2 / (len(side) - 1)
-        for part, side in zip(variances, sides, strict=True)
-    )
+    shares = zip((part / variance for part in variances), pair, strict=True)
+    freedom = 1 / sum(share**2 / (len(times) - 1) for share, times in shares)  # Satterthwaite.
     return t_quantile(freedom, 0.975) * math.sqrt(variance)

@@ -11,7 +11,7 @@ PROJECTED = "≈"
 
 
 def number(value: float) -> str:
-    """Three significant digits, or all the whole ones; never an exponent for a usual figure."""
+    """Writes three significant digits, or all whole digits. Only extremes get an exponent."""
     if value == 0 or not 1e-9 <= abs(value) < 1e15:
         return f"{value:.3g}"
     magnitude = math.floor(math.log10(abs(float(f"{value:.3g}"))))
@@ -50,7 +50,7 @@ def size(value: float | None) -> str:
 
 
 def binary_size(value: int) -> str:
-    """For a limit, which is typed in binary units: `100m` is 100 MiB."""
+    """Writes a memory limit in the binary units in which it is typed: `100m` is 100 MiB."""
     for unit, scale in (("TiB", 2**40), ("GiB", 2**30), ("MiB", 2**20), ("KiB", 2**10)):
         if value >= scale and value * 100 % scale == 0:
             return f"{value / scale:g} {unit}"
@@ -58,7 +58,7 @@ def binary_size(value: int) -> str:
 
 
 def amount(value: float | None, unit: str = "") -> str:
-    """Money has no unit: prices are in whatever currency the user gave them."""
+    """Writes a number and its unit. Money has none, since the user chooses the currency."""
     return UNKNOWN if value is None else f"{number(value)}{unit}"
 
 
@@ -71,7 +71,7 @@ def times(value: float | None) -> str:
 
 
 def _factor(value: float) -> str:
-    """Beside an interval, a third decimal is noise."""
+    """Writes a ratio or an end of its interval, where a third decimal would be noise."""
     return f"{value:.2f}" if 0.1 <= value < 1 else number(value)
 
 
@@ -96,10 +96,10 @@ def span(values: Iterable[int]) -> str:
     return str(ordered[0]) if ordered[0] == ordered[-1] else f"{ordered[0]}-{ordered[-1]}"
 
 
-def listing(items: Iterable[str], most: int = 6) -> str:
+def listing(items: Iterable[str], limit: int = 6) -> str:
     names = list(items)
-    if len(names) > most:
-        names[most - 1 :] = [f"{len(names) - most + 1} more"]
+    if len(names) > limit:
+        names[limit - 1 :] = [f"{len(names) - limit + 1} more"]
     return " and ".join(filter(None, [", ".join(names[:-1]), *names[-1:]]))
 
 

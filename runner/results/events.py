@@ -9,9 +9,9 @@ from runner.results.record import Amount, Count, Record, Seconds
 
 class _Event(Record):
     seq: Count | None = None
-    """Counts from 0 within a run."""
+    """Events are numbered from 0 within a run."""
     t: Seconds | None = None
-    """When it was recorded, in seconds since the job's process started."""
+    """The time of recording, in seconds since the job's process started."""
 
 
 class SlowLayer(Record):
@@ -24,7 +24,7 @@ class Model(_Event):
 
     type: Literal["model"] = "model"
     key: str
-    """Equal, in any run, for models with the same layers and the same trainable weights."""
+    """Models with the same layers and trainable weights have the same key, in any run."""
     parameters: Count | None = None
     trainable_parameters: Count | None = None
     rnn_without_cudnn: tuple[SlowLayer, ...] = ()
@@ -33,10 +33,10 @@ class Model(_Event):
 class FitBegin(_Event):
     type: Literal["fit-begin"] = "fit-begin"
     fit: Count
-    """Counts from 0 over all processes of the run."""
+    """Fits are numbered from 0, over all processes of the run."""
     planned_epochs: Count | None = None
     planned_steps: Count | None = None
-    """For each epoch."""
+    """The number of steps that each epoch is to have."""
     batch_size: Count | None = None
 
 
@@ -44,52 +44,57 @@ class FitEnd(_Event):
     type: Literal["fit-end"] = "fit-end"
     fit: Count
     seconds: Seconds
-    """The whole call."""
+    """The duration of the whole `fit` call."""
     model: str | None = None
-    """A Model's key. Known only now, since the first step may be what builds the model."""
+    """The key of a Model. FitBegin cannot give it, since the first step may build the model."""
 
 
 class Epoch(_Event):
-    """`seconds` holds the wait, the steps, validation and the script's own callbacks."""
+    """One epoch. `seconds` includes the idle wait, steps, validation and the script's callbacks."""
 
     type: Literal["epoch"] = "epoch"
     seconds: Seconds
     fit: Count | None = None
-    """None for a custom loop, `epoch_pattern`, or a log that shows no `fit` calls."""
+    """The fit's number. It is None for a custom loop, `epoch_pattern`, or a log without fits."""
     loop: str | None = None
-    """Where a custom loop is in the code, which tells one loop of a job from another."""
+    """The place of a custom loop in the code, which tells one loop of a job from another."""
     loop_pass: Count | None = None
-    """Counts the times that any custom loop began, as for each fold."""
+    """This number rises each time that any custom loop begins, such as for each fold."""
     includes_startup: bool | None = None
-    """The first epoch of `epoch_pattern`, when it was timed from the job's start."""
+    """True for the first epoch of `epoch_pattern`, if it was timed from the job's start."""
     planned_epochs: Count | None = None
-    """Of a custom loop over something with a length."""
+    """The length of a custom loop, if it runs over something that has a length."""
     steps: Count | None = None
     loss: float | None = None
-    """Stored as "NaN", "Infinity" or "-Infinity" when it is not finite."""
+    """A loss that is not finite is stored as "NaN", "Infinity" or "-Infinity"."""
     metrics: dict[str, float] = Field(default_factory=dict)
     wait_seconds: Seconds | None = None
-    """Idle before the first batch, and around validation; in neither one's seconds."""
+    """Idle time before the first batch and around validation. No step or validation includes it."""
     step_seconds: Seconds | None = None
-    """All training steps together."""
+    """The time of all training steps together."""
     first_step_seconds: Seconds | None = None
     median_step_seconds: Seconds | None = None
     validation_seconds: Seconds | None = None
     validation_steps: Count | None = None
     callback_seconds: Seconds | None = None
-    """In `on_epoch_end` callbacks, such as a checkpoint."""
+    """The time in the script's callbacks at the end of the epoch, such as saving a checkpoint."""
     gap_seconds: Seconds | None = None
-    """Since the fit's previous epoch, so not part of `seconds`. Keras 2 stalls here."""
+    """The time since the fit's previous epoch, not in `seconds`. Older TensorFlow stalls here."""
     cpu_seconds: Seconds | None = None
     rss_bytes: Count | None = None
     traces: Count | None = None
-    """How often the training step was traced or compiled in this epoch."""
+    """The number of times that the training step was traced or compiled in this epoch."""
     resolution_seconds: Seconds | None = None
-    """Of an imported time that was rounded when it was printed."""
+    """The step to which an imported log rounded `seconds`."""
+
+    @property
+    def busy_seconds(self) -> float:
+        """The epoch's time without its idle waits, which come and go at random."""
+        return max(0.0, self.seconds - (self.wait_seconds or 0))
 
 
 class Phase(_Event):
-    """A name may come several times in a run; its times add up."""
+    """A named part of the job. A name may come several times in a run, and its times add up."""
 
     type: Literal["phase"] = "phase"
     name: str
@@ -98,7 +103,7 @@ class Phase(_Event):
 
 
 class Device(_Event):
-    """Where trained weights lived, seen from inside the process. Repeated when it changes."""
+    """The device that held the trained weights, as the job saw it. Sent again when it changes."""
 
     type: Literal["device"] = "device"
     kind: Literal["cpu", "gpu"]
@@ -108,20 +113,20 @@ class Device(_Event):
 
 
 class Settings(_Event):
-    """What the framework resolved. Repeated when it changes."""
+    """The settings that the framework really used. Sent again when they change."""
 
     type: Literal["settings"] = "settings"
     backend: str | None = None
     xla: bool | None = None
     tf32: bool | None = None
-    """Whether it was in effect: allowed, and on a GPU that has it."""
+    """True if TF32 was in effect: it was allowed, and the GPU has it."""
     dtype_policy: str | None = None
     threads: Count | None = None
     versions: dict[str, str] = Field(default_factory=dict)
 
 
 class Diagnosis(_Event):
-    """From the untimed run of `--diagnose`: one step with real input, and with a held batch."""
+    """The result of `--diagnose`: a step's time with real input, and with a batch in memory."""
 
     type: Literal["diagnosis"] = "diagnosis"
     fit: Count | None = None
@@ -129,7 +134,7 @@ class Diagnosis(_Event):
     real_step_seconds: Seconds | None = None
     held_step_seconds: Seconds | None = None
     declined: str | None = None
-    """Why it could not be measured."""
+    """The reason why the steps could not be timed."""
 
 
 class Refusal(_Event):
@@ -141,16 +146,16 @@ class Refusal(_Event):
 
 
 class Stretch(Record):
-    """Steps that were timed from the start of an epoch, or of its validation."""
+    """Steps that `--quick` timed from the start of an epoch, or from the start of a validation."""
 
     laps: tuple[tuple[Seconds, Annotated[Count, Field(gt=0)]], ...] = Field(min_length=1)
-    """Seconds and steps. The first lap is the first step, with the wait before it."""
+    """Each lap is its seconds and its steps. The first is one step, with the wait before it."""
     lead: Count
-    """The laps that come before the steady ones."""
+    """The number of warm-up laps, which come before the steady ones."""
     steps: Count
-    """Of the whole epoch, or validation."""
+    """The number of steps in the whole epoch or validation."""
     first: bool
-    """The fit's first, which pays for tracing and compiling."""
+    """True for the fit's first epoch or validation, which pays for tracing and compiling."""
 
 
 class Stalls(Record):
@@ -160,9 +165,11 @@ class Stalls(Record):
     stalled: Count
     training: bool
     validation: bool
-    """Whether the job drops such an iterator after each, too seldom timed to tell how often."""
+    """`training` and `validation` are true if the job drops such an iterator after that part,
+    and too few of those drops were timed to tell how often they stall.
+    """
     arrays: bool = False
-    """Whether its input is arrays, of which Keras makes the dataset."""
+    """True if the job's input is arrays, from which the framework makes a dataset."""
 
 
 class Stop(_Event):
@@ -174,54 +181,54 @@ class Stop(_Event):
     loop_pass: Count | None = None
     model: str | None = None
     seconds: Seconds | None = None
-    """Of the `fit` call, to the end of its last whole epoch."""
+    """The time from the start of the `fit` call to the end of its last whole epoch."""
     abridged_seconds: Seconds = 0
-    """Since then, in epochs that were cut short. Those have no event."""
+    """The time in epochs that were cut short, after the last whole one. They have no event."""
     epochs_left: Count
-    """After the whole ones."""
+    """The number of planned epochs that did not run whole."""
     steady_epochs: Count = 0
-    """How many of the last whole epochs give the pace. With none, `stretches` do."""
+    """The number of last whole epochs that give the pace. If it is 0, `stretches` give it."""
     stretches: tuple[Stretch, ...] = ()
     validation: Stretch | None = None
     validations_left: Count = 0
     input_seconds: Seconds | None = None
-    """What a PyDataset does between two epochs."""
+    """The time that the input takes between two epochs, such as a PyDataset's reshuffle."""
     stalls: Stalls | None = None
     caveats: tuple[str, ...] = ()
-    """As docs/quick.md lists them."""
+    """Codes for what the projection cannot cover. docs/quick.md lists them."""
 
 
 class Unstopped(_Event):
-    """Why `--quick` lets a fit or a loop go on."""
+    """`--quick` did not stop a fit or a loop, for the reason given."""
 
     type: Literal["unstopped"] = "unstopped"
     reason: str
     for_now: bool = False
-    """It will be stopped later, if it lasts."""
+    """True if `--quick` will still stop it later, provided that it runs long enough."""
 
 
 class GpuUsage(Record):
-    """Of the whole card, as the driver reports it."""
+    """The use of the whole GPU, by any process, as the driver reports it."""
 
     utilisation_percent: Amount | None = None
-    """The mean while epochs ran, or over the run if it had none."""
+    """The mean while epochs ran, or over the whole run if it had no epochs."""
     utilisation_before_percent: Amount | None = None
-    """Before the job started, so other people's work."""
+    """The utilisation before the job started, which shows other people's work."""
     memory_before_bytes: Count | None = None
     peak_memory_bytes: Count | None = None
     power_watts: Amount | None = None
     energy_joules: Amount | None = None
     lost: str | None = None
-    """The driver's error, if the card stopped answering."""
+    """The driver's error, if the GPU stopped answering."""
 
 
 class Usage(_Event):
-    """Of the job's whole process tree."""
+    """The resources that the job and all its child processes used."""
 
     type: Literal["usage"] = "usage"
     cpu_seconds: Seconds | None = None
     other_cpu_seconds: Seconds | None = None
-    """What others used, or the hypervisor stole, of the job's cores while it ran."""
+    """The time on the job's cores that other processes used, or that the hypervisor took."""
     peak_memory_bytes: Count | None = None
     disk_read_bytes: Count | None = None
     gpu: GpuUsage | None = None
@@ -233,13 +240,13 @@ class Exit(_Event):
     type: Literal["exit"] = "exit"
     wall_seconds: Seconds | None = None
     code: int | None = None
-    """Minus the signal's number, if one ended the job."""
+    """The exit code, or minus the signal's number if a signal ended the job."""
     stopped: Literal["timeout", "out-of-memory", "interrupted"] | None = None
-    """Why the probe ended the job, or saw the kernel end it."""
+    """The reason why the probe, or the kernel, ended the job."""
     cache_grew: bool = False
-    """The job downloaded into Keras's cache, or had GPU kernels compiled."""
+    """True if the job downloaded into the dataset cache, or compiled GPU kernels."""
     discarded: dict[str, Count] = Field(default_factory=dict)
-    """Sizes of large files that the job wrote and `outputs` does not name."""
+    """The size of each large file that the job wrote and that `outputs` does not name."""
     unmatched_outputs: tuple[str, ...] = ()
 
 

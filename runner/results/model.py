@@ -1,9 +1,11 @@
-"""A results folder in memory: all that analysis may see."""
+"""A results folder in memory. Analysis sees nothing else."""
 
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from runner.results.events import Event
 from runner.results.journal import RunEnded, RunStarted, TargetFacts
@@ -16,16 +18,24 @@ E = TypeVar("E")
 class Run:
     started: RunStarted
     ended: RunEnded
-    """`interrupted` if the journal never saw the run end."""
+    """Its status is `interrupted` if the journal has no end for the run."""
     events: Sequence[Event]
     log: Path | None = None
     outputs: Path | None = None
 
-    def all(self, kind: type[E]) -> list[E]:
-        return [event for event in self.events if isinstance(event, kind)]
+    def all(self, kind: type[E]) -> Sequence[E]:
+        return self._events_by_type.get(kind, ())
 
     def last(self, kind: type[E]) -> E | None:
-        return next((event for event in reversed(self.events) if isinstance(event, kind)), None)
+        return found[-1] if (found := self.all(kind)) else None
+
+    @cached_property
+    def _events_by_type(self) -> Mapping[type, Sequence[Any]]:
+        """A run can have 100,000 epochs, so a look-up must not walk through all events."""
+        events = defaultdict(list)
+        for event in self.events:
+            events[type(event)].append(event)
+        return events
 
 
 @dataclass(frozen=True)
@@ -34,6 +44,6 @@ class Results:
     manifest: Manifest
     facts: Mapping[str, TargetFacts]
     runs: Sequence[Run]
-    """In the order in which they ran, with those set aside and those of `--diagnose`."""
+    """All runs in the order in which they ran, including those set aside or of `--diagnose`."""
     repeats: Mapping[tuple[int, str], int] = field(default_factory=dict)
-    """By case and target, once `repeats: auto` has fixed them."""
+    """The number of runs for each case and target, once `repeats: auto` has fixed it."""

@@ -1,4 +1,4 @@
-"""Adds the projection's own error to the intervals of a side's figures."""
+"""Widens intervals by a projection's error and a log's rounding, which repeats do not reduce."""
 
 import math
 from collections.abc import Sequence
@@ -7,66 +7,92 @@ from statistics import fmean
 
 from runner.analysis.model.target_values import Mean
 from runner.analysis.model.values import Measure, Ratio
-from runner.analysis.quick.estimate import Error
-from runner.analysis.runs.side import Side
+from runner.analysis.quick.estimate import Uncertainty
+from runner.analysis.runs.target_case import Pair, TargetCase
 from runner.analysis.runs.timed_run import TimedRun
 from runner.analysis.statistics import average, margin_of
+from runner.results.events import Epoch
 
-# However large an error, some time is left.
+# The low end of a range stays above 0, so that it has a logarithm. Any small share would do.
 _MIN_SHARE = 0.01
 
 
-def error_of(runs: Sequence[TimedRun], measure: Measure) -> Error:
-    """As shares of the measure. One run's chance counts as an error of its own."""
-    errors = [_share(run, measure) for run in runs]
-    down, up = (fmean(getattr(e, side) for e in errors) for side in ("down", "up"))
-    chance = errors[0].chance if len(errors) == 1 else 0.0
-    return Error(math.hypot(down, chance), math.hypot(up, chance))
+def uncertainty_of(runs: Sequence[TimedRun], measure: Measure) -> Uncertainty:
+    """Returns the projections' uncertainty, as a share of the measure.
+
+    The sampling error counts only for a single run. The spread of several runs already includes it.
+    """
+    errors = [_relative_uncertainty(run, measure) for run in runs]
+    down, up = fmean(error.down for error in errors), fmean(error.up for error in errors)
+    sampling = errors[0].sampling if len(errors) == 1 else 0.0
+    return Uncertainty(math.hypot(down, sampling), math.hypot(up, sampling))
 
 
-def _share(run: TimedRun, measure: Measure) -> Error:
+def _relative_uncertainty(run: TimedRun, measure: Measure) -> Uncertainty:
     if run.projection is None:
-        return Error()
+        return Uncertainty()
     whole = {"wall": run.wall, "train": run.train, "steady": run.projection.train_left}[measure]
-    return run.projection.error.times(1 / whole) if whole else Error()
+    return run.projection.uncertainty.times(1 / whole) if whole else Uncertainty()
 
 
-def bounds(value: float, error: Error) -> tuple[float, float]:
+def range_around(value: float, error: Uncertainty) -> tuple[float, float]:
     return value * max(_MIN_SHARE, 1 - error.down), value * (1 + error.up)
 
 
-def projected_mean(mean: Mean | None, side: Side, measure: Measure) -> Mean | None:
-    if mean is None or not side.projected:
+def projected_mean(mean: Mean | None, target: TargetCase, measure: Measure) -> Mean | None:
+    if mean is None or not target.projected:
         return mean
     if mean.runs < 2 or not mean.seconds:
         return replace(mean, projected=True)
-    margin = margin_of([getattr(run, measure) for run in side.ok], side.two_stage)
-    own = error_of(side.ok, measure)
-    spread = Error(1 - math.exp(-margin), math.exp(margin) - 1)
-    low, high = bounds(mean.seconds, own + spread)
+    margin = margin_of([getattr(run, measure) for run in target.ok], target.case_runs.two_stage)
+    own = uncertainty_of(target.ok, measure)
+    spread = Uncertainty(1 - math.exp(-margin), math.exp(margin) - 1)
+    low, high = range_around(mean.seconds, own + spread)
     return replace(mean, projected=True, low=low, high=high)
 
 
-def projected_ratio(ratio: Ratio | None, pair: Sequence[Side], measure: Measure) -> Ratio | None:
-    """`pair` is the baseline and the target. Independent errors add as squares, on a log scale."""
-    if ratio is None or not any(side.projected for side in pair):
+def projected_ratio(ratio: Ratio | None, pair: Pair, measure: Measure) -> Ratio | None:
+    """Widens the ratio of the pair by the errors of their projections."""
+    if ratio is None or not any(target.projected for target in pair):
         return ratio
-    errors = [error_of(side.ok, measure) for side in pair]
+    errors = [uncertainty_of(target.ok, measure) for target in pair]
     if measure == "wall":
-        unseen = Error(up=_unseen_share(pair))
-        errors = [e + unseen if s.projected else e for e, s in zip(errors, pair, strict=True)]
+        unseen = Uncertainty(up=_share_after_training(pair))
+        errors = [e + unseen if t.projected else e for e, t in zip(errors, pair, strict=True)]
     (low_above, high_above), (low_below, high_below) = (
-        map(math.log, bounds(1.0, error)) for error in errors
+        map(math.log, range_around(1.0, error)) for error in errors
     )
+    # Independent errors add as squares, on a log scale.
     spread = math.log(ratio.high / ratio.ratio) if ratio.high else 0.0
     low = ratio.ratio / math.exp(math.hypot(spread, low_above, high_below))
     high = ratio.ratio * math.exp(math.hypot(spread, high_above, low_below))
     if ratio.high is None:
-        return replace(ratio, projected=True, rounding=(low, high))
+        return replace(ratio, projected=True, bounds=(low, high))
     return replace(ratio, projected=True, low=low, high=high)
 
 
-def _unseen_share(pair: Sequence[Side]) -> float:
-    """What may follow a stopped run's training, going by the runs that were not stopped."""
-    ends = ((r.trained_until, r.wall) for side in pair for r in side.ok if not r.projected)
+def _share_after_training(pair: Pair) -> float:
+    """Returns the time after training, as a share of the time before, in runs that ran whole."""
+    ends = ((r.trained_until, r.wall) for target in pair for r in target.ok if not r.projected)
     return average(max(0.0, wall / until - 1) for until, wall in ends if until and wall) or 0.0
+
+
+def rounding_share(epochs: Sequence[Epoch]) -> float:
+    """Returns the mean step to which a log rounded the epochs, as a share of their mean time."""
+    rounded = sum(epoch.resolution_seconds or 0 for epoch in epochs)
+    return rounded / max(sum(epoch.seconds for epoch in epochs), 1e-9)
+
+
+def with_rounding(
+    ratio: Ratio | None, baseline: Sequence[Epoch], target: Sequence[Epoch]
+) -> Ratio | None:
+    """Widens a ratio by half a rounding step. Returns None if epochs are shorter than a step."""
+    above, below = rounding_share(baseline) / 2, rounding_share(target) / 2
+    if ratio is None or max(above, below) > 0.5:
+        return None
+    if not above and not below:
+        return ratio
+    down, up = (1 - above) / (1 + below), (1 + above) / (1 - below)
+    if ratio.low is None or ratio.high is None:
+        return replace(ratio, bounds=(ratio.ratio * down, ratio.ratio * up))
+    return replace(ratio, low=ratio.low * down, high=ratio.high * up)

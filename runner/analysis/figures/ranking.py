@@ -1,44 +1,49 @@
-"""Which target is the fastest, and which the cheapest."""
+"""Finds the fastest and the cheapest target, and where along a sweep they change."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
+from itertools import pairwise
 
-from runner.analysis.figures.prices import successor
 from runner.analysis.figures.speedups import speedup_over
-from runner.analysis.model.values import Measure, Speedup, Winner
+from runner.analysis.model.values import CaseReport, Contest, Crossover, Measure, Speedup, Winner
 from runner.analysis.runs import work
-from runner.analysis.runs.side import Side
+from runner.analysis.runs.target_case import TargetCase
 
 _NARROWEST_FIRST: tuple[Measure, ...] = ("steady", "train", "wall")
 
 
 def winners(
-    sides: Mapping[str, Side], baseline: str, speedups: Mapping[str, Speedup]
+    targets: Mapping[str, TargetCase], baseline: str, speedups: Mapping[str, Speedup]
 ) -> tuple[Winner | None, Winner | None]:
-    """The fastest and the cheapest, both judged on one measure."""
-    compared = [sides[name] for name, speedup in speedups.items() if speedup.main]
+    """Returns the fastest and the cheapest target. Both are judged on the same measure."""
+    compared = [targets[name] for name, speedup in speedups.items() if speedup.main]
     if not compared:
         return None, None
-    everyone = [sides[baseline], *compared]
+    everyone = [targets[baseline], *compared]
     # The price of a target that fell back, or was superseded, is for a machine it did not run on.
     prices = {
-        side.name: side.price
-        for side in everyone
-        if side.price is not None and not side.facts.fell_back and not successor(side, everyone)
+        target.name: target.price
+        for target in everyone
+        if target.price is not None
+        and not target.facts.fell_back
+        and not successor(target, everyone)
     }
-    ranked = _most_with_equal_work(everyone)
-    if len(ranked) < 2 or sum(side.name in prices for side in ranked) < 2 <= len(prices):
+    ranked = _largest_equal_work_group(everyone)
+    if len(ranked) < 2 or sum(target.name in prices for target in ranked) < 2 <= len(prices):
         ranked = everyone
     first, *others = ranked
     if first.name != baseline:
-        speedups = {side.name: speedup_over(first, side) for side in others}
-    headlines = {speedups[side.name].basis for side in others}
+        speedups = {target.name: speedup_over(first, target) for target in others}
+    headlines = {speedups[target.name].basis for target in others}
     measure = next(m for m in _NARROWEST_FIRST if m in headlines)
     times = {first.name: 1.0}
     times |= {s.name: 1 / r.ratio for s in others if (r := speedups[s.name].on(measure))}
-    apart = tuple(side.name for side in everyone if all(side is not each for each in ranked))
+    apart = tuple(target.name for target in everyone if all(target is not each for each in ranked))
 
-    def least(weights: Mapping[str, float]) -> Winner | None:
+    def lowest(weights: Mapping[str, float]) -> Winner | None:
+        """Returns the target with the lowest time multiplied by its weight."""
         scores = {name: weights[name] * time for name, time in times.items() if name in weights}
         if len(scores) < 2:
             return None
@@ -46,20 +51,83 @@ def winners(
         if not weights[best]:
             clear = weights[second] > 0
             return Winner(best, second, clear, measure, math.inf if clear else 1.0, apart)
-        lead = speedup_over(sides[second], sides[best]).on(measure)
-        clear = lead is not None and lead.rules_out(weights[best] / weights[second])
+        ratio = speedup_over(targets[second], targets[best]).on(measure)
+        clear = ratio is not None and ratio.rules_out(weights[best] / weights[second])
         return Winner(best, second, clear, measure, scores[second] / scores[best], apart)
 
-    return least(dict.fromkeys(times, 1.0)), least(prices)
+    return lowest(dict.fromkeys(times, 1.0)), lowest(prices)
 
 
-def _most_with_equal_work(sides: Sequence[Side]) -> list[Side]:
-    """One target that stopped early must not change how the others are judged."""
-    groups: list[list[Side]] = []
-    for side in sides:
-        fitting = [g for g in groups if not any(work.unequal(side, other) for other in g)]
+def _largest_equal_work_group(targets: Sequence[TargetCase]) -> list[TargetCase]:
+    """Groups targets by work done, so that one that stopped early cannot affect the others."""
+    groups: list[list[TargetCase]] = []
+    for target in targets:
+        fitting = [g for g in groups if not any(work.unequal(target, other) for other in g)]
         for group in fitting:
-            group.append(side)
+            group.append(target)
         if not fitting:
-            groups.append([side])
+            groups.append([target])
     return max(groups, key=len)
+
+
+def pricier_target_on_machine(
+    target: TargetCase, targets: Sequence[TargetCase]
+) -> TargetCase | None:
+    """Returns the most expensive target that shared a machine with this cheaper one.
+
+    Returns None if this target also ran on a machine without a more expensive one.
+    """
+    if target.price is None or not target.valid:
+        return None
+    # A target that fell back to the CPU here does not count, if it really ran somewhere else.
+    measured = {t.merged.given_name for t in targets if t.ok and not t.facts.fell_back}
+    pricier = [
+        other
+        for other in targets
+        if other.ok
+        and (other.price or 0) > target.price
+        and other.merged.machines & target.merged.machines
+        and not (other.facts.fell_back and other.merged.given_name in measured)
+    ]
+    if target.merged.machines.difference(*(other.merged.machines for other in pricier)):
+        return None
+    return max(pricier, key=lambda other: other.price or 0, default=None)
+
+
+def measured_elsewhere(target: TargetCase, targets: Sequence[TargetCase]) -> list[TargetCase]:
+    """If the target's price is assumed, returns those of its name that had their own machine."""
+    if not pricier_target_on_machine(target, targets):
+        return []
+    return [
+        other
+        for other in targets
+        if other.merged.given_name == target.merged.given_name
+        and other.valid
+        and other.same_job(target)
+        and not other.facts.fell_back
+        and not other.merged.machines & target.merged.machines
+        and not pricier_target_on_machine(other, targets)
+    ]
+
+
+def successor(target: TargetCase, targets: Sequence[TargetCase]) -> str | None:
+    """Returns the name of the target that replaces this one in the ranking by cost."""
+    return next((t.name for t in measured_elsewhere(target, targets) if t.price is not None), None)
+
+
+def find_crossovers(cases: Sequence[CaseReport]) -> Iterator[Crossover]:
+    """Yields each change of winner. It skips cases with no clear winner, so noise makes none."""
+    contests: tuple[Contest, ...] = ("cheapest", "fastest")
+    for contest in contests:
+        for param in dict.fromkeys(param for case in cases for param in case.sweep):
+            lines = defaultdict(list)
+            for case in cases:
+                if param in case.sweep and (winner := case.clear_winner(contest)):
+                    fixed = tuple(item for item in case.sweep.items() if item[0] != param)
+                    lines[fixed].append((case.sweep[param], winner))
+            for fixed, points in lines.items():
+                with suppress(ValueError):
+                    points.sort(key=lambda point: float(point[0]))
+                for (before, lost), (after, won) in pairwise(points):
+                    if lost != won:
+                        yield Crossover(contest, param, before, after, lost, won, dict(fixed))

@@ -9,17 +9,18 @@ from statistics import fmean, stdev
 
 from runner.analysis.runs import work
 from runner.analysis.runs.merge import merge
-from runner.analysis.runs.side import Side, sides_of
+from runner.analysis.runs.target_case import TargetCase, targets_by_case
 from runner.analysis.statistics import known, t_quantile
 from runner.results.manifest import PILOT_RUNS
 from runner.results.model import Results
 
-MAX_RUNS = 30
+# Both are choices: aim for an interval of 5% either way, but limit what a noisy job can cost.
 MARGIN = math.log(1.05)
+MAX_RUNS = 30
 
 
 def runs_for_pilot(pilot: Sequence[float]) -> int:
-    """So many that this side adds at most half of the square of a ratio's margin."""
+    """Returns the number of runs at which this target adds at most half of MARGIN squared."""
     if len(pilot) < PILOT_RUNS or not fmean(pilot):
         return PILOT_RUNS
     needed = 2 * (t_quantile(PILOT_RUNS - 1, 0.975) * stdev(pilot) / fmean(pilot) / MARGIN) ** 2
@@ -27,18 +28,19 @@ def runs_for_pilot(pilot: Sequence[float]) -> int:
 
 
 def runs_needed(results: Results) -> dict[tuple[int, str], int]:
-    """By case and target, for those whose pilot has succeeded."""
+    """Returns the number of runs for each case and target whose pilot has succeeded."""
     needed = {}
-    for case, sides in enumerate(sides_of(merge([results]), {})):
-        for side in sides:
-            if len(side.ok) >= PILOT_RUNS:
-                needed[case, side.name] = runs_for_pilot(_headline(side, sides)[:PILOT_RUNS])
+    for case, targets in enumerate(targets_by_case(merge([results]), {})):
+        for target in targets:
+            if len(target.ok) >= PILOT_RUNS:
+                pilot = _headline_times(target, targets)[:PILOT_RUNS]
+                needed[case, target.name] = runs_for_pilot(pilot)
     return needed
 
 
-def _headline(side: Side, sides: Sequence[Side]) -> list[float]:
-    """Of the other targets, only those that have run by now can show unequal work."""
-    for other in (side, *sides):
-        if other.valid and work.goes_by_pace(other, side):
-            return known(work.steady_times(other, side)[1])
-    return known(run.whole for run in side.ok)
+def _headline_times(target: TargetCase, targets: Sequence[TargetCase]) -> list[float]:
+    """Returns each run's time in the headline measure, judged by the targets that ran so far."""
+    for other in (target, *targets):
+        if other.valid and work.compared_by_pace(other, target):
+            return known(work.steady_times(other, target)[1])
+    return known(run.wall_or_train for run in target.ok)

@@ -1,13 +1,12 @@
-"""Sums up one side as the report shows it."""
+"""Builds the TargetReport of one target in one case."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import fields, replace
 from statistics import fmean
 from typing import TypeVar
 
-from runner.analysis.figures.intervals import bounds, error_of, projected_mean
-from runner.analysis.figures.prices import successor
-from runner.analysis.figures.rounding import resolution
+from runner.analysis.figures.intervals import projected_mean, range_around, uncertainty_of
+from runner.analysis.figures.ranking import successor
 from runner.analysis.model.target_values import (
     DeviceReport,
     FitReport,
@@ -19,47 +18,51 @@ from runner.analysis.model.target_values import (
     TargetReport,
     Telemetry,
 )
-from runner.analysis.runs.side import Side
 from runner.analysis.runs.split import split_time
+from runner.analysis.runs.target_case import TargetCase
 from runner.analysis.runs.timed_run import TimedRun
 from runner.analysis.runs.work import steady_pace
 from runner.analysis.statistics import average, known, mean_of, total
-from runner.results.events import Device, GpuUsage
+from runner.results.events import Device, Epoch, GpuUsage
 
 Figures = TypeVar("Figures", Split, Telemetry)
 
 
-def summarise(side: Side, sides: Sequence[Side]) -> TargetReport:
-    runs = tuple(map(_run, side.runs))
+def summarise(target: TargetCase, targets: Sequence[TargetCase]) -> TargetReport:
+    runs = tuple(map(_run, target.runs))
     ok = [run for run in runs if run.status == "ok"]
-    wall = projected_mean(mean_of(run.wall for run in side.ok), side, "wall")
-    train = projected_mean(mean_of(run.train for run in side.ok), side, "train")
-    paid = (wall or train) if side.valid else None
+    wall = projected_mean(mean_of(run.wall for run in target.ok), target, "wall")
+    train = projected_mean(mean_of(run.train for run in target.ok), target, "train")
+    paid = (wall or train) if target.valid else None
     return TargetReport(
-        status=side.status,
-        engine=side.facts.engine,
-        price_per_hour=side.price,
-        cost=paid.seconds / 3600 * side.price if paid and side.price is not None else None,
-        device=_device(side),
+        status=target.status,
+        engine=target.facts.engine,
+        price_per_hour=target.price,
+        cost=paid.seconds / 3600 * target.price if paid and target.price is not None else None,
+        device=_device(target),
         wall=wall,
         train=train,
-        first_epoch=mean_of(run.epochs[0].seconds for run in side.ok if run.epochs),
-        steady=projected_mean(mean_of(run.steady for run in side.ok), side, "steady"),
-        resolution_seconds=resolution(side.epochs),
-        steady_resolution_seconds=resolution(side.steady_epochs),
-        fits=tuple(filter(None, (_fit(side, at) for at in range(side.kinds_of_fit)))),
-        phases=_phases(side),
+        first_epoch=mean_of(run.epochs[0].seconds for run in target.ok if run.epochs),
+        steady=projected_mean(mean_of(run.steady for run in target.ok), target, "steady"),
+        resolution_seconds=_resolution(target.epochs),
+        steady_resolution_seconds=_resolution(target.steady_epochs),
+        fits=tuple(_fit(target, index) for index in range(target.kind_count)),
+        phases=_phases(target),
         split=_mean_figures(run.split for run in ok),
         telemetry=_mean_figures(run.telemetry for run in ok),
-        setup=_setup(side),
+        setup=_setup(target),
         runs=runs,
-        label=side.label,
-        imported=side.imported,
-        untrained=side.untrained,
-        superseded_by=successor(side, sides),
-        planned_runs=max(side.share.planned, len(runs)),
-        unfinished=tuple(side.share.unfinished),
+        label=target.label,
+        imported=target.imported,
+        untrained=target.untrained,
+        superseded_by=successor(target, targets),
+        planned_runs=max(target.case_runs.planned, len(runs)),
+        unfinished=tuple(target.case_runs.unfinished),
     )
+
+
+def _resolution(epochs: Sequence[Epoch]) -> float | None:
+    return max(known(epoch.resolution_seconds for epoch in epochs), default=None)
 
 
 def _run(run: TimedRun) -> RunReport:
@@ -91,15 +94,16 @@ def _run(run: TimedRun) -> RunReport:
 def _projection(run: TimedRun) -> ProjectionReport | None:
     if not run.projected:
         return None
-    low, high = bounds(run.wall, error_of([run], "wall")) if run.wall else (None, None)
+    wall = run.wall
+    low, high = range_around(wall, uncertainty_of([run], "wall")) if wall else (None, None)
     caveats = run.projection.caveats if run.projection else ()
     return ProjectionReport(run.measured_wall, run.epoch_count, low, high, caveats)
 
 
 def _telemetry(run: TimedRun) -> Telemetry | None:
     usage, gpu = run.usage, run.usage.gpu or GpuUsage()
-    # The driver's figure is mostly what TensorFlow reserved, so the framework's own comes first.
-    held = known(device.peak_memory_bytes for device in run.all(Device) if device.kind == "gpu")
+    # Prefer the framework's figure: the driver's includes memory that is reserved but unused.
+    held = known(d.peak_memory_bytes for d in run.stored.all(Device) if d.kind == "gpu")
     wall = run.measured_wall
     figures = (
         usage.cpu_seconds / wall if usage.cpu_seconds is not None and wall else None,
@@ -120,54 +124,53 @@ def _mean_figures(of_runs: Iterable[Figures | None]) -> Figures | None:
     return type(found[0])(*(average(getattr(each, name) for each in found) for name in names))
 
 
-def _device(side: Side) -> DeviceReport:
-    name = side.facts.cpu_model
-    if side.used != "cpu":
-        seen, given = side.seen_device, side.facts.gpu
-        name = seen.name if seen else None
-        if given and not side.misplaced:
-            name = given.name or name
-    return DeviceReport(side.pool.stored.device, side.used, name, side.facts.fell_back)
+def _device(target: TargetCase) -> DeviceReport:
+    facts, used = target.facts, target.used_device
+    name = facts.cpu_model
+    if used != "cpu":
+        name = target.seen_device.name if target.seen_device else None
+        if facts.gpu and not target.wrong_device_runs:
+            name = facts.gpu.name or name
+    return DeviceReport(target.merged.stored.device, used, name, facts.fell_back)
 
 
-def _fit(side: Side, at: int) -> FitReport | None:
-    kinds = [(run, run.kinds[at]) for run in side.ok if run.epoch_count]
+def _fit(target: TargetCase, index: int) -> FitReport:
+    kinds = [(run, run.kinds[index]) for run in target.with_epochs]
     train = mean_of(sum(fit.seconds for fit in kind) for _, kind in kinds)
-    if train is None:
-        return None
+    assert train is not None
     steady = mean_of(steady_pace(run, kind, "epoch") for run, kind in kinds)
     projected = any(fit.projection for _, kind in kinds for fit in kind)
     return FitReport(
-        calls=fmean(sum(fit.is_call for fit in kind) for _, kind in kinds),
+        calls=fmean(sum(fit.is_fit_call for fit in kind) for _, kind in kinds),
         epochs=fmean(sum(fit.epoch_count for fit in kind) for _, kind in kinds),
         train=replace(train, projected=projected),
         steady=steady and replace(steady, projected=projected),
     )
 
 
-def _phases(side: Side) -> dict[str, PhaseReport]:
+def _phases(target: TargetCase) -> dict[str, PhaseReport]:
     phases = {}
-    for name in dict.fromkeys(name for run in side.ok for name in run.phases):
-        if time := mean_of(run.phase_seconds(name) for run in side.ok):
-            read = (total(p.disk_read_bytes for p in run.phases.get(name, ())) for run in side.ok)
+    for name in dict.fromkeys(name for run in target.ok for name in run.phases):
+        if time := mean_of(run.phase_seconds(name) for run in target.ok):
+            read = (total(p.disk_read_bytes for p in run.phases.get(name, ())) for run in target.ok)
             phases[name] = PhaseReport(time, average(read))
     return phases
 
 
-def _setup(side: Side) -> Setup:
-    facts, settings, gpu = side.facts, side.settings, side.facts.gpu
+def _setup(target: TargetCase) -> Setup:
+    facts, settings, gpu = target.facts, target.settings, target.facts.gpu
     return Setup(
-        command=side.launch.command,
-        params=side.launch.params,
-        env=side.launch.env,
-        code_hash=side.pool.manifest.code_hash,
-        seed=side.pool.manifest.seed,
+        command=target.launch.command,
+        params=target.launch.params,
+        env=target.launch.env,
+        code_hash=target.merged.manifest.code_hash,
+        seed=target.merged.manifest.seed,
         machine_type=facts.machine_type,
         cpu_model=facts.cpu_model,
         cores=facts.cores,
         machine_cores=facts.machine_cores,
         threads=settings.threads,
-        memory_limit_bytes=side.pool.stored.memory_bytes,
+        memory_limit_bytes=target.merged.stored.memory_bytes,
         machine_gpus=facts.machine_gpus,
         gpu_uuid=gpu.uuid if gpu else None,
         driver_version=gpu.driver_version if gpu else None,
@@ -178,5 +181,5 @@ def _setup(side: Side) -> Setup:
         xla=settings.xla,
         tf32=settings.tf32,
         dtype_policy=settings.dtype_policy,
-        versions=side.versions,
+        versions=target.versions,
     )

@@ -1,20 +1,17 @@
-"""Findings, which docs/findings.md describes. Each module lists its own in `CHECKS`."""
+"""The findings that docs/findings.md describes. Each module lists its checks in `CHECKS`."""
 
-from collections.abc import Sequence
+from dataclasses import replace
 from typing import get_args
 
 from runner.analysis.findings import bottlenecks, device, fairness, growth, noise, settings
-from runner.analysis.findings.context import Context
 from runner.analysis.model.values import Finding, Severity
-from runner.analysis.runs.side import Side
-
-_CHECKS = [
-    c for module in (device, fairness, settings, noise, bottlenecks, growth) for c in module.CHECKS
-]
+from runner.analysis.runs.target_case import Case
 
 
-def find_all(sides: Sequence[Side], baseline: Side) -> tuple[Finding, ...]:
-    """The gravest come first."""
-    context = Context(baseline, sides)
-    found = filter(None, (check(side, context) for check in _CHECKS for side in sides))
+def find_all(case: Case) -> tuple[Finding, ...]:
+    """Runs every check on every target. The most severe findings come first."""
+    modules = (device, fairness, settings, noise, bottlenecks, growth)
+    checks = [check for module in modules for check in module.CHECKS]
+    results = ((check(target, case), target.name) for check in checks for target in case.targets)
+    found = (replace(finding, target=name) for finding, name in results if finding)
     return tuple(sorted(found, key=lambda finding: get_args(Severity).index(finding.severity)))

@@ -3,27 +3,29 @@
 from statistics import fmean, median
 
 from runner.analysis import wording
-from runner.analysis.findings.context import Check, Context
 from runner.analysis.model.values import Finding
-from runner.analysis.runs.side import Side
+from runner.analysis.runs.target_case import IDLE_GPU_PERCENT, Case, TargetCase
 from runner.analysis.runs.timed_run import TimedRun
-from runner.analysis.statistics import average, middle, total
+from runner.analysis.statistics import average, median_or_none, total
 from runner.results.events import Model
 
+# Judgements: input must slow a step by both this factor and this time, to stand out from noise.
 INPUT_FACTOR = 1.5
 INPUT_SECONDS = 0.001
+# Judgements: in steps this short, launching kernels takes much of the time. The second is stricter,
+# for a GPU whose utilisation is unknown.
 SMALL_STEP_SECONDS = 0.005
 TINY_STEP_SECONDS = 0.002
-UNFILLED_PERCENT = 50
+# Judgements: more and shorter fits than folds would make, which lose this share outside steps.
 MANY_FITS = 20
 SHORT_FIT_SECONDS = 1.0
 LOST_SHARE = 0.3
 
 
-def input_bound(side: Side, _: Context) -> Finding | None:
+def input_bound(target: TargetCase, _: Case) -> Finding | None:
     slowed = [
         (real, held, found.input_kind)
-        for found in side.diagnoses
+        for found in target.diagnoses
         if (real := found.real_step_seconds)
         and (held := found.held_step_seconds)
         and real >= max(INPUT_FACTOR * held, held + INPUT_SECONDS)
@@ -36,7 +38,6 @@ def input_bound(side: Side, _: Context) -> Finding | None:
     return Finding(
         "input-bound",
         "advice",
-        side.name,
         {
             "input_kind": kind,
             "real_step_seconds": real,
@@ -44,7 +45,7 @@ def input_bound(side: Side, _: Context) -> Finding | None:
             "waiting_share": 1 - held / real,
             "most_device_gain": device_gain,
         },
-        f"{side.label} waits for data: a step takes {wording.seconds(real)}, but "
+        f"{target.label} waits for data: a step takes {wording.seconds(real)}, but "
         f"{wording.seconds(held)} on a batch held in memory. A faster device could gain at most "
         f"{wording.times(device_gain)}; faster input, up to {wording.times(real / held)}.",
         _input_remedy((kind or "").lower()),
@@ -59,26 +60,27 @@ def _input_remedy(kind: str) -> str:
     return "Prepare batches in parallel; in tf.data, use `num_parallel_calls`, `cache`, `prefetch`."
 
 
-def small_steps(side: Side, context: Context) -> Finding | None:
-    step = middle(middle(e.median_step_seconds for e in run.epochs) for run in side.ok)
-    if side.used != "gpu" or step is None or input_bound(side, context):
+def small_steps(target: TargetCase, case: Case) -> Finding | None:
+    step = median_or_none(
+        median_or_none(e.median_step_seconds for e in r.epochs) for r in target.ok
+    )
+    if target.used_device != "gpu" or step is None or input_bound(target, case):
         return None
-    busy = side.gpu_utilisation
+    busy = target.gpu_utilisation
     # An idle GPU whose input is known to keep up is running many small kernels, as an RNN does.
-    fed = any(found.held_step_seconds for found in side.diagnoses)
+    input_keeps_up = any(found.held_step_seconds for found in target.diagnoses)
     if busy is None:
         small = step < TINY_STEP_SECONDS
     else:
-        small = busy < UNFILLED_PERCENT and (step < SMALL_STEP_SECONDS or fed)
+        small = busy < IDLE_GPU_PERCENT and (step < SMALL_STEP_SECONDS or input_keeps_up)
     if not small:
         return None
-    batch_size = next((fit.batch_size for run in side.ok for fit in run.fits), None)
+    batch_size = next((fit.batch_size for run in target.ok for fit in run.fits), None)
     return Finding(
         "small-steps",
         "advice",
-        side.name,
         {"step_seconds": step, "gpu_utilisation_percent": busy, "batch_size": batch_size},
-        f"The steps of {side.label} are too small to fill the GPU: each takes "
+        f"The steps of {target.label} are too small to fill the GPU: each takes "
         + wording.seconds(step)
         + ("." if busy is None else f", and the card is busy {busy:.0f}% of the time."),
         f"Try a larger batch{f' than {batch_size}' if batch_size else ''}, or "
@@ -86,8 +88,8 @@ def small_steps(side: Side, context: Context) -> Finding | None:
     )
 
 
-def fit_in_loop(side: Side, _: Context) -> Finding | None:
-    runs = [run for run in side.ok if sum(fit.is_call for fit in run.fits) >= MANY_FITS]
+def fit_in_loop(target: TargetCase, _: Case) -> Finding | None:
+    runs = [run for run in target.ok if sum(fit.is_fit_call for fit in run.fits) >= MANY_FITS]
     if not runs:
         return None
     call = median(fit.seconds for run in runs for fit in run.fits)
@@ -98,16 +100,15 @@ def fit_in_loop(side: Side, _: Context) -> Finding | None:
     return Finding(
         "fit-in-loop",
         "advice",
-        side.name,
         {"fit_calls": calls, "median_fit_seconds": call, "lost_share": lost},
-        f"{side.label} calls `fit` {calls:.0f} times, for {wording.seconds(call)} each"
+        f"{target.label} calls `fit` {calls:.0f} times, for {wording.seconds(call)} each"
         + ("." if lost is None else f", and loses {wording.percent(lost)} of that between steps."),
         "Call `fit` once on all the data, or use `train_on_batch` in the loop.",
     )
 
 
 def _share_between_steps(run: TimedRun) -> float | None:
-    """The first call is left out: it compiles, which would count as useful steps."""
+    """Returns the share of fit time outside steps and validation, without the compiling first."""
     seconds = sum(fit.seconds for fit in run.fits[1:])
     epochs = [epoch for fit in run.fits[1:] for epoch in fit.epochs]
     steps = total(epoch.step_seconds for epoch in epochs)
@@ -116,24 +117,23 @@ def _share_between_steps(run: TimedRun) -> float | None:
     return max(0.0, 1 - (steps + sum(e.validation_seconds or 0 for e in epochs)) / seconds)
 
 
-def rnn_without_cudnn(side: Side, _: Context) -> Finding | None:
+def rnn_without_cudnn(target: TargetCase, _: Case) -> Finding | None:
     layers = {
         slow.layer: slow.reason
-        for run in side.ok
-        for model in run.all(Model)
+        for run in target.ok
+        for model in run.stored.all(Model)
         for slow in model.rnn_without_cudnn
     }
-    if side.used != "gpu" or not layers:
+    if target.used_device != "gpu" or not layers:
         return None
     listed = wording.listing((f"{name} ({reason})" for name, reason in layers.items()), 3)
     return Finding(
         "rnn-without-cudnn",
         "advice",
-        side.name,
         {"layers": layers},
-        f"On {side.label}, the fast cuDNN kernel is ruled out for {listed}.",
+        f"On {target.label}, the fast cuDNN kernel is ruled out for {listed}.",
         "Keep the layer's default activations and bias, with no `recurrent_dropout` or `unroll`.",
     )
 
 
-CHECKS: list[Check] = [input_bound, small_steps, fit_in_loop, rnn_without_cudnn]
+CHECKS = [input_bound, small_steps, fit_in_loop, rnn_without_cudnn]

@@ -4,9 +4,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from runner.analysis import wording
-from runner.analysis.findings.context import Check, Context
 from runner.analysis.model.values import Finding
-from runner.analysis.runs.side import Side
+from runner.analysis.runs.target_case import Case, TargetCase
 
 
 @dataclass(frozen=True)
@@ -15,14 +14,14 @@ class _Difference:
     baseline: object
     target: object
     asked: bool
-    """The job file set it so."""
+    """True if the job file asked for this difference."""
     remedy: str
 
 
-def settings_differ(side: Side, context: Context) -> Finding | None:
-    if (base := context.compared_with(side)) is None:
+def settings_differ(target: TargetCase, case: Case) -> Finding | None:
+    if (base := case.compared_with(target)) is None:
         return None
-    candidates = (*_merged(base, side), *_software(base, side), *_numerics(base, side))
+    candidates = [d for part in (_code, _software, _numerics) for d in part(base, target)]
     found = [d for d in candidates if None not in (d.baseline, d.target) and d.baseline != d.target]
     if not found:
         return None
@@ -34,53 +33,53 @@ def settings_differ(side: Side, context: Context) -> Finding | None:
     return Finding(
         "settings-differ",
         "warning" if unasked else "advice",
-        side.name,
         {d.setting: {"baseline": d.baseline, "target": d.target, "asked": d.asked} for d in found},
-        f"{side.label} differs from {base.label} in {listed}"
+        f"{target.label} differs from {base.label} in {listed}"
         + (", which the job did not ask for." if unasked else ", as the job asks."),
         " ".join(dict.fromkeys(difference.remedy for difference in unasked)),
     )
 
 
-def _merged(base: Side, side: Side) -> Iterator[_Difference]:
-    """Within one folder these are equal, or differ because the job file says so."""
-    if base.imported or side.imported or base.pool.manifest is side.pool.manifest:
+def _code(base: TargetCase, target: TargetCase) -> Iterator[_Difference]:
+    """Compares the code and params of merged folders. In one folder, they differ only if asked."""
+    if base.imported or target.imported or base.merged.manifest is target.merged.manifest:
         return
     remedy = "Run the same code and params on every target."
-    hashes = [s.pool.manifest.code_hash for s in (base, side)]
+    hashes = [t.merged.manifest.code_hash for t in (base, target)]
     if hashes[0] != hashes[1]:
         theirs, ours = (code and code[-12:] for code in hashes)
         yield _Difference("code", theirs, ours, False, remedy)
-    namesakes = base.pool.own_name == side.pool.own_name
-    params = [{**s.job_params, **(s.launch.params if namesakes else {})} for s in (base, side)]
+    same_name = base.merged.given_name == target.merged.given_name
+    params = [{**t.job_params, **(t.launch.params if same_name else {})} for t in (base, target)]
     for name in {**params[0], **params[1]}:
         theirs, ours = (each.get(name, "unset") for each in params)
         yield _Difference(f"params.{name}", theirs, ours, False, remedy)
-    if namesakes and params[0] == params[1]:
-        theirs, ours = (" ".join(s.launch.command) for s in (base, side))
+    if same_name and params[0] == params[1]:
+        theirs, ours = (" ".join(t.launch.command) for t in (base, target))
         yield _Difference("command", theirs, ours, False, remedy)
 
 
-def _software(base: Side, side: Side) -> Iterator[_Difference]:
-    stored = [(s.image, s.python, s.requirements) for s in (base.pool.stored, side.pool.stored)]
-    asked = stored[0] != stored[1]
+def _software(base: TargetCase, target: TargetCase) -> Iterator[_Difference]:
+    stored = (base.merged.stored, target.merged.stored)
+    theirs, ours = ((each.image, each.python, each.requirements) for each in stored)
+    asked = theirs != ours
     remedy = "Give the targets the same image, `python` and `requirements`."
-    for name, version in side.versions.items():
+    for name, version in target.versions.items():
         yield _Difference(name, base.versions.get(name), version, asked, remedy)
-    chosen = asked or "KERAS_BACKEND" in base.launch.env + side.launch.env
-    chosen = chosen or not base.same_job(side)
-    yield _Difference("backend", base.settings.backend, side.settings.backend, chosen, remedy)
+    chosen = asked or "KERAS_BACKEND" in base.launch.env + target.launch.env
+    chosen = chosen or not base.same_job(target)
+    yield _Difference("backend", base.settings.backend, target.settings.backend, chosen, remedy)
 
 
-def _numerics(base: Side, side: Side) -> Iterator[_Difference]:
-    theirs, ours = base.settings, side.settings
+def _numerics(base: TargetCase, target: TargetCase) -> Iterator[_Difference]:
+    theirs, ours = base.settings, target.settings
     # On one kind of device nothing but the script's own arguments can have changed these.
-    by_script = not base.same_job(side) and base.used == side.used
+    by_script = not base.same_job(target) and base.used_device == target.used_device
     yield _Difference(
         "xla",
         theirs.xla,
         ours.xla,
-        by_script or base.pool.stored.xla != side.pool.stored.xla,
+        by_script or base.merged.stored.xla != target.merged.stored.xla,
         "Keras turns XLA on only where it sees a GPU: set `xla` in the job to make it equal.",
     )
     yield _Difference(
@@ -94,9 +93,9 @@ def _numerics(base: Side, side: Side) -> Iterator[_Difference]:
         "precision",
         theirs.dtype_policy,
         ours.dtype_policy,
-        by_script or base.pool.stored.precision != side.pool.stored.precision,
+        by_script or base.merged.stored.precision != target.merged.stored.precision,
         "Set `precision` in the job to make it equal.",
     )
 
 
-CHECKS: list[Check] = [settings_differ]
+CHECKS = [settings_differ]

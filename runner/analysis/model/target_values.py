@@ -5,14 +5,16 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
 
-from runner.analysis.model.serialise import INTERNAL
 from runner.results.events import Epoch
 from runner.results.journal import Status
+
+INTERNAL = {"internal": True}
+"""Marks a field that report formats may use, but that is left out of the JSON report."""
 
 
 @dataclass(frozen=True)
 class Mean:
-    """Over a target's `ok` runs."""
+    """A mean time over a target's `ok` runs. Only a projected mean has `low` and `high` (95%)."""
 
     seconds: float
     deviation: float | None
@@ -20,12 +22,11 @@ class Mean:
     projected: bool = False
     low: float | None = None
     high: float | None = None
-    """The 95% interval, of a projected mean alone."""
 
 
 @dataclass(frozen=True)
 class Split:
-    """Seconds that add up to `wall`, or to `train` where there is no `wall`."""
+    """Where a run's seconds went. They add up to `wall`, or to `train` if there is no `wall`."""
 
     startup: float | None
     warmup: float | None
@@ -65,7 +66,7 @@ class RunReport:
     steady_epoch_seconds: float | None
     epoch_seconds: tuple[float, ...]
     warmup_epochs: tuple[int, ...]
-    """Positions in `epoch_seconds`."""
+    """The positions of the warm-up epochs in `epoch_seconds`."""
     loss: tuple[float | None, ...]
     final_metrics: Mapping[str, float]
     phase_seconds: Mapping[str, float]
@@ -126,7 +127,7 @@ class PhaseReport:
 
 @dataclass(frozen=True)
 class FitReport:
-    """The `fit` calls of one kind, such as pretraining, or all the folds."""
+    """The figures for all `fit` calls of one kind, such as pretraining, or all the folds."""
 
     calls: float
     epochs: float
@@ -158,14 +159,14 @@ class TargetReport:
     imported: bool = field(metadata=INTERNAL)
     untrained: bool = field(metadata=INTERNAL)
     superseded_by: str | None = field(metadata=INTERNAL)
-    """A namesake that ran on the machine which this one's price only assumes."""
+    """A target of the same name that really ran on the machine which this one's price is for."""
     planned_runs: int = field(metadata=INTERNAL)
     unfinished: tuple[Path, ...] = field(metadata=INTERNAL)
-    """The folders that were stopped before they had all its runs."""
+    """The results folders that were stopped before they had all runs of this target."""
 
     @property
     def for_rent(self) -> bool:
-        """Whether its times stand for the machine that its price is for."""
+        """True if the target's times are valid for the machine that its price is for."""
         return not self.device.fell_back and self.superseded_by is None
 
     @property

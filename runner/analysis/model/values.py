@@ -1,28 +1,29 @@
-"""The analysed value that every format renders. A field's name is its key in the JSON report."""
+"""The Report and its parts, which every format renders. A field's name is its JSON key."""
 
+import math
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields, is_dataclass
 from pathlib import Path
 from typing import Any, Literal
 
-from runner.analysis.model.serialise import INTERNAL, to_data
-from runner.analysis.model.target_values import TargetReport
+from runner.analysis.model.target_values import INTERNAL, TargetReport
 
 REPORT_VERSION = 1
 
 Measure = Literal["wall", "train", "steady"]
 Unit = Literal["epoch", "step", "sample"]
+Contest = Literal["fastest", "cheapest"]
 Severity = Literal["invalid", "warning", "advice"]
 
-# With no interval, a smaller gap than this is no ground for advice.
-SLIGHT = 1.05
-# Beyond this, two estimates are not called level, however wide their interval.
-CLOSE = 1.1
+# Both are judgements. With no interval, a ratio under the first may be noise, so it gets no advice.
+# Two targets that differ by more than the second are not called level, however wide the interval.
+MIN_RATIO_WITHOUT_INTERVAL = 1.05
+MAX_LEVEL_RATIO = 1.1
 
 
 @dataclass(frozen=True)
 class Ratio:
-    """The baseline's mean over the target's, with its 95% interval."""
+    """The baseline's mean time divided by the target's, with its 95% interval."""
 
     ratio: float
     low: float | None
@@ -30,23 +31,23 @@ class Ratio:
     baseline_seconds: float
     target_seconds: float
     projected: bool = False
-    rounding: tuple[float, float] | None = field(default=None, metadata=INTERNAL)
-    """With no interval, the least and the most that the rounding of a log, or the error
-    of a projection, allows."""
+    bounds: tuple[float, float] | None = field(default=None, metadata=INTERNAL)
+    """If there is no interval, the range that a log's rounding or a projection's error allows."""
 
     def may_be(self, value: float) -> bool:
-        """Whether the runs leave this value open. With no interval, to the digits shown."""
-        low, high = self.rounding or (self.ratio, self.ratio)
+        """True if the true ratio may be `value`. With no interval, values within 0.5% count too."""
+        low, high = self.bounds or (self.ratio, self.ratio)
         if self.low is not None and self.high is not None:
             low, high = self.low, self.high
         elif abs(self.ratio - value) < 0.005 * value:
             return True
-        # An end that is the value itself may be a hair off in floating point.
+        # Allow for floating-point error where `value` is exactly at an end.
         return low * (1 - 1e-12) <= value <= high * (1 + 1e-12)
 
     def rules_out(self, value: float) -> bool:
-        """Whether the gap to this value is sure enough to give advice on."""
-        slight = self.low is None and value / SLIGHT < self.ratio < value * SLIGHT
+        """True if the ratio differs from `value` surely enough to base advice on it."""
+        factor = MIN_RATIO_WITHOUT_INTERVAL
+        slight = self.low is None and value / factor < self.ratio < value * factor
         return not slight and not self.may_be(value)
 
 
@@ -60,7 +61,7 @@ class FitSpeedup:
 class Speedup:
     headline: Measure
     basis: Measure = field(metadata=INTERNAL)
-    """What money goes by: the headline, but under `--quick` the whole job if its work is equal."""
+    """The measure for costs. It is the headline, or under `--quick` the whole job if comparable."""
     wall: Ratio | None
     train: Ratio | None
     steady: Ratio | None
@@ -86,7 +87,7 @@ class Speedup:
 class Finding:
     code: str
     severity: Severity
-    target: str | None
+    target: str | None = field(default=None, kw_only=True)
     evidence: Mapping[str, object]
     message: str
     remedy: str
@@ -98,21 +99,21 @@ class Winner:
     target: str
     runner_up: str
     clear: bool
-    """False if the runs cannot tell it from the runner-up."""
+    """False if the runs show no clear difference from the runner-up."""
     measure: Measure
-    lead: float = field(metadata=INTERNAL)
-    """The runner-up's time or cost over the winner's."""
+    advantage: float = field(metadata=INTERNAL)
+    """The runner-up's time or cost divided by the winner's."""
     apart: tuple[str, ...] = field(metadata=INTERNAL)
-    """Targets that are not ranked, since they did other work than those that are."""
+    """The targets that are left out of the ranking, because they did a different amount of work."""
 
     @property
     def close(self) -> bool:
-        return self.lead <= CLOSE
+        return self.advantage <= MAX_LEVEL_RATIO
 
 
 @dataclass(frozen=True)
 class Note:
-    """A remark that needs no code of its own."""
+    """A remark for the reader. Unlike a finding, it has no public code and no evidence."""
 
     topic: str = field(metadata=INTERNAL)
     target: str | None
@@ -135,24 +136,28 @@ class CaseReport:
     def projected(self) -> bool:
         return any(target.projected for target in self.targets.values())
 
+    def clear_winner(self, contest: Contest) -> str | None:
+        winner = self.fastest if contest == "fastest" else self.cheapest
+        return winner.target if winner and winner.clear else None
+
 
 @dataclass(frozen=True)
 class Crossover:
     """Two points along one param of a sweep, between which the winner changes."""
 
-    of: Literal["fastest", "cheapest"]
+    of: Contest
     param: str
     before: str
     after: str
     winner_before: str
     winner_after: str
     fixed: Mapping[str, str]
-    """The sweep's other params."""
+    """The values of the sweep's other params, which are the same at both points."""
 
 
 @dataclass(frozen=True)
 class Source:
-    """One results folder."""
+    """Describes one results folder that the report was made from."""
 
     created: str
     runner_version: str
@@ -169,15 +174,15 @@ class Report:
     results_dirs: tuple[Path, ...]
     sources: tuple[Source, ...]
     verdict: tuple[str, ...]
-    """Sentences. With prices, the first says which target to rent."""
+    """The answer, in sentences. With prices, the first says which target to rent."""
     crossovers: tuple[Crossover, ...]
     cases: tuple[CaseReport, ...]
     notes: tuple[Note, ...]
-    """About the whole comparison; each case has its own too."""
+    """The notes about the whole comparison. Each case also has its own."""
 
     def to_dict(self) -> dict[str, Any]:
-        """The JSON report, as docs/json-report.md describes it."""
-        return {"format_version": REPORT_VERSION, **to_data(self)}
+        """Returns the JSON report, as docs/json-report.md describes it."""
+        return {"format_version": REPORT_VERSION, **_json_data(self)}
 
     @property
     def all_ok(self) -> bool:
@@ -189,3 +194,17 @@ class Report:
 
     def __repr__(self) -> str:
         return f"<Report of {self.job}: {self.verdict[0]}>"
+
+
+def _json_data(value: object) -> Any:
+    """Converts a report's values to strict JSON data, which has no NaN or infinity."""
+    if isinstance(value, float):
+        return value if math.isfinite(value) else None
+    if isinstance(value, tuple | list):
+        return [_json_data(item) for item in value]
+    if isinstance(value, Mapping):
+        return {key: _json_data(item) for key, item in value.items()}
+    if is_dataclass(value):
+        shown = (each.name for each in fields(value) if each.metadata != INTERNAL)
+        return {name: _json_data(getattr(value, name)) for name in shown}
+    return str(value) if isinstance(value, Path) else value

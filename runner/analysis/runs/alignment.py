@@ -1,45 +1,65 @@
-"""Makes runs that `--quick` stopped in different places stand for the same work."""
+"""Makes runs that `--quick` stopped in different places cover the same work."""
 
+import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
+from pathlib import PurePosixPath
 from statistics import fmean
 
-from runner.analysis.runs.merge import Point, Pool
-from runner.analysis.runs.program import program_of
+from runner.analysis.runs.merge import MergedTarget, Point
 from runner.analysis.runs.timed_run import TimedRun
-from runner.analysis.runs.training import Fit, sort_into_kinds
+from runner.analysis.runs.training import sort_into_kinds
 from runner.results.events import Stop
 
 Program = tuple[object, ...]
+"""Equal for commands that run the same script, whatever their arguments, and are timed alike."""
+FitCounts = dict[Program, int]
+
+_SCRIPT = re.compile(r"[^-=][^=]*\.(?:py|ipynb|sh|R|jl|js)")
+_INTERPRETER = re.compile(r"python[\d.]*|(?:ba|da|z)?sh")
 
 
-def program_at(pool: Pool, point: Point) -> Program:
-    manifest = pool.manifest
-    return manifest.imported, program_of(pool.shares[point].launch.command), manifest.epoch_pattern
+def program_at(target: MergedTarget, point: Point) -> Program:
+    manifest = target.manifest
+    return manifest.imported, _script_of(target.cases[point].launch.command), manifest.epoch_pattern
 
 
-def fits_covered(pools: Iterable[Pool]) -> dict[Program, int]:
-    """A fast target or case may get through the fit in which a slow one was stopped."""
-    covered: dict[Program, int] = {}
-    for pool in pools:
-        for point, share in pool.shares.items():
-            for run in share.counted:
+def _script_of(command: Sequence[str]) -> tuple[str, ...]:
+    """Returns the script or module, also inside `sh -c`; else the inline code or the executable."""
+    words = [word.strip("'\";") for argument in command for word in argument.split()]
+    for before, word in zip(["", *words], words, strict=False):
+        if _SCRIPT.fullmatch(word):
+            return (str(PurePosixPath(word)),)
+        if before == "-m" and not any(map(_SCRIPT.fullmatch, words)):
+            return (word,)
+    if command and _INTERPRETER.fullmatch(PurePosixPath(command[0]).name):
+        arguments = [argument for argument in command[1:] if not argument.startswith("-")]
+        return tuple(arguments[:1])
+    return tuple(command[:1])
+
+
+def fits_covered(targets: Iterable[MergedTarget]) -> FitCounts:
+    """Returns, for each program, the smallest number of fits that a stopped run reached."""
+    covered: FitCounts = {}
+    for target in targets:
+        for point, case_runs in target.cases.items():
+            for run in case_runs.counted:
                 if run.ended.status == "ok" and run.all(Stop):
-                    program, fits = program_at(pool, point), len(TimedRun.of(run).fits)
+                    program, fits = program_at(target, point), len(TimedRun.of(run).fits)
                     covered[program] = min(fits, covered.get(program, fits))
     return covered
 
 
 def aligned(
-    pools: Mapping[str, Pool], point: Point, covered: Mapping[Program, int]
+    targets: Mapping[str, MergedTarget], point: Point, covered: FitCounts
 ) -> dict[str, list[TimedRun]]:
-    """The runs that count, by target."""
-    programs = {name: program_at(pool, point) for name, pool in pools.items()}
+    """Returns each target's counted runs, without the fits that a stopped run never reached."""
+    programs = {name: program_at(target, point) for name, target in targets.items()}
     runs = {}
-    for name, pool in pools.items():
-        whole = map(TimedRun.of, pool.shares[point].counted)
+    for name, target in targets.items():
+        whole = map(TimedRun.of, target.cases[point].counted)
         fits = covered.get(programs[name])
-        runs[name] = [run.with_only(fits) if fits else run for run in whole]
+        runs[name] = [run.with_first_fits(fits) if fits else run for run in whole]
     for name in runs if covered else ():
         peers = [run for other in runs if programs[other] == programs[name] for run in runs[other]]
         runs[name] = [_with_callbacks(run, peers) for run in runs[name]]
@@ -47,22 +67,25 @@ def aligned(
 
 
 def _with_callbacks(run: TimedRun, peers: Sequence[TimedRun]) -> TimedRun:
-    """Leaving them out on the slow side alone could reverse the winner."""
+    """Adds the callback time that `peers` measured to a projection that could not time any.
+
+    Without it, only the slow target would lack its callbacks, which could reverse the winner.
+    """
     projection = run.projection
     if projection is None or "callbacks" not in projection.stop.caveats:
         return run
-    at = next(at for at, fit in enumerate(run.fits) if fit.projection)
+    index = next(index for index, fit in enumerate(run.fits) if fit.projection)
     seen = [
         (epoch.callback_seconds, epoch.step_seconds)
         for peer in peers
-        for fit in peer.fits[at : at + 1]
+        for fit in peer.fits[index : index + 1]
         for epoch in fit.epochs[1:] or fit.epochs
         if epoch.callback_seconds and epoch.step_seconds
     ]
     if not seen:
         return run
-    fits: list[Fit] = list(run.fits)
-    fits[at] = replace(
-        fits[at], projection=projection.with_callbacks(*map(fmean, zip(*seen, strict=True)))
-    )
+    fits = list(run.fits)
+    callback_seconds, step_seconds = map(fmean, zip(*seen, strict=True))
+    projection = projection.with_callbacks(callback_seconds, step_seconds)
+    fits[index] = replace(fits[index], projection=projection)
     return replace(run, fits=fits, kinds=sort_into_kinds(fits))

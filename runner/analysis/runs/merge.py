@@ -1,4 +1,4 @@
-"""Joins results folders: runs are pooled only where they measured the same thing."""
+"""Joins results folders. Runs are pooled only if they measured the same thing."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -13,23 +13,23 @@ from runner.results.manifest import Manifest, StoredCase, StoredLaunch, StoredTa
 from runner.results.model import Results, Run
 
 Point = tuple[tuple[str, str], ...]
-"""A case's place in the sweep."""
+"""A case's place in the sweep, as the name and value of each swept param."""
 
 
 @dataclass
-class Share:
-    """What one target has of one case."""
+class CaseRuns:
+    """The runs of one target in one case."""
 
     case: StoredCase
     launch: StoredLaunch
     runs: list[Run]
-    """With those that do not count."""
+    """All runs, including those that were set aside and those of `--diagnose`."""
     planned: int = 0
-    """The repeats that its folders were to make. An import has no plan."""
+    """The number of runs that the folders were to make. It is 0 for an import."""
     unfinished: list[Path] = field(default_factory=list)
-    """The folders that hold fewer."""
+    """The folders that hold fewer runs than they were to make."""
     two_stage: bool = False
-    """A pilot decided how many runs it has."""
+    """True if a pilot decided the number of runs (`repeats: auto`)."""
 
     @property
     def counted(self) -> list[Run]:
@@ -37,25 +37,26 @@ class Share:
 
 
 @dataclass
-class Pool:
+class MergedTarget:
     """One target, over all the folders that measured it."""
 
-    own_name: str
+    given_name: str
+    """The name in the job file. The report may add a suffix to it, as in `gpu#2`."""
     manifest: Manifest
     stored: StoredTarget
     facts: TargetFacts
     price: float | None
     machines: set[str]
-    shares: dict[Point, Share]
+    cases: dict[Point, CaseRuns]
 
     @property
     def runs(self) -> list[Run]:
-        return [run for share in self.shares.values() for run in share.runs]
+        return [run for case_runs in self.cases.values() for run in case_runs.runs]
 
 
 @dataclass
-class Merged:
-    pools: dict[str, Pool] = field(default_factory=dict)
+class MergedResults:
+    targets: dict[str, MergedTarget] = field(default_factory=dict)
     points: list[Point] = field(default_factory=list)
     notes: list[Note] = field(default_factory=list)
 
@@ -64,11 +65,11 @@ def distinct(results: Iterable[Results]) -> list[Results]:
     """Leaves out a folder that was given twice, copied, or copied before it was finished."""
     kept: list[Results] = []
     for new in results:
-        twin = next((at for at, old in enumerate(kept) if _same_comparison(old, new)), None)
-        if twin is None:
+        copy = next((i for i, old in enumerate(kept) if _same_comparison(old, new)), None)
+        if copy is None:
             kept.append(new)
-        elif len(new.runs) > len(kept[twin].runs):
-            kept[twin] = new
+        elif len(new.runs) > len(kept[copy].runs):
+            kept[copy] = new
     return kept
 
 
@@ -79,14 +80,14 @@ def _same_comparison(one: Results, other: Results) -> bool:
     )
 
 
-def merge(results: Sequence[Results]) -> Merged:
+def merge(results: Sequence[Results]) -> MergedResults:
     manifests = [folder.manifest for folder in results]
     axes = list(dict.fromkeys(a for m in manifests for case in m.cases for a in case.sweep))
     taken = {name for manifest in manifests for name in manifest.targets}
-    merged = Merged()
+    merged = MergedResults()
     for folder in results:
-        for pool in _pools(folder, axes):
-            _add(merged, pool, folder, taken)
+        for target in _targets_in(folder, axes):
+            _add(merged, target, folder, taken)
     merged.points = list(dict.fromkeys(_point(c, axes) for m in manifests for c in m.cases))
     return merged
 
@@ -97,37 +98,38 @@ def _point(case: StoredCase, axes: Sequence[str]) -> Point:
     return tuple((axis, values[axis]) for axis in axes if axis in values)
 
 
-def _pools(folder: Results, axes: Sequence[str]) -> Iterator[Pool]:
+def _targets_in(folder: Results, axes: Sequence[str]) -> Iterator[MergedTarget]:
     manifest = folder.manifest
     for name, stored in manifest.targets.items():
         facts = folder.facts.get(name) or TargetFacts(target=name)
         points = [_point(case, axes) for case in manifest.cases]
-        shares = {
-            point: Share(case, case.launches.get(name) or StoredLaunch(), [])
+        cases = {
+            point: CaseRuns(case, case.launches.get(name) or StoredLaunch(), [])
             for point, case in zip(points, manifest.cases, strict=True)
         }
         for run in folder.runs:
             if run.started.target == name:
-                shares[points[run.started.case]].runs.append(run)
+                cases[points[run.started.case]].runs.append(run)
         for case, point in enumerate(points):
-            _plan(shares[point], folder, folder.repeats.get((case, name)))
+            _set_planned_runs(cases[point], folder, folder.repeats.get((case, name)))
         price = facts.price_per_hour if stored.price_per_hour is None else stored.price_per_hour
         machines = {facts.machine_id} if facts.machine_id else set()
-        yield Pool(name, manifest, stored, facts, price, machines, shares)
+        yield MergedTarget(name, manifest, stored, facts, price, machines, cases)
 
 
-def _plan(share: Share, folder: Results, fixed: int | None) -> None:
-    share.two_stage = folder.manifest.auto_repeats
-    share.planned = fixed or folder.manifest.repeats or 0
-    worked = sum(run.ended.status == "ok" for run in share.counted)
-    undecided = share.two_stage and fixed is None and worked == share.planned
-    if undecided or len(share.counted) < share.planned:
-        share.unfinished = [folder.folder]
+def _set_planned_runs(case_runs: CaseRuns, folder: Results, fixed: int | None) -> None:
+    case_runs.two_stage = folder.manifest.auto_repeats
+    case_runs.planned = fixed or folder.manifest.repeats or 0
+    worked = sum(run.ended.status == "ok" for run in case_runs.counted)
+    undecided = case_runs.two_stage and fixed is None and worked == case_runs.planned
+    if undecided or len(case_runs.counted) < case_runs.planned:
+        case_runs.unfinished = [folder.folder]
 
 
-def _add(merged: Merged, new: Pool, folder: Results, taken: set[str]) -> None:
-    namesakes = {name: old for name, old in merged.pools.items() if old.own_name == new.own_name}
-    for name, old in namesakes.items():
+def _add(merged: MergedResults, new: MergedTarget, folder: Results, taken: set[str]) -> None:
+    """Pools `new` with an equal target of the same name, or else adds it under a free name."""
+    same_name = {n: old for n, old in merged.targets.items() if old.given_name == new.given_name}
+    for name, old in same_name.items():
         if old.runs and new.runs and _differences(old, new):
             continue
         kept, other = (new, old) if new.runs and not old.runs else (old, new)
@@ -138,20 +140,20 @@ def _add(merged: Merged, new: Pool, folder: Results, taken: set[str]) -> None:
             )
             merged.notes.append(Note("price", name, text))
         if kept is old:
-            _absorb(old, new)
-        merged.pools[name] = kept
+            _pool_runs(old, new)
+        merged.targets[name] = kept
         return
-    name = new.own_name
-    if namesakes:
-        name = next(n for k in count(2) if (n := f"{new.own_name}#{k}") not in taken)
+    name = new.given_name
+    if same_name:
+        name = next(n for k in count(2) if (n := f"{new.given_name}#{k}") not in taken)
         taken.add(name)
-        why = _why_apart(namesakes[new.own_name], new)
-        text = f"{name} is the {new.own_name} of {folder.folder.name}, kept apart {why}."
+        why = _why_apart(same_name[new.given_name], new)
+        text = f"{name} is the {new.given_name} of {folder.folder.name}, kept apart {why}."
         merged.notes.append(Note("kept-apart", name, text))
-    merged.pools[name] = new
+    merged.targets[name] = new
 
 
-def _why_apart(old: Pool, new: Pool) -> str:
+def _why_apart(old: MergedTarget, new: MergedTarget) -> str:
     if old.manifest.imported and new.manifest.imported:
         return (
             "since nothing shows that two imports ran on the same hardware. To pool runs, "
@@ -160,34 +162,34 @@ def _why_apart(old: Pool, new: Pool) -> str:
     return f"for its {listing(_differences(old, new))}"
 
 
-def _absorb(old: Pool, new: Pool) -> None:
+def _pool_runs(old: MergedTarget, new: MergedTarget) -> None:
     old.machines |= new.machines
     if old.price is None:
         old.price = new.price
-    for point, share in new.shares.items():
-        ours = old.shares.setdefault(point, share)
-        if ours is share:
+    for point, case_runs in new.cases.items():
+        ours = old.cases.setdefault(point, case_runs)
+        if ours is case_runs:
             continue
-        # A folder that never got to this share leaves nothing unfinished if another did.
-        if share.counted and not ours.counted:
-            ours.planned, ours.unfinished = share.planned, share.unfinished
-        elif share.counted:
-            ours.planned += share.planned
-            ours.unfinished += share.unfinished
-        ours.runs += share.runs
-        ours.two_stage |= share.two_stage
+        # A folder that never reached this case leaves nothing unfinished if another did.
+        if case_runs.counted and not ours.counted:
+            ours.planned, ours.unfinished = case_runs.planned, case_runs.unfinished
+        elif case_runs.counted:
+            ours.planned += case_runs.planned
+            ours.unfinished += case_runs.unfinished
+        ours.runs += case_runs.runs
+        ours.two_stage |= case_runs.two_stage
 
 
-def _prices_differ(one: Pool, other: Pool) -> bool:
+def _prices_differ(one: MergedTarget, other: MergedTarget) -> bool:
     return None not in (one.price, other.price) and one.price != other.price
 
 
-def _differences(one: Pool, other: Pool) -> list[str]:
-    shared = [point for point in one.shares if point in other.shares]
+def _differences(one: MergedTarget, other: MergedTarget) -> list[str]:
+    shared = [point for point in one.cases if point in other.cases]
     ours, theirs = _identity(one, shared), _identity(other, shared)
     differences = [aspect for aspect in ours if ours[aspect] != theirs[aspect]]
-    resolved = [(_resolved(one.shares[p]), _resolved(other.shares[p])) for p in shared]
-    if "settings" not in differences and any(a and b and a != b for a, b in resolved):
+    used = [(_used_settings(one.cases[p]), _used_settings(other.cases[p])) for p in shared]
+    if "settings" not in differences and any(a and b and a != b for a, b in used):
         differences.append("settings")
     if _prices_differ(one, other):
         differences.append("price")
@@ -196,20 +198,20 @@ def _differences(one: Pool, other: Pool) -> list[str]:
     return differences
 
 
-def _identity(pool: Pool, points: Sequence[Point]) -> Mapping[str, object]:
-    """Ids of machines, cards and images are left out: they change between equal rented VMs."""
-    facts, manifest, gpu = pool.facts, pool.manifest, pool.facts.gpu
-    asked = pool.stored.model_dump(exclude={"device", "engine", "price_per_hour"})
+def _identity(target: MergedTarget, points: Sequence[Point]) -> Mapping[str, object]:
+    """Returns what must be equal to pool runs. It has no ids: they differ between equal VMs."""
+    facts, manifest, gpu = target.facts, target.manifest, target.facts.gpu
+    asked = target.stored.model_dump(exclude={"device", "engine", "price_per_hour"})
     return {
         "hardware": (facts.machine_type, facts.cpu_model, facts.cores, facts.fell_back)
         + ((gpu.name, gpu.memory_bytes) if gpu else ()),
         "code": (manifest.imported, manifest.code_hash or manifest.job),
-        "params": [pool.shares[point].launch for point in points],
+        "params": [target.cases[point].launch for point in points],
         "settings": (asked, facts.engine, facts.versions, manifest.epoch_pattern),
         "use of --quick": manifest.quick,
     }
 
 
-def _resolved(share: Share) -> Mapping[str, object] | None:
-    settings = (run.last(Settings) for run in share.runs if run.ended.status == "ok")
+def _used_settings(case_runs: CaseRuns) -> Mapping[str, object] | None:
+    settings = (run.last(Settings) for run in case_runs.runs if run.ended.status == "ok")
     return next((found.model_dump(exclude={"seq", "t"}) for found in settings if found), None)

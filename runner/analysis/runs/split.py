@@ -1,21 +1,19 @@
-"""Where a run's time went."""
+"""Splits a run's time into start-up, warm-up, steps, waiting, validation and the rest."""
 
 from collections.abc import Callable
 
 from runner.analysis.model.target_values import Split
-from runner.analysis.quick.estimate import Part
-from runner.analysis.quick.stalls import STALL_SECONDS, busy_seconds
 from runner.analysis.runs.timed_run import TimedRun
 from runner.analysis.runs.training import Fit, Kind
-from runner.analysis.statistics import average, known, middle, total
+from runner.analysis.statistics import average, known, median_or_none, total
 from runner.results.events import Epoch, FitBegin
 
 
 def split_time(run: TimedRun) -> Split | None:
-    if not run.epoch_count or run.whole is None:
+    if not run.epoch_count or (whole := run.wall_or_train) is None:
         return None
     slow_steps = total(_slow_steps(run, kind) for kind in run.kinds)
-    slow_validation = total(_excess(run, kind, _validation) for kind in run.kinds)
+    slow_validation = total(_warmup_excess(run, kind, _validation) for kind in run.kinds)
     validation = total(epoch.validation_seconds for epoch in run.epochs)
     parts: tuple[float | None, ...] = (
         None if run.wall is None else _startup(run),
@@ -27,30 +25,28 @@ def split_time(run: TimedRun) -> Split | None:
     if fit := next((fit for fit in run.fits if fit.projection), None):
         parts = tuple(total(pair) for pair in zip(parts, _projected(fit), strict=True))
     startup, warmup, steps, waiting, validation = parts
-    rest = run.whole - sum(known(parts))
-    return Split(
-        startup, warmup, steps, waiting, validation, rest if rest > 1e-9 * run.whole else 0.0
-    )
+    rest = whole - sum(known(parts))
+    return Split(startup, warmup, steps, waiting, validation, rest if rest > 1e-9 * whole else 0.0)
 
 
 def _projected(fit: Fit) -> tuple[float | None, ...]:
-    """The epochs that are left are divided as the steady ones were."""
+    """Returns the same five parts for the projected epochs, split as the steady epochs were."""
     assert fit.projection
     projection, stop = fit.projection, fit.projection.stop
     steady = fit.epochs[len(fit.epochs) - stop.steady_epochs :]
-    steps = average(map(_steps, steady)) or projection.training.each - projection.borrowed_seconds
-    gap = projection.gap_seconds if projection.gap_seconds >= STALL_SECONDS else 0.0
+    own_training = projection.training.seconds_each - projection.borrowed_seconds
+    steps = average(map(_steps, steady)) or own_training
     return (
         None,
         projection.warmup_seconds,
         steps * stop.epochs_left,
-        (projection.wait.each + gap) * stop.epochs_left or None,
+        projection.idle_seconds_each * stop.epochs_left or None,
         projection.validation_seconds or None,
     )
 
 
 def _startup(run: TimedRun) -> float | None:
-    starts = [begin.t for begin in run.all(FitBegin)[:1]]
+    starts = [begin.t for begin in run.stored.all(FitBegin)[:1]]
     for first in run.epochs[:1]:
         if first.includes_startup:
             return None
@@ -65,23 +61,22 @@ def _validation(epoch: Epoch) -> float:
 def _steps(epoch: Epoch) -> float:
     if epoch.step_seconds is not None:
         return epoch.step_seconds
-    return max(0.0, busy_seconds(epoch) - _validation(epoch))
+    return max(0.0, epoch.busy_seconds - _validation(epoch))
 
 
-def _excess(run: TimedRun, kind: Kind, part: Callable[[Epoch], float]) -> float | None:
-    """Warm-up epochs train too: only what they take beyond a steady epoch is the warm-up's cost."""
-    usual = middle(map(part, run.steady_epochs(kind)))
+def _warmup_excess(run: TimedRun, kind: Kind, part: Callable[[Epoch], float]) -> float | None:
+    """Returns how much longer `part` took in the warm-up epochs than it does in steady ones."""
+    usual = median_or_none(map(part, run.steady_epochs(kind)))
     if usual is None and (projection := kind[-1].projection):
-        usual = (
-            projection.training.each if part is _steps else (projection.validation or Part()).each
-        )
+        usual = (projection.training if part is _steps else projection.validation).seconds_each
     if usual is None:
         return None
     return sum(max(0.0, part(epoch) - usual) for epoch in run.warmup_epochs(kind))
 
 
 def _slow_steps(run: TimedRun, kind: Kind) -> float | None:
-    if (excess := _excess(run, kind, _steps)) is not None:
+    """Returns what warm-up added to the steps. With no steady epoch, the first step tells."""
+    if (excess := _warmup_excess(run, kind, _steps)) is not None:
         return excess
     first = kind[0].epochs[0]
     if first.first_step_seconds is None or first.median_step_seconds is None or first.steps == 1:

@@ -1,85 +1,72 @@
-"""One run, with its measures worked out."""
+"""One run, with its wall, train and steady times worked out."""
 
-from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, TypeVar
 
 from runner.analysis.quick.projection import Projection
-from runner.analysis.quick.stalls import STALL_SECONDS
+from runner.analysis.quick.stalls import idle_waits
 from runner.analysis.runs.training import (
     Fit,
     Kind,
     gather_fits,
-    own_epochs,
     sort_into_kinds,
+    without_double_timing,
 )
 from runner.analysis.runs.warmup import warmup_positions
-from runner.analysis.statistics import known, total
+from runner.analysis.statistics import total
 from runner.results.events import Epoch, Exit, FitBegin, FitEnd, Phase, Stop, Usage
 from runner.results.model import Run
-
-E = TypeVar("E")
 
 
 @dataclass(frozen=True)
 class TimedRun:
     stored: Run
-    events: Mapping[type, Sequence[Any]]
-    """By type, so that a look-up does not walk through every epoch."""
     epochs: Sequence[Epoch]
     fits: Sequence[Fit]
     kinds: Sequence[Kind]
     warmup: frozenset[int] = frozenset()
-    """Positions in `epochs`."""
+    """The positions of the warm-up epochs in `epochs`."""
     dropped_fits: int = 0
-    """Those that it went on to, but that a stopped run of the same program never saw."""
+    """The number of later fits left out, so that this run covers the same work as a stopped one."""
 
     @classmethod
     def of(cls, run: Run) -> "TimedRun":
-        events: dict[type, list[Any]] = defaultdict(list)
-        for event in run.events:
-            events[type(event)].append(event)
-        epochs = own_epochs(events[Epoch], events[FitEnd])
-        fits = gather_fits(epochs, events[FitBegin], events[FitEnd], next(iter(events[Stop]), None))
-        return cls(run, events, epochs, fits, sort_into_kinds(fits))
+        epochs = without_double_timing(run.all(Epoch), run.all(FitEnd))
+        stop = next(iter(run.all(Stop)), None)
+        fits = gather_fits(epochs, run.all(FitBegin), run.all(FitEnd), stop)
+        return cls(run, epochs, fits, sort_into_kinds(fits))
 
-    def with_only(self, fits: int) -> "TimedRun":
-        """As if it had ended with that many fits."""
-        if len(self.fits) <= fits or (end := _end_of(self.fits[fits - 1])) is None:
+    def with_first_fits(self, count: int) -> "TimedRun":
+        """Returns the run as if it had ended after its first `count` fits."""
+        if len(self.fits) <= count or (end := _end_of(self.fits[count - 1])) is None:
             return self
         timings = (Epoch, FitBegin, FitEnd, Stop)
         events = [e for e in self.stored.events if not isinstance(e, timings) or (e.t or 0) <= end]
         shorter = TimedRun.of(replace(self.stored, events=events))
-        return replace(shorter, stored=self.stored, dropped_fits=len(self.fits) - len(shorter.fits))
+        return replace(shorter, dropped_fits=len(self.fits) - len(shorter.fits))
 
     def with_warmup(self, lengths: Sequence[int], otherwise: int) -> "TimedRun":
+        """Marks the warm-up epochs. `lengths` gives their number for each kind of fit."""
         positions: set[int] = set()
         for index, kind in enumerate(self.kinds):
             length = lengths[index] if index < len(lengths) else otherwise
             positions |= warmup_positions(kind, length)
         return replace(self, warmup=frozenset(positions))
 
-    def all(self, event: type[E]) -> Sequence[E]:
-        return self.events.get(event, ())
-
-    def last(self, event: type[E]) -> E | None:
-        return found[-1] if (found := self.all(event)) else None
-
     def steady_epochs(self, kind: Kind) -> list[Epoch]:
-        return [self.epochs[at] for fit in kind for at in fit.positions if at not in self.warmup]
+        return [self.epochs[i] for fit in kind for i in fit.positions if i not in self.warmup]
 
     def warmup_epochs(self, kind: Kind) -> list[Epoch]:
-        return [self.epochs[at] for fit in kind for at in fit.positions if at in self.warmup]
+        return [self.epochs[i] for fit in kind for i in fit.positions if i in self.warmup]
 
     @property
     def usage(self) -> Usage:
-        return self.last(Usage) or Usage()
+        return self.stored.last(Usage) or Usage()
 
     @property
     def stop(self) -> Stop | None:
-        return self.last(Stop)
+        return self.stored.last(Stop)
 
     @cached_property
     def projection(self) -> Projection | None:
@@ -87,20 +74,21 @@ class TimedRun:
 
     @property
     def projected(self) -> bool:
-        """Whether its figures are for another stretch of the job than the one that ran."""
+        """True if the figures cover more of the job than really ran, or less of it."""
         return bool(self.stop or self.dropped_fits)
 
     @cached_property
     def epoch_count(self) -> int:
-        """With those that are projected."""
+        """The number of epochs, including projected ones."""
         return sum(fit.epoch_count for fit in self.fits)
 
     @property
     def measured_wall(self) -> float | None:
-        return end.wall_seconds if (end := self.last(Exit)) else None
+        return end.wall_seconds if (end := self.stored.last(Exit)) else None
 
     @property
     def wall(self) -> float | None:
+        """The wall time as measured or, under `--quick`, to the end of the last covered fit."""
         if self.dropped_fits and not self.stop:
             return self.trained_until
         if self.stop is None:
@@ -118,18 +106,18 @@ class TimedRun:
         return None if self.stop and not self.projection else total(f.seconds for f in self.fits)
 
     @property
-    def whole(self) -> float | None:
-        """The widest measure that the run has."""
+    def wall_or_train(self) -> float | None:
         return self.train if self.wall is None else self.wall
 
     @cached_property
     def steady(self) -> float | None:
-        shares = [self.steady_share(fit) for fit in self.fits]
-        epochs = sum(count for _, count, _ in shares)
-        return sum(seconds for seconds, _, _ in shares) / epochs if epochs else None
+        """The mean time of an epoch after warm-up."""
+        totals = [self.steady_totals(fit) for fit in self.fits]
+        epochs = sum(count for _, count, _ in totals)
+        return sum(seconds for seconds, _, _ in totals) / epochs if epochs else None
 
-    def steady_share(self, fit: Fit) -> tuple[float, int, int]:
-        """The seconds, epochs and steps of a fit after its warm-up."""
+    def steady_totals(self, fit: Fit) -> tuple[float, int, int]:
+        """Returns the seconds, epochs and steps of a fit after its warm-up."""
         if fit.projection:
             count = max(1, fit.epoch_count - 1)
             return fit.projection.steady_seconds * count, count, (fit.epoch_steps or 0) * count
@@ -138,24 +126,18 @@ class TimedRun:
 
     @cached_property
     def steps(self) -> int | None:
-        return self.planned_steps if self.projection else _all_of([e.steps for e in self.epochs])
+        counted = _sum_if_known([epoch.steps for epoch in self.epochs])
+        return self.planned_steps if self.projection else counted
 
     @cached_property
     def planned_steps(self) -> int | None:
-        """If every epoch of a fit is like its first."""
+        """The total number of steps, assuming that each epoch of a fit has as many as its first."""
         fits = (fit for fit in self.fits if fit.epoch_count)
-        return _all_of([fit.epoch_steps and fit.epoch_steps * fit.epoch_count for fit in fits])
-
-    @cached_property
-    def waits(self) -> list[float]:
-        """Keras 2 stalls between its epochs rather than inside them."""
-        gaps = known(epoch.gap_seconds for epoch in self.epochs)
-        inside = known(epoch.wait_seconds for epoch in self.epochs)
-        return inside + [gap for gap in gaps if gap >= STALL_SECONDS]
+        return _sum_if_known([f.epoch_steps and f.epoch_steps * f.epoch_count for f in fits])
 
     @cached_property
     def waiting(self) -> float | None:
-        return total(self.waits)
+        return total(idle_waits(self.epochs))
 
     @cached_property
     def losses(self) -> list[float]:
@@ -164,8 +146,8 @@ class TimedRun:
     @cached_property
     def phases(self) -> dict[str, list[Phase]]:
         phases: dict[str, list[Phase]] = {}
-        # In a stopped run, any phase may have been about to come again.
-        for phase in () if self.projected else self.all(Phase):
+        # A stopped run reports no phases, since any of them might have come again later.
+        for phase in () if self.projected else self.stored.all(Phase):
             phases.setdefault(phase.name, []).append(phase)
         return phases
 
@@ -173,7 +155,7 @@ class TimedRun:
         return total(phase.seconds for phase in self.phases.get(name, ()))
 
 
-def _all_of(counts: Sequence[int | None]) -> int | None:
+def _sum_if_known(counts: Sequence[int | None]) -> int | None:
     return None if not counts or None in counts else sum(filter(None, counts))
 
 

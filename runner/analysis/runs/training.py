@@ -1,4 +1,4 @@
-"""One run's epochs, sorted into fits, and its fits into kinds."""
+"""Groups a run's epochs into fits, and its fits into kinds."""
 
 from bisect import bisect_left
 from collections import defaultdict
@@ -9,7 +9,7 @@ from itertools import dropwhile
 from runner.analysis.quick.projection import Projection, project
 from runner.results.events import Epoch, FitBegin, FitEnd, Stop
 
-# Folds differ by a step or two and are still the same kind of fit.
+# A judgement: folds differ by a few steps, and must still count as the same kind of fit.
 ALIKE_STEPS = 1.25
 
 
@@ -18,7 +18,7 @@ class Fit:
     """One `fit` call, one pass through a custom loop, or all the epochs that belong to neither."""
 
     positions: list[int] = field(default_factory=list)
-    """Of its epochs, among those of the run."""
+    """The positions of this fit's epochs among all epochs of the run."""
     epochs: list[Epoch] = field(default_factory=list)
     begin: FitBegin | None = None
     end: FitEnd | None = None
@@ -33,19 +33,19 @@ class Fit:
 
     @property
     def epoch_count(self) -> int:
-        """With those that are projected."""
+        """The number of epochs, including projected ones."""
         return len(self.epochs) + (self.projection.stop.epochs_left if self.projection else 0)
 
     @property
     def epoch_steps(self) -> int | None:
-        """Of its first epoch."""
+        """The number of steps in the first epoch."""
         if self.epochs:
             return self.epochs[0].steps
         return self.projection.stop.stretches[0].steps if self.projection else None
 
     @property
-    def is_call(self) -> bool:
-        """Of `fit`."""
+    def is_fit_call(self) -> bool:
+        """True for a `fit` call, false for a custom loop or for epochs outside any fit."""
         return not self.epochs or self.epochs[0].fit is not None
 
     @property
@@ -59,11 +59,11 @@ class Fit:
 
 
 Kind = Sequence[Fit]
-"""Fits of the same model and batch size, with about as many steps in an epoch."""
+"""A kind holds the fits with the same model and batch size, and about as many steps per epoch."""
 
 
-def own_epochs(epochs: Sequence[Epoch], ends: Sequence[FitEnd]) -> list[Epoch]:
-    """Drops a loop's epochs where they time the same seconds as a `fit` call."""
+def without_double_timing(epochs: Sequence[Epoch], ends: Sequence[FitEnd]) -> list[Epoch]:
+    """Drops each epoch of a custom loop that times the same seconds as a `fit` call."""
     calls = sorted((end.t, end.seconds) for end in ends if end.t is not None)
 
     def overlaps(epoch: Epoch) -> bool:
@@ -84,14 +84,14 @@ def gather_fits(
 ) -> list[Fit]:
     fits: dict[object, Fit] = defaultdict(Fit)
     for position, epoch in enumerate(epochs):
-        fit = fits[_key(epoch)]
+        fit = fits[_fit_key(epoch)]
         fit.positions.append(position)
         fit.epochs.append(epoch)
     for end in ends:
         fits[end.fit].end = end
     if stop:
-        fit = fits[_key(stop)]
-        if _had_company(stop, epochs, begins, ends):
+        fit = fits[_fit_key(stop)]
+        if _trained_concurrently(stop, epochs, begins, ends):
             stop = stop.model_copy(update={"caveats": (*stop.caveats, "parallel")})
         fit.projection = project(stop, fit.epochs)
     for begin in begins:
@@ -100,16 +100,16 @@ def gather_fits(
     return list(fits.values())
 
 
-def _had_company(
+def _trained_concurrently(
     stop: Stop, epochs: Sequence[Epoch], begins: Sequence[FitBegin], ends: Sequence[FitEnd]
 ) -> bool:
-    """Whether another process or thread trained beside the fit that was stopped."""
+    """True if another process or thread trained at the same time as the fit that was stopped."""
     unfinished = {begin.fit for begin in begins} - {end.fit for end in ends} - {stop.fit}
-    since = dropwhile(lambda key: key != _key(stop), map(_key, epochs))
+    since = dropwhile(lambda key: key != _fit_key(stop), map(_fit_key, epochs))
     return bool(unfinished) or len(set(since)) > 1
 
 
-def _key(event: Epoch | Stop) -> object:
+def _fit_key(event: Epoch | Stop) -> object:
     return (event.loop, event.loop_pass) if event.fit is None else event.fit
 
 
@@ -119,9 +119,10 @@ def sort_into_kinds(fits: Sequence[Fit]) -> list[Kind]:
     for fit in fits:
         if not fit.epoch_count:
             continue
-        origin = fit.is_call, fit.epochs[0].loop if fit.epochs else None
+        origin = fit.is_fit_call, fit.epochs[0].loop if fit.epochs else None
         candidates = by_model[origin, fit.model, fit.batch_size]
-        kind = next((kind for kind in candidates if _alike(kind[0], fit)), None)
+        steps = fit.epoch_steps or 0
+        kind = next((k for k in candidates if steps_alike(k[0].epoch_steps or 0, steps)), None)
         if kind is None:
             kind = []
             candidates.append(kind)
@@ -130,6 +131,6 @@ def sort_into_kinds(fits: Sequence[Fit]) -> list[Kind]:
     return kinds
 
 
-def _alike(one: Fit, other: Fit) -> bool:
-    fewer, more = sorted(fit.epoch_steps or 0 for fit in (one, other))
+def steps_alike(one: int, other: int) -> bool:
+    fewer, more = sorted((one, other))
     return more <= max(fewer * ALIKE_STEPS, fewer + 1)

@@ -6,21 +6,21 @@ from runner.analysis import wording
 from runner.analysis.model.target_values import TargetReport
 from runner.analysis.model.values import CaseReport, Winner
 
-MAX_CAVEATS = 3
+MAX_CAVEATS = 3  # A choice, to keep the verdict short. Further targets share one sentence.
 
 
-def rent(case: CaseReport, cheapest: Winner, fastest: Winner) -> str:
-    """Answers "which machine should I rent?"."""
-    sentences = [f"{_choice(case, cheapest, fastest)}{basis(cheapest)}."]
+def rent_advice(case: CaseReport, cheapest: Winner, fastest: Winner) -> str:
+    """Returns the sentences that say which machine to rent."""
+    sentences = [f"{_choice(case, cheapest, fastest)}{steady_clause(cheapest)}."]
     if not cheapest.clear and not cheapest.close:
         sentences.append(
-            f"{cheapest.target} looks {wording.times(cheapest.lead)} cheaper than "
+            f"{cheapest.target} looks {wording.times(cheapest.advantage)} cheaper than "
             f"{cheapest.runner_up}, but the runs cannot tell."
         )
     return " ".join([*sentences, *left_out(cheapest)])
 
 
-def basis(*winners: Winner | None) -> str:
+def steady_clause(*winners: Winner | None) -> str:
     steady = any(winner and winner.measure == "steady" for winner in winners)
     return ", going by steady pace alone" if steady else ""
 
@@ -68,7 +68,7 @@ def price_caveats(case: CaseReport) -> Iterator[str]:
         model = f" ({setup.cpu_model})" if setup.cpu_model else ""
         yield f"{name} was really measured on {cores} of a dearer target's machine{model}."
     if rest := assumed[MAX_CAVEATS:]:
-        yield f"A dearer target's machine also ran {wording.listing(rest)}."
+        yield f"A more expensive target's machine also ran {wording.listing(rest)}."
     unpriced = [name for name, target in case.targets.items() if target.price_per_hour is None]
     if case.cheapest and unpriced:
         yield f"No price was given for {wording.listing(unpriced)}."
@@ -82,7 +82,7 @@ def break_even(case: CaseReport, baseline: str, name: str) -> Iterator[str]:
 
 
 def price_limit(case: CaseReport, baseline: str, name: str) -> str | None:
-    """How many times the baseline's price the target is worth."""
+    """Returns how many times the baseline's price the target is worth, if a price is missing."""
     pair, main = (case.targets[name], case.targets[baseline]), case.speedups[name].overall
     if any(t.device.fell_back for t in pair) or all(t.price_per_hour is not None for t in pair):
         return None
@@ -96,7 +96,7 @@ def price_limit(case: CaseReport, baseline: str, name: str) -> str | None:
 
 
 def winning_epochs(case: CaseReport, baseline: str, name: str) -> int | None:
-    """From how many epochs on a target that starts slower wins."""
+    """Returns the number of epochs from which a target that starts slower wins."""
     speedup = case.speedups[name]
     if any(case.targets[each].device.fell_back for each in (name, baseline)):
         return None
@@ -116,6 +116,6 @@ def epochs_differ(one: TargetReport, other: TargetReport) -> bool:
 
 
 def _other_hardware(one: TargetReport, other: TargetReport) -> bool:
-    """Two scripts on one machine have no price to weigh. Imported logs are given the doubt."""
+    """True if the hardware differs. Imported logs name no hardware, so assume that it does."""
     ours, theirs = ((t.device.used, t.device.name, t.setup.cores) for t in (one, other))
     return ours != theirs or not any(ours)

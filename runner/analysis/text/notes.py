@@ -1,30 +1,42 @@
 """Remarks that help to read the figures, but are not findings."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from runner.analysis import wording
+from runner.analysis.figures.intervals import rounding_share
 from runner.analysis.figures.repeats import MAX_RUNS
-from runner.analysis.figures.rounding import coarseness
 from runner.analysis.model.values import Note
-from runner.analysis.quick.stalls import STALL_SECONDS, busy_seconds
-from runner.analysis.runs.side import Side
+from runner.analysis.quick.stalls import idle_waits, is_stall
+from runner.analysis.runs.target_case import IDLE_GPU_PERCENT, TargetCase
 from runner.analysis.statistics import average
-from runner.analysis.text import coverage
-from runner.results.events import Exit
+from runner.results.events import Exit, Unstopped
 
-IDLE_GPU_PERCENT = 50
+# All are judgements. Training cannot outlast its run, so this much more is a fault and not noise.
 MAX_TRAIN_PER_WALL = 1.5
+# Rounding or waiting below these hardly changes a ratio, so it gets no note.
 NOTABLE_ROUNDING = 0.05
 NOTABLE_WAIT_SHARE = 0.1
 NOTABLE_WAIT_SECONDS = 0.15
+# A judgement: if a run is shorter, nobody needs to be told why --quick did not stop it in time.
+LONG_RUN_SECONDS = 60
+_CAVEATS = {
+    "early-stopping": "the job has early stopping, so it may well end sooner",
+    "validation": "validation could not be timed, and is left out",
+    "callbacks": "the callbacks at the end of an epoch were not timed, and are left out",
+    "callbacks-borrowed": "the callbacks at the end of an epoch are taken from another target",
+    "cache": "the dataset's cache, if it has one, is taken to be full after one epoch",
+    "data": "the dataset does not repeat, and is taken to last for all epochs",
+    "parallel": "other training ran at the same time, and what was left of it is left out",
+    "stalls": "TensorFlow's idle waits between epochs are estimated, and vary much from run to run",
+}
 
 
-def notes_on(side: Side) -> Iterator[Note]:
+def notes_on(target: TargetCase) -> Iterator[Note]:
     topics = {
-        "past-timeout": coverage.past_timeout,
-        "ran-whole": coverage.ran_whole,
-        "lost-outputs": coverage.lost_outputs,
-        "most-repeats": _most_repeats,
+        "past-timeout": _past_timeout,
+        "ran-whole": _ran_whole,
+        "lost-outputs": _lost_outputs,
+        "most-repeats": _max_repeats,
         "set-aside": _set_aside,
         "resolution": _resolution,
         "stalls": _stalls,
@@ -35,31 +47,88 @@ def notes_on(side: Side) -> Iterator[Note]:
         "more-than-wall": _more_than_wall,
     }
     for topic, remark in topics.items():
-        if text := remark(side):
-            yield Note(topic, side.name, text)
+        if text := remark(target):
+            yield Note(topic, target.name, text)
 
 
-def _most_repeats(side: Side) -> str | None:
-    if not side.two_stage or side.share.planned != MAX_RUNS:
+def projection_scope(targets: Sequence[TargetCase]) -> Iterator[str]:
+    """Yields the sentences of the verdict that say what the projected figures cover."""
+    runs = [run for target in targets for run in target.ok if run.projected]
+    if not runs:
+        return
+    what = "fit call" if any(fit.is_fit_call for run in runs for fit in run.fits) else "loop"
+    counts = {len(run.fits) for run in runs}
+    covered = what if counts == {1} else f"{wording.span(counts)} {what}s"
+    yield (
+        f"{wording.PROJECTED} marks what --quick projected: start-up and the planned epochs of the "
+        f"first {covered}, at the pace that was timed. It cannot see an early stop, a later "
+        f"{what}, or work that comes only every few epochs or after training."
+    )
+    if dropped := max(run.dropped_fits for run in runs):
+        yield (
+            f"The job has at least {wording.count(dropped, f'more {what}')}. No figure includes "
+            f"{'it' if dropped == 1 else 'them'}, since some runs were stopped before."
+        )
+    for code, claim in _CAVEATS.items():
+        if labels := dict.fromkeys(target.label for target in targets if code in _caveats(target)):
+            yield f"On {wording.listing(labels)}, {claim}."
+
+
+def _caveats(target: TargetCase) -> set[str]:
+    return {code for run in target.ok if run.projection for code in run.projection.caveats}
+
+
+def _past_timeout(target: TargetCase) -> str | None:
+    limit = target.merged.manifest.timeout_seconds
+    if not limit or not any(run.stop and (run.wall or 0) > limit for run in target.ok):
+        return None
+    return f"A whole run of {target.label} would not fit its `timeout` of {wording.seconds(limit)}."
+
+
+def _ran_whole(target: TargetCase) -> str | None:
+    runs = [run for run in target.ok if not run.projected]
+    if not target.merged.manifest.quick or not runs:
+        return None
+    events = [event for run in runs for event in run.stored.all(Unstopped)]
+    long = max(run.wall or 0 for run in runs) > LONG_RUN_SECONDS
+    reasons = [e.reason for e in events if not e.for_now] or [e.reason for e in events if long]
+    if target.merged.manifest.epoch_pattern:
+        reasons = ["`epoch_pattern` does not tell how many epochs are left"]
+    elif not target.epochs:
+        reasons = ["no epochs were captured"]
+    reason = "; ".join(dict.fromkeys(reasons)) or "no `fit` call or loop was long enough to stop"
+    which = "" if len(runs) == len(target.ok) else f" in {wording.count(len(runs), 'run')}"
+    return f"Despite --quick, {target.label} was timed to its end{which}: {reason}."
+
+
+def _lost_outputs(target: TargetCase) -> str | None:
+    if not target.merged.manifest.outputs or not any(run.stop for run in target.ok):
+        return None
+    return "A stopped run keeps no `outputs`, since its model is half-trained."
+
+
+def _max_repeats(target: TargetCase) -> str | None:
+    if not target.case_runs.two_stage or target.case_runs.planned != MAX_RUNS:
         return None
     return (
-        f"The pilot of {side.label} called for the most runs that `repeats: auto` makes, "
-        f"{MAX_RUNS}, so its interval may be wider than 5%."
+        f"The first runs of {target.label} varied widely, so it got {MAX_RUNS}, the maximum for "
+        "`repeats: auto`. Its interval may be wider than 5%."
     )
 
 
-def _set_aside(side: Side) -> str | None:
-    reasons = [run.ended.set_aside for run in side.every_run if run.ended.set_aside]
+def _set_aside(target: TargetCase) -> str | None:
+    reasons = [run.ended.set_aside for run in target.case_runs.runs if run.ended.set_aside]
     if not reasons:
         return None
     why = "; ".join(dict.fromkeys(reason.rstrip(".") for reason in reasons))
-    return f"{wording.count(len(reasons), 'run')} of {side.label} set aside, in no figure: {why}."
+    runs = wording.count(len(reasons), "run")
+    return f"The results exclude {runs} of {target.label}, set aside: {why}."
 
 
-def _resolution(side: Side) -> str | None:
+def _resolution(target: TargetCase) -> str | None:
     shares = {
-        "its training time": coarseness(side.epochs),
-        "a steady epoch": coarseness(side.steady_epochs),
+        "its training time": rounding_share(target.epochs),
+        "a steady epoch": rounding_share(target.steady_epochs),
     }
     if max(shares.values()) < NOTABLE_ROUNDING:
         return None
@@ -68,59 +137,55 @@ def _resolution(side: Side) -> str | None:
         for measure, share in shares.items()
         if share
     )
-    return f"The log of {side.label} is coarse: its resolution is {wording.listing(parts)}."
+    return f"The log of {target.label} is coarse: its resolution is {wording.listing(parts)}."
 
 
-def _stalls(side: Side) -> str | None:
-    if side.projected:
+def _stalls(target: TargetCase) -> str | None:
+    if target.projected:
         return None
-    waiting = average(run.waiting for run in side.ok) or 0
-    train = average(run.train for run in side.ok)
-    waits = (wait for run in side.ok for wait in run.waits)
-    stalled = sum(wait for wait in waits if wait >= STALL_SECONDS)
-    if not train or stalled / len(side.ok) < max(NOTABLE_WAIT_SECONDS, NOTABLE_WAIT_SHARE * train):
+    waiting = average(run.waiting for run in target.ok) or 0
+    train = average(run.train for run in target.ok)
+    stalled = average(sum(filter(is_stall, idle_waits(run.epochs))) for run in target.ok) or 0
+    if not train or stalled < max(NOTABLE_WAIT_SECONDS, NOTABLE_WAIT_SHARE * train):
         return None
     text = (
-        f"{side.label} stalled for {wording.seconds(waiting)} a run, before its epochs' first "
+        f"{target.label} stalled for {wording.seconds(waiting)} a run, before its epochs' first "
         f"batches or around validation ({wording.percent(waiting / train)} of training)."
     )
-    busy = average(average(map(busy_seconds, run.steady_epochs(run.fits))) for run in side.ok)
+    busy = average(average(e.busy_seconds for e in r.steady_epochs(r.fits)) for r in target.ok)
     if busy is None:
         return text
     return f"{text} Without these waits a steady epoch takes {wording.seconds(busy)}."
 
 
-def _half_precision(side: Side) -> str | None:
-    if side.used != "cpu" or side.settings.dtype_policy not in ("float16", "mixed_float16"):
+def _half_precision(target: TargetCase) -> str | None:
+    policy = target.settings.dtype_policy
+    if target.used_device != "cpu" or policy not in ("float16", "mixed_float16"):
         return None
     return (
-        f"{side.label} trained in {side.settings.dtype_policy}, which most CPUs do slowly. "
+        f"{target.label} trained in {policy}, which most CPUs do slowly. "
         "That flatters any GPU beside it: give it `precision: float`."
     )
 
 
-def _diagnose(side: Side) -> str | None:
-    if side.diagnoses:
-        declined = dict.fromkeys(d.declined.rstrip(".") for d in side.diagnoses if d.declined)
+def _diagnose(target: TargetCase) -> str | None:
+    if target.diagnoses:
+        declined = dict.fromkeys(d.declined.rstrip(".") for d in target.diagnoses if d.declined)
         if declined:
-            return f"--diagnose could not time the input of {side.label}: {'; '.join(declined)}."
+            return f"--diagnose could not time the input of {target.label}: {'; '.join(declined)}."
         return None
-    busy = side.gpu_utilisation
-    if side.used != "gpu" or busy is None or busy >= IDLE_GPU_PERCENT:
+    busy = target.gpu_utilisation
+    if target.used_device != "gpu" or busy is None or busy >= IDLE_GPU_PERCENT:
         return None
     return (
-        f"On {side.label}, the card sat idle {wording.percent(1 - busy / 100)} of the time. "
+        f"On {target.label}, the card sat idle {wording.percent(1 - busy / 100)} of the time. "
         "Run again with --diagnose to see whether it waits for data."
     )
 
 
-def _discarded(side: Side) -> str | None:
-    sizes = {
-        name: size
-        for run in side.runs
-        for end in run.all(Exit)
-        for name, size in end.discarded.items()
-    }
+def _discarded(target: TargetCase) -> str | None:
+    ends = (end for run in target.runs for end in run.stored.all(Exit))
+    sizes = {name: size for end in ends for name, size in end.discarded.items()}
     if not sizes:
         return None
     largest_first = sorted(sizes, key=sizes.__getitem__, reverse=True)
@@ -128,19 +193,19 @@ def _discarded(side: Side) -> str | None:
     return f"The job wrote {files}, now discarded. Name a file in `outputs` to keep it."
 
 
-def _unmatched_outputs(side: Side) -> str | None:
-    ends = (end for run in side.ok for end in run.all(Exit))
+def _unmatched_outputs(target: TargetCase) -> str | None:
+    ends = (end for run in target.ok for end in run.stored.all(Exit))
     patterns = dict.fromkeys(pattern for end in ends for pattern in end.unmatched_outputs)
     if not patterns:
         return None
     return f"In `outputs`, no file matched {wording.listing(patterns, 4)}."
 
 
-def _more_than_wall(side: Side) -> str | None:
-    for run in side.ok:
+def _more_than_wall(target: TargetCase) -> str | None:
+    for run in target.ok:
         if run.wall and run.train and run.train > MAX_TRAIN_PER_WALL * run.wall:
             return (
-                f"The epochs of {side.label} add up to {wording.seconds(run.train)} in a run of "
+                f"The epochs of {target.label} add up to {wording.seconds(run.train)} in a run of "
                 f"{wording.seconds(run.wall)}, so trust only its wall time. Either they overlap, "
                 "or what `epoch_pattern` takes for seconds is in another unit."
             )

@@ -1,41 +1,14 @@
-"""Where along a sweep the winner changes, and the sentences that say so."""
+"""The sentences that say which target wins where along a sweep."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
-from itertools import pairwise
-from typing import Literal
 
-from runner.analysis.model.values import CaseReport, Crossover
-from runner.analysis.text.money import basis, left_out, price_caveats, price_limit, winning_epochs
+from runner.analysis.model.values import CaseReport, Contest, Crossover
+from runner.analysis.text import money
 from runner.analysis.text.verdict import in_training_alone, speedup_sentences
 from runner.analysis.wording import assignments, listing
 
-Contest = Literal["fastest", "cheapest"]
-CONTESTS: tuple[Contest, ...] = ("cheapest", "fastest")
-MAX_SENTENCES = 4
-
-
-def clear_winner(case: CaseReport, contest: Contest) -> str | None:
-    winner = case.fastest if contest == "fastest" else case.cheapest
-    return winner.target if winner and winner.clear else None
-
-
-def find_crossovers(cases: Sequence[CaseReport]) -> Iterator[Crossover]:
-    """Cases with no clear winner are passed over, so noise makes no crossover."""
-    for contest in CONTESTS:
-        for param in dict.fromkeys(param for case in cases for param in case.sweep):
-            lines = defaultdict(list)
-            for case in cases:
-                if param in case.sweep and (winner := clear_winner(case, contest)):
-                    fixed = tuple(item for item in case.sweep.items() if item[0] != param)
-                    lines[fixed].append((case.sweep[param], winner))
-            for fixed, points in lines.items():
-                with suppress(ValueError):
-                    points.sort(key=lambda point: float(point[0]))
-                for (before, lost), (after, won) in pairwise(points):
-                    if lost != won:
-                        yield Crossover(contest, param, before, after, lost, won, dict(fixed))
+MAX_SENTENCES = 4  # A choice, to keep the verdict short. The tables show the rest.
 
 
 def sweep_verdict(
@@ -45,10 +18,11 @@ def sweep_verdict(
     if any(case.cheapest for case in cases):
         wins = _wins(cases, "cheapest")
         choices = [f"{name} {_where(won, cases)}" for name, won in wins.items()]
-        advice = f"To pay least, rent {'; '.join(choices)}{basis(*(c.cheapest for c in cases))}."
+        clause = money.steady_clause(*(case.cheapest for case in cases))
+        advice = f"To pay least, rent {'; '.join(choices)}{clause}."
         if not wins:
             advice = "No target is clearly the cheapest in any case."
-        yield " ".join([advice, *price_caveats(next(case for case in cases if case.cheapest))])
+        yield " ".join([advice, *money.price_caveats(next(c for c in cases if c.cheapest))])
     if not any(case.fastest for case in cases):
         yield "No case has a speedup."
         return
@@ -64,22 +38,22 @@ def sweep_verdict(
         )
     if len(changes) > MAX_SENTENCES:
         yield f"It changes in {len(changes)} places in all."
-    yield from left_out(*(case.fastest for case in cases))
+    yield from money.left_out(*(case.fastest for case in cases))
     yield from _widest_gap(cases, baseline)
     yield from _break_evens(cases, baseline)
 
 
 def _break_evens(cases: Sequence[CaseReport], baseline: str) -> Iterator[str]:
-    """For each target, a sentence on price and one on epochs, each over all its cases."""
+    """Yields a sentence on price and one on epochs for each target, covering all its cases."""
     limits: dict[str, list[str]] = defaultdict(list)
     starts: dict[str, list[str]] = defaultdict(list)
     for case in cases:
         place = f"({assignments(case.sweep) or 'no sweep'})"
         for name in case.speedups:
-            if limit := price_limit(case, baseline, name):
+            if limit := money.price_limit(case, baseline, name):
                 unit = "" if limits[name] else f" the price of {baseline}"
                 limits[name].append(f"{limit} times{unit} {place}")
-            if epochs := winning_epochs(case, baseline, name):
+            if epochs := money.winning_epochs(case, baseline, name):
                 starts[name].append(f"from {epochs} epochs on {place}")
     for name in list(limits)[:MAX_SENTENCES]:
         yield f"{name} is worth it at up to {listing(limits[name])}."
@@ -95,7 +69,7 @@ def _no_winner(cases: Sequence[CaseReport]) -> str:
 
 
 def _two_leaders(case: CaseReport) -> tuple[str, ...]:
-    """None lead where the runs can tell no target from the baseline."""
+    """Returns the labels of the two fastest, or nothing if no target differs from the baseline."""
     if case.fastest is None or not _clear_gaps(case):
         return ()
     pair = (case.fastest.target, case.fastest.runner_up)
@@ -103,12 +77,13 @@ def _two_leaders(case: CaseReport) -> tuple[str, ...]:
 
 
 def _clear_gaps(case: CaseReport) -> dict[str, float]:
+    """Returns how many times faster or slower each target is, for those that clearly differ."""
     ratios = ((name, speedup.main) for name, speedup in case.speedups.items())
     return {name: max(r.ratio, 1 / r.ratio) for name, r in ratios if r and not r.may_be(1)}
 
 
 def _widest_gap(cases: Sequence[CaseReport], baseline: str) -> Iterator[str]:
-    """A name alone does not say whether winning is worth anything."""
+    """Yields the largest clear speedup of any case, which shows how much winning is worth."""
     gaps = [(gap, case, name) for case in cases for name, gap in _clear_gaps(case).items()]
     if gaps:
         _, case, name = max(gaps, key=lambda gap: gap[0])
@@ -132,7 +107,7 @@ def _widest_gap(cases: Sequence[CaseReport], baseline: str) -> Iterator[str]:
 def _wins(cases: Sequence[CaseReport], contest: Contest) -> dict[str, list[CaseReport]]:
     wins = defaultdict(list)
     for case in cases:
-        if winner := clear_winner(case, contest):
+        if winner := case.clear_winner(contest):
             wins[winner].append(case)
     return wins
 

@@ -1,13 +1,13 @@
-"""The sentences that answer the user's question about one case."""
+"""The sentences that answer the user's question about one case, and those of `--min-speedup`."""
 
 from collections.abc import Iterator
 
 from runner.analysis import wording
 from runner.analysis.model.target_values import TargetReport
-from runner.analysis.model.values import CaseReport, Measure, Ratio, Speedup
-from runner.analysis.text.money import break_even, epochs_differ, left_out, price_caveats, rent
+from runner.analysis.model.values import CaseReport, Measure, Ratio, Report, Speedup
+from runner.analysis.text import money
 
-# With more targets than this beside the baseline, the table says it better than sentences do.
+# All three are judgements. With more targets beside the baseline, the table is clearer than text.
 MAX_SENTENCES = 3
 # Start-up dilutes every ratio a little. Beyond this factor, the wall time alone would mislead.
 DILUTED = 1.25
@@ -17,12 +17,13 @@ NOTABLE_ROUNDING = 1.02
 
 def case_verdict(case: CaseReport, baseline: str) -> Iterator[str]:
     if case.cheapest and case.fastest:
-        yield " ".join([rent(case, case.cheapest, case.fastest), *price_caveats(case)])
+        advice = money.rent_advice(case, case.cheapest, case.fastest)
+        yield " ".join([advice, *money.price_caveats(case)])
     others = [name for name in case.targets if name != baseline]
     if not others:
-        yield _alone(case.targets[baseline])
-    elif fault := _fault(case.targets.get(baseline)):
-        yield f"No speedups: the baseline, {baseline}, {fault}."
+        yield _only_target(case.targets[baseline])
+    elif reason := _why_unusable(case.targets.get(baseline)):
+        yield f"No speedups: the baseline, {baseline}, {reason}."
     else:
         compared = [name for name in others if not why_no_speedup(case, baseline, name)]
         if len(compared) > MAX_SENTENCES and case.fastest:
@@ -36,7 +37,7 @@ def case_verdict(case: CaseReport, baseline: str) -> Iterator[str]:
                 f"{case.targets[best].label} {rank}; the next is {case.targets[second].label}."
             )
             if not case.cheapest:
-                yield from left_out(case.fastest)
+                yield from money.left_out(case.fastest)
             compared = [second if best == baseline else best]
         for name in compared:
             yield from speedup_sentences(case, baseline, name)
@@ -44,13 +45,13 @@ def case_verdict(case: CaseReport, baseline: str) -> Iterator[str]:
             if reason := why_no_speedup(case, baseline, name):
                 yield f"{case.targets[name].label} has no speedup: {reason}."
         for name in compared:
-            yield from break_even(case, baseline, name)
+            yield from money.break_even(case, baseline, name)
     if not case.cheapest:
-        yield from price_caveats(case)
+        yield from money.price_caveats(case)
 
 
 def in_training_alone(case: CaseReport, baseline: str, name: str) -> str | None:
-    """The claim for `train`, where it is clear and the wall time waters it down."""
+    """Returns the claim about training time, if it is clear and start-up hides it in wall time."""
     speedup = case.speedups[name]
     main, train = speedup.main, speedup.train
     if speedup.headline != "wall" or not main or not train or train.may_be(1):
@@ -66,14 +67,14 @@ def speedup_sentences(case: CaseReport, baseline: str, name: str) -> Iterator[st
     speedup = case.speedups[name]
     assert speedup.main is not None
     pair = (case.targets[name].label, case.targets[baseline].label)
-    yield _claim(speedup.main, *pair) + _measure(speedup, speedup.headline)
+    yield _claim(speedup.main, *pair) + _measure_suffix(speedup, speedup.headline)
     if speedup.basis != speedup.headline and speedup.overall:
-        claim = _claim(speedup.overall, *pair) + _measure(speedup, speedup.basis)
+        claim = _claim(speedup.overall, *pair) + _measure_suffix(speedup, speedup.basis)
         yield f"With start-up and warm-up, {claim}."
     if alone := in_training_alone(case, baseline, name):
         yield f"In training alone, {alone}."
     ours, theirs = case.targets[name], case.targets[baseline]
-    if epochs_differ(ours, theirs):
+    if money.epochs_differ(ours, theirs):
         yield _epochs_done(speedup, ours, theirs)
     yield from _steps_of_logs(ours, theirs)
 
@@ -94,7 +95,7 @@ def _epochs_done(speedup: Speedup, ours: TargetReport, theirs: TargetReport) -> 
 
 
 def _steps_of_logs(ours: TargetReport, theirs: TargetReport) -> Iterator[str]:
-    """A log does not show its batch size, so other step counts may or may not be other work."""
+    """Warns if imported logs differ in steps per epoch. A log does not show its batch size."""
     steps = [
         {epoch.steps for run in target.ok_runs for epoch in run.epochs if epoch.steps}
         for target in (ours, theirs)
@@ -108,22 +109,23 @@ def _steps_of_logs(ours: TargetReport, theirs: TargetReport) -> Iterator[str]:
 
 
 def _claim(ratio: Ratio, ours: str, theirs: str) -> str:
+    """Returns a clause such as "gpu is 2.00x faster than cpu (95%: ...): 10 s against 5 s"."""
     means = map(wording.seconds, (ratio.baseline_seconds, ratio.target_seconds))
     times = " against ".join(wording.marked(mean, ratio.projected) for mean in means)
     if ratio.may_be(1):
-        margin = _margin(ratio, invert=False)
+        margin = _interval_text(ratio, invert=False)
         return f"{theirs} and {ours} show no clear difference ({margin}): {times}"
     slower = ratio.ratio < 1
     factor = wording.marked(wording.times(max(ratio.ratio, 1 / ratio.ratio)), ratio.projected)
     claim = f"{factor} {'slower' if slower else 'faster'}"
-    return f"{ours} is {claim} than {theirs} ({_margin(ratio, slower)}): {times}"
+    return f"{ours} is {claim} than {theirs} ({_interval_text(ratio, slower)}): {times}"
 
 
 def why_no_speedup(case: CaseReport, baseline: str, name: str) -> str | None:
-    if fault := _fault(case.targets[name]):
-        return f"it {fault}"
-    if fault := _fault(case.targets.get(baseline)):
-        return f"the baseline, {baseline}, {fault}"
+    if reason := _why_unusable(case.targets[name]):
+        return f"it {reason}"
+    if reason := _why_unusable(case.targets.get(baseline)):
+        return f"the baseline, {baseline}, {reason}"
     speedup = case.speedups[name]
     if speedup.main:
         return None
@@ -135,7 +137,7 @@ def why_no_speedup(case: CaseReport, baseline: str, name: str) -> str | None:
     return "a total (wall) and a log's epochs (train) are not the same measure"
 
 
-def _fault(target: TargetReport | None) -> str | None:
+def _why_unusable(target: TargetReport | None) -> str | None:
     if target is None or not target.runs:
         return "was not run"
     if any(run.status == "wrong-device" for run in target.runs):
@@ -145,27 +147,59 @@ def _fault(target: TargetReport | None) -> str | None:
     return None if target.ok_runs else f"has no finished run ({target.status})"
 
 
-def _margin(ratio: Ratio, invert: bool) -> str:
+def _interval_text(ratio: Ratio, invert: bool) -> str:
     def between(low: float, high: float) -> str:
         return wording.interval(1 / high, 1 / low) if invert else wording.interval(low, high)
 
     if ratio.low is not None and ratio.high is not None:
         return f"95%: {between(ratio.low, ratio.high)}"
-    if ratio.rounding and ratio.rounding[1] > NOTABLE_ROUNDING * ratio.ratio:
+    if ratio.bounds and ratio.bounds[1] > NOTABLE_ROUNDING * ratio.ratio:
         cause = "the projection" if ratio.projected else "rounding"
-        return f"one run gives no interval; {cause} alone allows {between(*ratio.rounding)}"
+        return f"one run gives no interval; {cause} alone allows {between(*ratio.bounds)}"
     return "one run gives no interval"
 
 
-def _measure(speedup: Speedup, measure: Measure) -> str:
+def _measure_suffix(speedup: Speedup, measure: Measure) -> str:
     steady = f" for each steady {speedup.steady_per}"
     return {"wall": "", "train": " of training", "steady": steady}[measure]
 
 
-def _alone(target: TargetReport) -> str:
+def _only_target(target: TargetReport) -> str:
     time = target.wall or target.train
     took = f"{'would take' if target.projected else 'took'} {wording.mean(time)}"
     if time and time.low is not None and time.high is not None:
         took += f" (95%: {wording.seconds(time.low)} to {wording.seconds(time.high)})"
-    outcome = _fault(target) or took
+    outcome = _why_unusable(target) or took
     return f"{target.label} {outcome}; there is no other target to compare it with."
+
+
+def missed_speedups(report: Report, minimum: float) -> list[str]:
+    """Returns a sentence for each target, in each case, that fails `--min-speedup`."""
+    pairs = [(case, name) for case in report.cases for name in case.targets]
+    others = [(case, name) for case, name in pairs if name != report.baseline]
+    if not others:
+        return [f"There is no target to compare with {report.baseline}."]
+    return [
+        f"{name}{f' at {wording.assignments(case.sweep)}' if case.sweep else ''} {miss}."
+        for case, name in others
+        if (miss := _why_missed(case, report.baseline, name, minimum))
+    ]
+
+
+def _why_missed(case: CaseReport, baseline: str, name: str, minimum: float) -> str | None:
+    if case.targets[name].device.fell_back:
+        return "fell back to the CPU"
+    if reason := why_no_speedup(case, baseline, name):
+        return f"has no speedup: {reason}"
+    if case.targets[baseline].device.fell_back:
+        return f"is compared with {baseline}, which fell back to the CPU"
+    main = case.speedups[name].main
+    assert main is not None
+    # 0.3 s over 0.1 s is just under 3 in floating point.
+    if main.ratio >= minimum * (1 - 1e-12):
+        return None
+    shown = wording.number(main.ratio)
+    if float(shown) >= minimum:
+        shown = f"{main.ratio:.6g}"
+    shown = wording.marked(shown, main.projected)
+    return f"has a speedup of {shown}x over {baseline}, below the minimum of {minimum:g}x"

@@ -1,0 +1,186 @@
+"""One target in one case, from which all figures and findings are worked out."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Literal
+
+from runner.analysis.runs.alignment import FitCounts, aligned, fits_covered, program_at
+from runner.analysis.runs.merge import CaseRuns, MergedResults, MergedTarget, Point
+from runner.analysis.runs.timed_run import TimedRun
+from runner.analysis.runs.warmup import find_warmup
+from runner.analysis.statistics import average
+from runner.results.events import Device, Diagnosis, Epoch, Settings
+from runner.results.journal import Status, TargetFacts
+from runner.results.manifest import StoredLaunch
+
+IDLE_GPU_PERCENT = 50  # A judgement: a GPU below this utilisation waits more than it works.
+
+
+@dataclass(frozen=True)
+class TargetCase:
+    name: str
+    merged: MergedTarget
+    point: Point
+    price: float | None
+    runs: Sequence[TimedRun]
+    """The runs that count: they were timed, and not set aside."""
+    untrained: bool = False
+    """True if an `ok` run finished no epoch, although the same program did in another run."""
+
+    @property
+    def case_runs(self) -> CaseRuns:
+        return self.merged.cases[self.point]
+
+    @cached_property
+    def ok(self) -> list[TimedRun]:
+        return [run for run in self.runs if run.stored.ended.status == "ok"]
+
+    @cached_property
+    def with_epochs(self) -> list[TimedRun]:
+        """The `ok` runs that have at least one epoch, measured or projected."""
+        return [run for run in self.ok if run.epoch_count]
+
+    @property
+    def status(self) -> Status:
+        statuses = (run.stored.ended.status for run in self.runs)
+        finished = self.runs and not self.case_runs.unfinished
+        return next((s for s in statuses if s != "ok"), "ok" if finished else "interrupted")
+
+    @property
+    def wrong_device_runs(self) -> list[TimedRun]:
+        return [run for run in self.runs if run.stored.ended.status == "wrong-device"]
+
+    @property
+    def valid(self) -> bool:
+        """True if the target's times may be used in a ratio."""
+        return bool(self.ok) and not self.wrong_device_runs and not self.untrained
+
+    @property
+    def projected(self) -> bool:
+        return any(run.projected for run in self.ok)
+
+    @property
+    def label(self) -> str:
+        return f"{self.name} (on CPU)" if self.facts.fell_back else self.name
+
+    @property
+    def facts(self) -> TargetFacts:
+        return self.merged.facts
+
+    @property
+    def imported(self) -> bool:
+        return self.merged.manifest.imported
+
+    @property
+    def launch(self) -> StoredLaunch:
+        return self.case_runs.launch
+
+    @property
+    def job_params(self) -> Mapping[str, str]:
+        return {**self.case_runs.case.params, **dict(self.point)}
+
+    @cached_property
+    def diagnoses(self) -> list[Diagnosis]:
+        runs = (run for run in self.case_runs.runs if run.started.purpose == "diagnose")
+        return [found for run in runs if not run.ended.set_aside for found in run.all(Diagnosis)]
+
+    @cached_property
+    def settings(self) -> Settings:
+        found = (run.stored.last(Settings) for run in (*self.ok, *self.runs))
+        return next(filter(None, found), Settings())
+
+    @property
+    def versions(self) -> Mapping[str, str]:
+        return {**self.facts.versions, **self.settings.versions}
+
+    @property
+    def given_gpu(self) -> bool:
+        asked = self.merged.stored.device not in (None, "cpu")
+        return not self.facts.fell_back and (asked or self.facts.gpu is not None)
+
+    @cached_property
+    def seen_device(self) -> Device | None:
+        """The device that held the weights. If any model trained on a GPU, it is that GPU."""
+        runs = self.wrong_device_runs or self.ok or self.runs
+        seen = [device for run in runs for device in run.stored.all(Device)]
+        return next((d for d in reversed(seen) if d.kind == "gpu"), seen[-1] if seen else None)
+
+    @property
+    def used_device(self) -> Literal["cpu", "gpu"] | None:
+        if self.facts.fell_back:
+            return "cpu"
+        if self.seen_device:
+            return self.seen_device.kind
+        # A CPU target is shown no GPU, so it needs no proof.
+        return "cpu" if self.ok and self.merged.stored.device == "cpu" else None
+
+    @property
+    def gpu_utilisation(self) -> float | None:
+        return average(run.usage.gpu.utilisation_percent for run in self.ok if run.usage.gpu)
+
+    @cached_property
+    def epochs(self) -> list[Epoch]:
+        return [epoch for run in self.ok for epoch in run.epochs]
+
+    @cached_property
+    def steady_epochs(self) -> list[Epoch]:
+        return [epoch for run in self.ok for epoch in run.steady_epochs(run.fits)]
+
+    @property
+    def kind_count(self) -> int:
+        """The number of kinds of fit in a run, or 0 if the runs disagree on it."""
+        counts = {len(run.kinds) for run in self.with_epochs}
+        return counts.pop() if len(counts) == 1 else 0
+
+    def same_program(self, other: "TargetCase") -> bool:
+        """True if both run the same script, so that both should have epochs if either has."""
+        return program_at(self.merged, self.point) == program_at(other.merged, other.point)
+
+    def same_job(self, other: "TargetCase") -> bool:
+        """True if both should do the same work. That is assumed for an imported log."""
+        if self.imported or other.imported:
+            return True
+        ours, theirs = self.launch, other.launch
+        return (ours.command, ours.params) == (theirs.command, theirs.params)
+
+
+Pair = tuple[TargetCase, TargetCase]  # The baseline, then the target.
+
+
+@dataclass(frozen=True)
+class Case:
+    baseline: TargetCase
+    targets: Sequence[TargetCase]
+
+    def compared_with(self, target: TargetCase) -> TargetCase | None:
+        """Returns the baseline if the target can be compared with it, else None."""
+        comparable = target is not self.baseline and target.valid and self.baseline.valid
+        return self.baseline if comparable else None
+
+
+def targets_by_case(merged: MergedResults, prices: Mapping[str, float]) -> list[list[TargetCase]]:
+    """Returns the targets of each case, with their runs aligned and their warm-up marked."""
+    covered = fits_covered(merged.targets.values())
+    return [_targets_at(point, merged, prices, covered) for point in merged.points]
+
+
+def _targets_at(
+    point: Point, results: MergedResults, prices: Mapping[str, float], covered: FitCounts
+) -> list[TargetCase]:
+    present = {name: merged for name, merged in results.targets.items() if point in merged.cases}
+    counted = aligned(present, point, covered)
+    asked = [t.manifest.warmup for t in present.values() if t.manifest.warmup is not None]
+    ok = ([r.kinds for r in runs if r.stored.ended.status == "ok"] for runs in counted.values())
+    lengths = [] if asked else find_warmup(ok)
+    targets = []
+    for name, merged in present.items():
+        runs = [run.with_warmup(lengths, otherwise=max(asked, default=1)) for run in counted[name]]
+        targets.append(TargetCase(name, merged, point, prices.get(name, merged.price), runs))
+    return [replace(t, untrained=True) if _untrained(t, targets) else t for t in targets]
+
+
+def _untrained(target: TargetCase, targets: Iterable[TargetCase]) -> bool:
+    if target.imported or all(run.epoch_count for run in target.ok):
+        return False
+    return any(run.epoch_count for t in targets if target.same_program(t) for run in t.runs)
