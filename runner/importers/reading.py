@@ -1,17 +1,17 @@
-"""What every format gives back, and the checks that they share."""
+"""What every importer returns, the protocol of a log format, and the checks that they share."""
 
 from collections.abc import Callable, Sequence
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 from runner.errors import ResultsError
 
-MAX_EPOCHS = 500_000
-LONGEST_EPOCH_SECONDS = 1e7
+MAX_EPOCHS = 500_000  # A judgement, which bounds the memory that one file can take.
+_MAX_EPOCH_SECONDS = 1e7  # 116 days: above any real epoch, and below any Unix timestamp since 1971.
 _MAX_WARNINGS = 10
 
 
 class ReadEpoch(NamedTuple):
-    """An Epoch event to be, at a fraction of its size in memory."""
+    """The fields of an `Epoch` event that a file can give. It takes less memory than the event."""
 
     seconds: float
     fit: int | None = None
@@ -21,25 +21,52 @@ class ReadEpoch(NamedTuple):
 
 
 class Origin:
-    """The file being read. Every error and warning names it."""
+    """The file that is being read. Its errors and warnings start with its name and a line."""
 
     def __init__(self, name: str, warn: Callable[[str], None]) -> None:
         self._name = name
         self._warn = warn
-        self._warnings = 0
+        self._warning_count = 0
 
     def error(self, cause: str, remedy: str | None = None, line: int | None = None) -> ResultsError:
-        return ResultsError(self._place(cause, line), remedy)
+        return ResultsError(self._with_location(cause, line), remedy)
 
     def warn(self, message: str, line: int | None = None) -> None:
-        self._warnings += 1
-        if self._warnings <= _MAX_WARNINGS:
-            self._warn(self._place(message, line))
-        elif self._warnings == _MAX_WARNINGS + 1:
-            self._warn(self._place("further warnings are not shown", None))
+        self._warning_count += 1
+        if self._warning_count <= _MAX_WARNINGS:
+            self._warn(self._with_location(message, line))
+        elif self._warning_count == _MAX_WARNINGS + 1:
+            self._warn(self._with_location("further warnings are not shown", None))
 
-    def _place(self, message: str, line: int | None) -> str:
+    def checked_seconds(self, seconds: float, line: int | None) -> float:
+        """Returns `seconds`, or raises an error if no epoch can take that long."""
+        if seconds >= _MAX_EPOCH_SECONDS:
+            raise self.error(
+                f"{seconds:.0f} is too long for the seconds of an epoch",
+                "If these are timestamps, import the differences between them.",
+                line,
+            )
+        if not seconds > 0:
+            raise self.error(f"an epoch cannot take {seconds:g} seconds", line=line)
+        return seconds
+
+    def _with_location(self, message: str, line: int | None) -> str:
         return f"{self._name}:{line}: {message}" if line else f"{self._name}: {message}"
+
+
+class LogReader(Protocol):
+    def feed(self, line: int, text: str) -> None:
+        """Takes the next line, without colours. Each redraw of a line comes with its number."""
+
+    def finish(self) -> list[ReadEpoch]:
+        """Returns the epochs, or an empty list if nothing in the file looks like this format."""
+
+
+class LogFormat(NamedTuple):
+    name: str
+    line_filter: str
+    """A regular expression. The reader is given only the lines that contain a match."""
+    reader: Callable[[Origin], LogReader]
 
 
 class FitCounter:
@@ -49,14 +76,15 @@ class FitCounter:
         self._origin = origin
         self._fit = -1
         self._last: tuple[int, int | None] | None = None
-        self._epochs = 0
+        self._epoch_count = 0
 
-    def continues(self, number: int, planned: int | None) -> bool:
+    def continues_fit(self, number: int, planned: int | None) -> bool:
         return self._last is not None and number > self._last[0] and planned == self._last[1]
 
-    def fit_of(self, number: int, planned: int | None, line: int | None) -> int:
-        self._epochs += 1
-        if self._epochs > MAX_EPOCHS:
+    def count_epoch(self, number: int, planned: int | None, line: int | None) -> int:
+        """Counts epoch `number` of `planned`, and returns the index of its fit."""
+        self._epoch_count += 1
+        if self._epoch_count > MAX_EPOCHS:
             raise self._origin.error(f"there are more than {MAX_EPOCHS:,} epochs", line=line)
         if self._last is None:
             if number > 1:
@@ -67,30 +95,18 @@ class FitCounter:
                 "Keep one run in each file, with one result for each epoch.",
                 line,
             )
-        elif self.continues(number, planned) and number > self._last[0] + 1:
+        elif self.continues_fit(number, planned) and number > self._last[0] + 1:
             self._origin.warn(
                 f"epoch {number} follows epoch {self._last[0]}; those between are not counted", line
             )
-        if not self.continues(number, planned):
+        if not self.continues_fit(number, planned):
             self._fit += 1
         self._last = (number, planned)
         return self._fit
 
 
-def checked_seconds(seconds: float, origin: Origin, line: int | None) -> float:
-    if seconds >= LONGEST_EPOCH_SECONDS:
-        raise origin.error(
-            f"{seconds:.0f} is too long for the seconds of an epoch",
-            "If these are timestamps, import the differences between them.",
-            line,
-        )
-    if not seconds > 0:
-        raise origin.error(f"an epoch cannot take {seconds:g} seconds", line=line)
-    return seconds
-
-
 def rounding_of(values: Sequence[float]) -> float | None:
-    """The step to which all the values were rounded, if they have three decimals or fewer."""
+    """Returns the unit that all values were rounded to, from 1 to 0.001, or None if finer."""
     for decimals in range(4):
         if all(round(value, decimals) == value for value in values):
             return 1 / float(10**decimals)

@@ -9,9 +9,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from runner.errors import ResultsError
+from runner.importers.decoding import CHUNK_BYTES
 from runner.importers.files import read_epochs
 from runner.importers.reading import Origin
-from runner.importers.text import CHUNK_BYTES
 from tests.importers.reading import imported, refusal
 
 BAR = "{}/100 ━━━━━━━━━━━━━━━━━━━━ {}s 125ms/step - loss: 0.5000"

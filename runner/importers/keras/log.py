@@ -1,86 +1,87 @@
-"""Keras console output: an `Epoch i/N` header, then a result."""
+"""Reads Keras's console output, where each epoch is an `Epoch i/N` header and then a result."""
 
-from runner.importers.keras.bars import EpochBars
-from runner.importers.keras.lines import Draw, Header, samples_announced, scan
-from runner.importers.keras.time import epoch_time
-from runner.importers.reading import FitCounter, Origin, ReadEpoch, checked_seconds
+import re
 
+from runner.importers.keras.epoch import EpochBars, epoch_time
+from runner.importers.keras.lines import Drawing, Header, parse_line
+from runner.importers.reading import FitCounter, LogFormat, Origin, ReadEpoch
+
+_SAMPLE_COUNT = re.compile(r"Train on (\d{1,12}) samples")
 _NO_HEADER = "an epoch with no `Epoch i/N` header of its own is not counted"
 _HEADERLESS = "`fit` prints no `Epoch i/N` header for a single epoch, so it looks like `evaluate`."
 
 
-class KerasLog:
+class KerasReader:
     def __init__(self, origin: Origin) -> None:
         self._origin = origin
         self._fits = FitCounter(origin)
         self._epochs: list[ReadEpoch] = []
-        self._open: EpochBars | None = None
+        self._current: EpochBars | None = None
         self._samples: int | None = None
-        self._samples_next: int | None = None
-        self._first_header: int | None = None
-        self._stray_bar: int | None = None
-        self._noted: set[str] = set()
+        self._next_samples: int | None = None
+        self._first_header_line: int | None = None
+        self._stray_bar_line: int | None = None
+        self._warned: set[str] = set()
 
     def feed(self, line: int, text: str) -> None:
         if "Train on " in text:
-            self._samples_next = samples_announced(text)
-        if self._open and "ran out of data" in text:
-            self._open.ran_out = True
-        for item in scan(line, text):
+            self._next_samples = int(found[1]) if (found := _SAMPLE_COUNT.search(text)) else None
+        if self._current and "ran out of data" in text:
+            self._current.ran_out_of_data = True
+        for item in parse_line(line, text):
             if isinstance(item, Header):
-                self._begin(item, line)
-            elif self._open:
-                self._open.add(item)
+                self._begin_epoch(item, line)
+            elif self._current:
+                self._current.add(item)
             elif item.full and item.has_metrics and not item.eta:
-                self._stray_bar = self._stray_bar or line
-                if item.validated:
-                    self._note(_NO_HEADER, line)
+                self._stray_bar_line = self._stray_bar_line or line
+                if item.has_validation:
+                    self._warn(_NO_HEADER, line)
 
     def finish(self) -> list[ReadEpoch]:
-        """Empty only if nothing in the file looks like Keras."""
-        if self._open:
-            self._close(self._open, self._open.result(fit_goes_on=False))
-        if self._epochs or not (self._first_header or self._stray_bar):
+        if self._current:
+            self._end_epoch(self._current, self._current.result(fit_goes_on=False))
+        if self._epochs or not (self._first_header_line or self._stray_bar_line):
             return self._epochs
-        if self._first_header:
+        if self._first_header_line:
             raise self._origin.error(
                 "no epochs found: no `Epoch i/N` header is followed by a finished result",
                 "Save all of the job's standard output, with `verbose=1` or `verbose=2`.",
-                self._first_header,
+                self._first_header_line,
             )
         raise self._origin.error(
             "no epochs found: this bar has no `Epoch i/N` header above it",
             f"{_HEADERLESS} Train for two epochs or more, or add a line `Epoch 1/1`.",
-            self._stray_bar,
+            self._stray_bar_line,
         )
 
-    def _begin(self, header: Header, line: int) -> None:
-        self._first_header = self._first_header or line
+    def _begin_epoch(self, header: Header, line: int) -> None:
+        self._first_header_line = self._first_header_line or line
         previous = None
-        if bars := self._open:
+        if bars := self._current:
             goes_on = header.planned == bars.header.planned and header.number > bars.header.number
             result = bars.result(goes_on)
             if header == bars.header and result is None:
                 return  # An echo, from a callback or from another worker.
-            self._close(bars, result)
+            self._end_epoch(bars, result)
             previous = (result or bars.previous) if goes_on else None
-        if previous is None or self._samples_next:
-            self._samples, self._samples_next = self._samples_next, None
-        self._open = EpochBars(header, line, previous)
+        if previous is None or self._next_samples:
+            self._samples, self._next_samples = self._next_samples, None
+        self._current = EpochBars(header, line, previous)
 
-    def _close(self, bars: EpochBars, result: Draw | None) -> None:
+    def _end_epoch(self, bars: EpochBars, result: Drawing | None) -> None:
         number, planned = bars.header
-        warm = self._fits.continues(number, planned)
-        fit = self._fits.fit_of(number, planned, bars.line)
-        if other := bars.other_epoch(result):
-            self._note(_NO_HEADER, other.line)
+        warm = self._fits.continues_fit(number, planned)
+        fit = self._fits.count_epoch(number, planned, bars.line)
+        if other := bars.epoch_without_header(result):
+            self._warn(_NO_HEADER, other.line)
         if result is None:
             self._origin.warn(f"epoch {number} has no finished result: not counted", bars.line)
             return
         per_sample = any(rate.per == "sample" for rate in result.rates)
-        samples = per_sample or (result.total is not None and result.total == self._samples)
-        first_step = _first_step(bars.opening, result)
-        time = epoch_time(result, first_step, samples, warm)
+        in_samples = per_sample or (result.total is not None and result.total == self._samples)
+        first_step = _drawing_of_first_step(bars.opening, result)
+        time = epoch_time(result, first_step, in_samples, warm)
         if time is None:
             raise self._origin.error(
                 f"epoch {number} printed `0s` and no rate, so its time is unknown",
@@ -88,36 +89,37 @@ class KerasLog:
                 result.line,
             )
         if bars.guessed:
-            self._note("an epoch has several bars; the one with the most steps is taken", bars.line)
-        if bars.ran_out:
-            self._note("the input ran out of data, so epochs may do unequal work", bars.line)
+            self._warn("an epoch has several bars; the one with the most steps is taken", bars.line)
+        if bars.ran_out_of_data:
+            self._warn("the input ran out of data, so epochs may do unequal work", bars.line)
         if time.lacks_first_step:
-            self._note("times from steps x rate may leave out an epoch's first step", result.line)
+            self._warn("times from steps x rate may leave out an epoch's first step", result.line)
         if not result.rates:
-            self._note("times are whole seconds, which Keras up to 2.0.8 rounds down", result.line)
+            self._warn("times are whole seconds, which Keras up to 2.0.8 rounds down", result.line)
         # Old versions count samples without saying so; a bar that starts at 1 counts steps.
-        counts_steps = first_step or result.style == "keras3" or _is_late_verbose2(result)
+        is_recent = result.style == "keras3" or (result.style == "verbose2" and result.rates)
+        steps_known = (first_step or is_recent) and not (in_samples or bars.ran_out_of_data)
         self._epochs.append(
             ReadEpoch(
-                seconds=checked_seconds(round(time.seconds, 9), self._origin, result.line),
+                seconds=self._origin.checked_seconds(round(time.seconds, 9), result.line),
                 fit=fit,
-                steps=result.total if counts_steps and not (samples or bars.ran_out) else None,
+                steps=result.total if steps_known else None,
                 loss=result.loss,
                 resolution_seconds=round(time.resolution_seconds, 9),
             )
         )
 
-    def _note(self, message: str, line: int) -> None:
-        if message not in self._noted:
-            self._noted.add(message)
+    def _warn(self, message: str, line: int) -> None:
+        """Gives each warning only once for a file."""
+        if message not in self._warned:
+            self._warned.add(message)
             self._origin.warn(message, line)
 
 
-def _first_step(opening: Draw | None, result: Draw) -> Draw | None:
+def _drawing_of_first_step(opening: Drawing | None, result: Drawing) -> Drawing | None:
     if opening is None or opening.done != 1 or opening.style != result.style:
         return None
     return opening if opening.total in (None, result.total) else None
 
 
-def _is_late_verbose2(result: Draw) -> bool:
-    return result.style == "verbose2" and bool(result.rates)
+FORMAT = LogFormat("Keras", " - |Epoch|Train on |ran out of data", KerasReader)

@@ -1,12 +1,11 @@
-"""Times in the cells of a table or a list: decimal commas, units, and running totals."""
+"""Reads the times in a table or a list, with their decimal commas, units and running totals."""
 
 import re
 from collections.abc import Iterable, Sequence
-from itertools import pairwise
 from typing import NamedTuple
 
 from runner.durations import parse_duration
-from runner.importers.reading import Origin, checked_seconds, quoted
+from runner.importers.reading import Origin, quoted
 
 # Not `#DIV/0!`, `#N/A` or `####`, which stand where a spreadsheet's time should be.
 COMMENT = re.compile(r"(?m)^[ \t]*#(?!#*[A-Z/0_]*[!?]?[ \t,;]*$).*")
@@ -21,7 +20,7 @@ class Cell(NamedTuple):
 
 
 def decimal_mark(texts: Iterable[str]) -> str | None:
-    """The mark that the numbers prove they use. `1,234` and `1.234` prove nothing."""
+    """Returns the decimal mark that the numbers prove, if any. `1,234` proves nothing."""
     for text in texts:
         found = _DECIMAL_MARK.fullmatch(text[:80])
         if found and not _GROUPED.match(text) and text.count(found[1]) == 1:
@@ -30,7 +29,7 @@ def decimal_mark(texts: Iterable[str]) -> str | None:
 
 
 def refuse_grouping_points(cells: Iterable[Cell], origin: Origin) -> None:
-    """For a file with semicolons: where those part the cells, a point often groups thousands."""
+    """Refuses `1.234` in a file with semicolons, where a point often groups thousands."""
     for cell in cells:
         if "." in cell.text and _GROUPED.match(cell.text):
             raise origin.error(
@@ -41,7 +40,7 @@ def refuse_grouping_points(cells: Iterable[Cell], origin: Origin) -> None:
 
 
 def plain_number(text: str, mark: str | None) -> str:
-    """With a decimal point and no grouping. Text that does not fit the mark stays unreadable."""
+    """Rewrites a number whose decimal mark is `mark` with a decimal point and no grouping."""
     text = _THOUSANDS.sub("", text).removeprefix("+")
     grouping = r"\." if mark == "," else ","
     if mark and re.match(rf"[1-9]\d{{0,2}}(?:{grouping}\d{{3}})+(?![\d{grouping}])", text):
@@ -66,23 +65,20 @@ def read_seconds(cell: Cell, mark: str | None, unit_seconds: float, origin: Orig
             cell.line,
         )
     # Scaling leaves noise in the last digits, which would hide how the times were rounded.
-    return checked_seconds(seconds if unit_seconds == 1 else round(seconds, 12), origin, cell.line)
+    return origin.checked_seconds(seconds if unit_seconds == 1 else round(seconds, 12), cell.line)
 
 
 def only_grows(seconds: Sequence[float]) -> bool:
-    """A first epoch is usually the slowest, so this hints at a running total."""
-    return len(seconds) > 1 and seconds[-1] > seconds[0] and _ascending(seconds)
+    """True if the times rise and never fall. That is odd, as a first epoch is usually slowest."""
+    return len(seconds) > 1 and seconds[-1] > seconds[0] and list(seconds) == sorted(seconds)
 
 
 def looks_cumulative(seconds: Sequence[float]) -> bool:
-    """Growth that is too large, or lasts too long, to be chance."""
+    """True if the times grow too much, or for too long, to be anything but a running total."""
     if not only_grows(seconds):
         return False
-    # A running total after a slow first epoch grows little, but it grows in every row.
+    # The limits are judgements. After a slow first epoch a total grows little, but in every row.
+    # Six different times are in rising order by chance once in 720 files.
     if len(set(seconds)) == len(seconds) > 2 and seconds[-1] > 1.05 * seconds[0]:
         return True
     return seconds[-1] >= 1.5 * seconds[0] or len(set(seconds)) >= 6
-
-
-def _ascending(seconds: Sequence[float]) -> bool:
-    return all(earlier <= later for earlier, later in pairwise(seconds))

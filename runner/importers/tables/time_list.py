@@ -1,4 +1,4 @@
-"""A saved list of epoch times: one a line, JSON, as Python or NumPy prints it, or `.npy`."""
+"""Reads a list of epoch times: one a line, JSON, as Python or NumPy prints it, or `.npy`."""
 
 import io
 import re
@@ -13,7 +13,7 @@ from runner.importers.tables.cells import (
     read_seconds,
     refuse_grouping_points,
 )
-from runner.importers.tables.headers import time_column
+from runner.importers.tables.parsing import time_column
 
 _SCALAR = re.compile(r"\b(?:(?:np|numpy)\.(?:float|int)\d*|tensor)\(([^()\[\],]{1,80})\)")
 _ARRAY = re.compile(
@@ -30,20 +30,20 @@ _ONE_COLUMN = "Give one time a line, or a table with a column named `epoch_secon
 
 
 def without_numpy(text: str) -> str:
-    """Takes `np.float64(...)` and `array(...)` from round printed values."""
+    """Replaces `np.float64(x)` and `array(x)` with `x`."""
     return _ARRAY.sub(r"\1", _SCALAR.sub(r"\1", text))
 
 
 def read_list(text: str, origin: Origin) -> list[ReadEpoch] | None:
-    """None if the text does not start like a list of numbers."""
+    """Returns the epochs, or None if the text does not start like a list of numbers."""
     text = COMMENT.sub("", without_numpy(text))
     body = text.strip()
     first_line = text[: len(text) - len(text.lstrip())].count("\n") + 1
     if bracketed := _BRACKETED.fullmatch(body):
-        unit = _unit_of(bracketed["label"], origin, first_line)
+        unit = _unit_seconds_in_label(bracketed["label"], origin, first_line)
         cells = _bracketed_cells(bracketed["items"], origin, first_line)
     elif _STARTS_WITH_TIME.match(body):
-        unit, cells = 1.0, _bare_cells(body, origin, first_line)
+        unit, cells = 1.0, _unbracketed_cells(body, origin, first_line)
     elif _STARTS_WITH_TIME.search(body):
         first = quoted(body.partition("\n")[0])
         raise origin.error(
@@ -72,7 +72,7 @@ def read_npy(data: bytes, origin: Origin) -> list[ReadEpoch]:
     return _epochs([Cell(str(value), None) for value in array.ravel()], 1.0, origin)
 
 
-def _unit_of(label: str, origin: Origin, line: int) -> float:
+def _unit_seconds_in_label(label: str, origin: Origin, line: int) -> float:
     if not label.strip():
         return 1.0
     column = time_column(label)
@@ -99,7 +99,7 @@ def _bracketed_cells(items: str, origin: Origin, first_line: int) -> list[Cell]:
     ]
 
 
-def _bare_cells(body: str, origin: Origin, first_line: int) -> list[Cell]:
+def _unbracketed_cells(body: str, origin: Origin, first_line: int) -> list[Cell]:
     lines = [
         Cell(text, number)
         for number, line in enumerate(body.split("\n"), first_line)

@@ -1,17 +1,10 @@
-"""A table with a row for each epoch and a column of times, found by its header."""
+"""Reads the epochs of a table that has a row for each epoch and a column of times."""
 
 import re
 from contextlib import suppress
 from itertools import groupby, pairwise
 
-from runner.importers.reading import (
-    FitCounter,
-    Origin,
-    ReadEpoch,
-    checked_seconds,
-    quoted,
-    rounding_of,
-)
+from runner.importers.reading import FitCounter, Origin, ReadEpoch, quoted, rounding_of
 from runner.importers.tables.cells import (
     COMMENT,
     Cell,
@@ -22,24 +15,23 @@ from runner.importers.tables.cells import (
     read_seconds,
     refuse_grouping_points,
 )
-from runner.importers.tables.headers import TimeColumn, time_column, words_of
-from runner.importers.tables.rows import Row, Table
+from runner.importers.tables.parsing import Row, Table, TimeColumn, time_column, words_of
 
-_EPOCH = ("epoch", "epochs", "epoch number", "epoch no", "epoch index")
-_LOSS = ("loss", "train loss", "training loss")
-_RUN = ("target", "device", "machine", "hardware", "run", "run id", "repeat", "trial", "case")
+_EPOCH_NAMES = ("epoch", "epochs", "epoch number", "epoch no", "epoch index")
+_LOSS_NAMES = ("loss", "train loss", "training loss")
+_RUN_NAMES = ("target", "device", "machine", "hardware", "run", "run id", "repeat", "trial", "case")
 _SUMMARY = re.compile(r"\W*(grand total|totals?|sum|mean|average|avg|median|min|max|std)\b", re.I)
-_RENAME = "Name the column `epoch_seconds`, or `cumulative_seconds` if it is a running total."
+_REMEDY = "Name the column `epoch_seconds`, or `cumulative_seconds` if it is a running total."
 
 
 def read_table(table: Table, origin: Origin) -> list[ReadEpoch]:
-    index, column = _times(table.header, origin)
+    index, column = _choose_time_column(table.header, origin)
     rows = _epoch_rows(table, index, origin)
-    numbered = _numbered(table.header, rows, origin)
+    numbered = _with_epoch_numbers(table.header, rows, origin)
     if numbered:
         rows = [row for _, row in numbered]
     counter = FitCounter(origin)
-    fits = [counter.fit_of(number, None, row.line) for number, row in numbered]
+    fits = [counter.count_epoch(number, None, row.line) for number, row in numbered]
     cells = [Cell(_cell(row, index), row.line) for row in rows]
     mark = (
         decimal_mark(cell.text for cell in cells)
@@ -50,18 +42,18 @@ def read_table(table: Table, origin: Origin) -> list[ReadEpoch]:
         refuse_grouping_points(cells, origin)
     seconds = [read_seconds(cell, mark, column.unit_seconds, origin) for cell in cells]
     resolution = rounding_of(seconds)
-    loss = _find(table.header, _LOSS)
+    loss = _column_index(table.header, _LOSS_NAMES)
     epochs = [
         ReadEpoch(time, fits[i] if fits else None, None, _loss(_cell(row, loss), mark), resolution)
         for i, (time, row) in enumerate(zip(seconds, rows, strict=True))
     ]
     if column.kind == "cumulative":
-        return _differences(epochs, rows, origin)
+        return _from_running_total(epochs, rows, origin)
     _check_not_cumulative(epochs, cells, table.header.cells[index], column, origin)
     return epochs
 
 
-def _times(header: Row, origin: Origin) -> tuple[int, TimeColumn]:
+def _choose_time_column(header: Row, origin: Origin) -> tuple[int, TimeColumn]:
     found = [(i, column) for i, name in enumerate(header.cells) if (column := time_column(name))]
     exact = [item for item in found if words_of(header.cells[item[0]]) == ("epoch", "seconds")]
     each = [item for item in found if item[1].kind == "each"]
@@ -70,7 +62,7 @@ def _times(header: Row, origin: Origin) -> tuple[int, TimeColumn]:
     if len(best) != 1:
         names = ", ".join(quoted(header.cells[i]) for i, _ in best)
         raise origin.error(
-            f"cannot tell which column holds each epoch's time: {names}", _RENAME, header.line
+            f"cannot tell which column holds each epoch's time: {names}", _REMEDY, header.line
         )
     return best[0]
 
@@ -97,7 +89,8 @@ def _epoch_rows(table: Table, time_index: int, origin: Origin) -> list[Row]:
     if len(rows[-1].cells) == time_index + 1 < len(rows[0].cells):
         raise origin.error("the last row is cut short", "Remove it.", rows[-1].line)
     for index, name in enumerate(table.header.cells):
-        if " ".join(words_of(name)) in _RUN and len({_cell(r, index) for r in rows} - {""}) > 1:
+        names_run = " ".join(words_of(name)) in _RUN_NAMES
+        if names_run and len({_cell(row, index) for row in rows} - {""}) > 1:
             raise origin.error(
                 f"the column {quoted(name)} shows several runs in one table",
                 "Keep one run in each file.",
@@ -105,9 +98,9 @@ def _epoch_rows(table: Table, time_index: int, origin: Origin) -> list[Row]:
     return rows
 
 
-def _numbered(header: Row, rows: list[Row], origin: Origin) -> list[tuple[int, Row]]:
-    """Counts from 1. Empty without a column of epoch numbers."""
-    index = _find(header, _EPOCH)
+def _with_epoch_numbers(header: Row, rows: list[Row], origin: Origin) -> list[tuple[int, Row]]:
+    """Returns each row with its epoch's number, from 1, or nothing if no column has numbers."""
+    index = _column_index(header, _EPOCH_NAMES)
     if index is None:
         return []
     numbered = []
@@ -134,23 +127,25 @@ def _check_not_cumulative(
     clock = ":" in cells[0].text and longest[0] >= 3600 and only_grows(longest)
     if column.kind == "either" and (clock or (len(longest) > 2 and looks_cumulative(longest))):
         raise origin.error(
-            f"the column {quoted(name)} only grows, like a running total or a clock", _RENAME
+            f"the column {quoted(name)} only grows, like a running total or a clock", _REMEDY
         )
     unsure = column.kind == "either" and len(longest) > 2 and only_grows(longest)
     if unsure or looks_cumulative(longest):
         origin.warn(f"{quoted(name)} only grows; it is read as each epoch's time, not as a total")
 
 
-def _differences(epochs: list[ReadEpoch], rows: list[Row], origin: Origin) -> list[ReadEpoch]:
+def _from_running_total(
+    epochs: list[ReadEpoch], rows: list[Row], origin: Origin
+) -> list[ReadEpoch]:
     result = epochs[:1]
     for (before, epoch), row in zip(pairwise(epochs), rows[1:], strict=True):
         restarted = epoch.fit != before.fit and epoch.seconds < before.seconds
         seconds = epoch.seconds if restarted else round(epoch.seconds - before.seconds, 9)
-        result.append(epoch._replace(seconds=checked_seconds(seconds, origin, row.line)))
+        result.append(epoch._replace(seconds=origin.checked_seconds(seconds, row.line)))
     return result
 
 
-def _find(header: Row, names: tuple[str, ...]) -> int | None:
+def _column_index(header: Row, names: tuple[str, ...]) -> int | None:
     return next((i for i, x in enumerate(header.cells) if " ".join(words_of(x)) in names), None)
 
 

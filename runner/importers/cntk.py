@@ -1,15 +1,9 @@
-"""CNTK's `Finished Epoch[...]` lines, from BrainScript and from Python."""
+"""Reads CNTK's `Finished Epoch[...]` lines, from BrainScript and from Python."""
 
 import re
 
 from runner.durations import NUMBER
-from runner.importers.reading import (
-    FitCounter,
-    Origin,
-    ReadEpoch,
-    checked_seconds,
-    rounding_of,
-)
+from runner.importers.reading import FitCounter, LogFormat, Origin, ReadEpoch, rounding_of
 
 _FINISHED = re.compile(r"Finished Epoch ?\[ *(\d{1,9})(?: of +(\d{1,9}))? *\]: *(\[\w+\])?")
 _SECONDS = re.compile(rf"epochTime *= *({NUMBER})s|(?<![\d.])({NUMBER})s +\( *[\d.]+ samples")
@@ -17,18 +11,18 @@ _SECONDS = re.compile(rf"epochTime *= *({NUMBER})s|(?<![\d.])({NUMBER})s +\( *[\
 _LOSS = re.compile(rf" *[\w.]+ = (-?(?:{NUMBER}|nan|inf)) \*")
 
 
-class CntkLog:
+class CntkReader:
     def __init__(self, origin: Origin) -> None:
         self._origin = origin
         self._fits = FitCounter(origin)
         self._epochs: list[ReadEpoch] = []
 
     def feed(self, line: int, text: str) -> None:
-        finished = _FINISHED.search(text) if "Finished Epoch" in text else None
+        finished = _FINISHED.search(text)
         if not finished or finished[3] not in (None, "[Training]"):
             return
         number = int(finished[1])
-        fit = self._fits.fit_of(number, int(finished[2]) if finished[2] else None, line)
+        fit = self._fits.count_epoch(number, int(finished[2]) if finished[2] else None, line)
         time = _SECONDS.search(text, finished.end())
         if not time:
             raise self._origin.error(
@@ -36,10 +30,13 @@ class CntkLog:
                 "Remove the line, or import the job's total time.",
                 line,
             )
-        seconds = checked_seconds(float(time[1] or time[2]), self._origin, line)
+        seconds = self._origin.checked_seconds(float(time[1] or time[2]), line)
         loss = _LOSS.match(text, finished.end())
         self._epochs.append(ReadEpoch(seconds, fit, loss=float(loss[1]) if loss else None))
 
     def finish(self) -> list[ReadEpoch]:
         resolution = rounding_of([epoch.seconds for epoch in self._epochs])
         return [epoch._replace(resolution_seconds=resolution) for epoch in self._epochs]
+
+
+FORMAT = LogFormat("CNTK", "Finished Epoch", CntkReader)
