@@ -1,4 +1,4 @@
-"""Renders a Report. Formats share `tables.py` and `passages.py`, and add only their own layout."""
+"""Renders a Report. Formats share `tables.py` and `prose.py`, and add only their own layout."""
 
 import json
 
@@ -11,7 +11,7 @@ __all__ = ["FORMATS", "render"]
 
 
 def render(report: Report, format: str, *, colour: bool = False, width: int = 80) -> str:
-    """The whole report, ending in a newline. `colour` and `width` apply to `terminal`."""
+    """Returns the report, ending in a newline. Only `terminal` uses `colour` and `width`."""
     if format == "json":
         return json.dumps(report.to_dict(), indent=2, allow_nan=False) + "\n"
     if format == "terminal":

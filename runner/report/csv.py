@@ -32,12 +32,12 @@ def render_csv(report: Report) -> str:
     for number, case in enumerate(report.cases, 1):
         for name, target in case.targets.items():
             device = target.device
-            of_target = [report.job, number, name, device.used, device.name, device.fell_back]
+            target_cells = [report.job, number, name, device.used, device.name, device.fell_back]
             values = _cells(map(_params(case, target).get, params))
-            for of_run, run in _runs(target):
-                start = _cells([*of_target, target.price_per_hour, *of_run])
-                for of_epoch, learnt in _epochs(run, metrics):
-                    writer.writerow([*start, *of_epoch, *values, *learnt])
+            for run_cells, run in _run_rows(target):
+                start = _cells([*target_cells, target.price_per_hour, *run_cells])
+                for epoch_cells, metric_cells in _epoch_rows(run, metrics):
+                    writer.writerow([*start, *epoch_cells, *values, *metric_cells])
     return output.getvalue()
 
 
@@ -45,8 +45,8 @@ def _params(case: CaseReport, target: TargetReport) -> dict[str, str]:
     return {**case.sweep, **target.setup.params}
 
 
-def _runs(target: TargetReport) -> Iterator[tuple[list[object], RunReport | None]]:
-    """A target that never ran still has a row."""
+def _run_rows(target: TargetReport) -> Iterator[tuple[list[object], RunReport | None]]:
+    """Yields each run with its cells. A target that never ran still gets one row."""
     if not target.runs:
         yield [None, target.status, None, None, None, None], None
     for number, run in enumerate(target.runs, 1):
@@ -54,15 +54,15 @@ def _runs(target: TargetReport) -> Iterator[tuple[list[object], RunReport | None
         yield [number, run.status, run.projected, *measures], run
 
 
-def _epochs(run: RunReport | None, metrics: list[str]) -> Iterator[tuple[list[str], list[str]]]:
-    """A run without epochs still has a row."""
+def _epoch_rows(run: RunReport | None, metrics: list[str]) -> Iterator[tuple[list[str], list[str]]]:
+    """Yields each epoch's cells and its metrics' cells. A run without epochs still gets a row."""
     if run is None or not run.epochs:
         yield [""] * len(EPOCH_COLUMNS), [""] * len(metrics)
         return
     warmup = set(run.warmup_epochs)
-    for at, epoch in enumerate(run.epochs):
+    for index, epoch in enumerate(run.epochs):
         fit = None if epoch.fit is None else epoch.fit + 1
-        figures = [at + 1, fit, at in warmup, epoch.seconds, epoch.steps, epoch.loss]
+        figures = [index + 1, fit, index in warmup, epoch.seconds, epoch.steps, epoch.loss]
         yield _cells(figures), _cells(map(epoch.metrics.get, metrics))
 
 
@@ -71,7 +71,7 @@ def _cells(values: Iterable[object]) -> list[str]:
 
 
 def _text(text: str) -> str:
-    """A leading apostrophe stops a spreadsheet from running the text as a formula."""
+    """Escapes text. A leading apostrophe stops a spreadsheet from running it as a formula."""
     text = printable(text)
     formula = text.lstrip().startswith(("=", "+", "-", "@")) and not _NUMBER.fullmatch(text)
     return f"'{text}" if formula else text

@@ -4,11 +4,11 @@ import re
 from collections.abc import Iterable, Iterator
 
 from runner.analysis import Report
-from runner.report import passages, tables
-from runner.report.table import Table
+from runner.report import prose, setup, tables
+from runner.report.table_model import Table
 from runner.text import printable
 
-MAX_OPEN_ROWS = 15
+MAX_OPEN_ROWS = 15  # A judgement: a longer table would fill the screen, so it is folded.
 # GitHub refuses a comment of more than 65,536 characters.
 MAX_ROWS = 100
 _MARKUP = re.compile(
@@ -22,12 +22,13 @@ def render_markdown(report: Report) -> str:
 
 
 def _blocks(report: Report) -> Iterator[str]:
-    yield f"### {_text(passages.title(report))}"
-    yield f"**{_text(report.verdict[0])}**"
-    yield "  \n".join(_line(_text(sentence)) for sentence in report.verdict[1:])
-    for failure in passages.failures(report):
+    yield f"### {_escape(prose.title(report))}"
+    yield f"**{_escape(report.verdict[0])}**"
+    yield "  \n".join(_escape_start(_escape(sentence)) for sentence in report.verdict[1:])
+    for failure in prose.failures(report):
         yield from _failure(failure)
-    yield _list([*map(_remark, passages.remarks(report)), *map(_prose, passages.notes(report))])
+    findings = map(_finding_group, prose.finding_groups(report))
+    yield _list([*findings, *map(_sentence, prose.notes(report))])
 
     folded: list[Table | None] = []
     main = (tables.speedups_table, tables.times_table, tables.projection_table)
@@ -36,88 +37,86 @@ def _blocks(report: Report) -> Iterator[str]:
             yield _table(table)
         else:
             folded.append(table)
-    folded += tables.details(report)
+    folded += tables.detail_tables(report)
     blocks = [_table(table) for table in folded if table]
-    setups = passages.setups(report).items()
-    blocks.append(_list(f"{_text(label)}: {_text('; '.join(lines))}" for label, lines in setups))
-    if commands := passages.invocations(report):
-        blocks.append(_fenced(commands))
+    setups = setup.summaries(report).items()
+    blocks.append(_list(f"{_escape(name)}: {_escape('; '.join(lines))}" for name, lines in setups))
+    if commands := setup.invocations(report):
+        blocks.append(_code_block(commands))
     if any(blocks):
         yield from ("<details><summary>Details and set-up</summary>", *blocks, "</details>")
 
 
-def _text(text: str) -> str:
-    return " ".join(_words(text).split())
+def _escape(text: str) -> str:
+    return " ".join(_escape_words(text).split())
 
 
-def _words(text: str) -> str:
-    """A word that could be read as markup becomes code.
-
-    A backslash would not do: GitHub finds mentions, emoji and formulas after it has parsed the
-    Markdown, and passes over only code.
-    """
-    return " ".join(map(_word, printable(text).split(" ")))
+def _escape_words(text: str) -> str:
+    """Sets each word that could be read as markup as code."""
+    # A backslash would not do: GitHub finds mentions, emoji and formulas everywhere but in code.
+    return " ".join(map(_escape_word, printable(text).split(" ")))
 
 
-def _word(word: str) -> str:
+def _escape_word(word: str) -> str:
     core = word.rstrip(".,;")
     if not _MARKUP.search(core):
         return word
-    ticks, pad = _fence(core, 1), " " * ("`" in core)
+    ticks, pad = _backticks(core, 1), " " * ("`" in core)
     return f"{ticks}{pad}{core}{pad}{ticks}{word[len(core) :]}"
 
 
-def _prose(text: str) -> str:
-    """Our own sentences quote code in backticks, which is Markdown already."""
-    parts = passages.QUOTED_CODE.split(" ".join(text.split()))
+def _sentence(text: str) -> str:
+    """Escapes one of our own sentences, but keeps the code that it quotes in backticks."""
+    parts = prose.QUOTED_CODE.split(" ".join(text.split()))
     return "".join(
-        f"`{printable(part)}`" if at % 2 else _words(part) for at, part in enumerate(parts)
+        f"`{printable(part)}`" if i % 2 else _escape_words(part) for i, part in enumerate(parts)
     )
 
 
-def _line(markdown: str) -> str:
+def _escape_start(markdown: str) -> str:
     """Stops a name such as `-` or `1.` from opening a list."""
     return _OPENS_BLOCK.sub(r"\1\\", markdown)
 
 
 def _list(items: Iterable[str]) -> str:
-    return "\n".join(f"- {_line(item)}" for item in items)
+    return "\n".join(f"- {_escape_start(item)}" for item in items)
 
 
-def _fence(text: str, shortest: int) -> str:
+def _backticks(text: str, shortest: int) -> str:
     return "`" * max([shortest, *(len(ticks) + 1 for ticks in re.findall("`+", text))])
 
 
-def _fenced(lines: Iterable[str]) -> str:
+def _code_block(lines: Iterable[str]) -> str:
     text = "\n".join(map(printable, lines))
-    return f"{_fence(text, 3)}\n{text}\n{_fence(text, 3)}"
+    return f"{_backticks(text, 3)}\n{text}\n{_backticks(text, 3)}"
 
 
 def _table(table: Table) -> str:
     def line(cells: Iterable[str]) -> str:
         return "| " + " | ".join(cell.replace("|", r"\|") for cell in cells) + " |"
 
-    lines = [line(map(_text, [table.title, *table.columns])), "|:--|" + "--:|" * len(table.columns)]
+    alignment = "|:--|" + "--:|" * len(table.columns)
+    lines = [line(map(_escape, [table.title, *table.columns])), alignment]
     for row in table.rows[:MAX_ROWS]:
-        name = _text(row.name) if row.cells else f"**{_text(row.name)}**"
-        lines.append(line([name, *map(_text, row.cells)]))
+        name = _escape(row.name) if row.cells else f"**{_escape(row.name)}**"
+        lines.append(line([name, *map(_escape, row.cells)]))
     if len(table.rows) > MAX_ROWS:
         lines.append(line([f"{len(table.rows) - MAX_ROWS} more rows in the HTML report"]))
     return "\n".join(lines)
 
 
-def _failure(failure: passages.Failure) -> Iterator[str]:
-    cause = f": {_prose(failure.cause)}" if failure.cause else ""
-    yield f"**{_text(failure.heading)}**{cause}"
+def _failure(failure: prose.Failure) -> Iterator[str]:
+    cause = f": {_sentence(failure.cause)}" if failure.cause else ""
+    yield f"**{_escape(failure.heading)}**{cause}"
     if failure.last_lines:
-        yield _fenced(failure.last_lines)
+        yield _code_block(failure.last_lines)
     if failure.remedy:
         first, *snippet = failure.remedy.split("\n")
-        yield _line(_prose(first))
+        yield _escape_start(_sentence(first))
         if snippet:
-            yield _fenced(snippet)
+            yield _code_block(snippet)
 
 
-def _remark(remark: passages.Remark) -> str:
-    sentences = map(_prose, (*remark.messages, *remark.remedies))
-    return f"**{remark.severity}** (`{remark.code}`): {' '.join(sentences)}"
+def _finding_group(group: prose.FindingGroup) -> str:
+    sentences = map(_sentence, (*group.messages, *group.remedies))
+    return f"**{group.severity}** (`{group.code}`): {' '.join(sentences)}"

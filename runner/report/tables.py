@@ -1,4 +1,4 @@
-"""The report's tables, for every format. Each is None if it has no data."""
+"""The report's tables, for every format. A function returns None if its table has no data."""
 
 from collections.abc import Iterator
 from dataclasses import asdict
@@ -8,13 +8,15 @@ from runner.analysis.model.target_values import TargetReport
 from runner.analysis.model.values import CaseReport, Ratio, Speedup, Winner
 from runner.analysis.statistics import average
 from runner.analysis.wording import UNKNOWN
-from runner.report.table import Row, Table, by_case, case_name, tabulate, under
+from runner.report.table_model import Row, Table, by_case, by_target, case_name, headed, tabulate
 
+# Judgements of what keeps a report short enough to read. The JSON has everything.
 MAX_GROUPS = 8
 MAX_DETAILED_ROWS = 12
+# A judgement: a part of a run that is below both limits is the clock's noise.
 NOISE_SECONDS = 0.05
 MIN_SHARE = 0.001
-PARTS = {
+PART_NAMES = {
     "startup": "start-up",
     "warmup": "warm-up",
     "steps": "steps",
@@ -22,11 +24,10 @@ PARTS = {
     "validation": "validation",
     "rest": "rest",
 }
-"""The fields of a Split, as they are written."""
 
 
-def details(report: Report) -> list[Table | None]:
-    """For the formats that should stay short. A large sweep leaves most of them to the others."""
+def detail_tables(report: Report) -> list[Table | None]:
+    """Returns the minor tables for the terminal and Markdown: only two for a large sweep."""
     wanted = [fits_table, phases_table]
     rows = sum(len(case.targets) for case in report.cases)
     if len(report.cases) == 1 or rows <= MAX_DETAILED_ROWS:
@@ -35,56 +36,47 @@ def details(report: Report) -> list[Table | None]:
 
 
 def times_table(report: Report) -> Table | None:
-    def rows(case: CaseReport) -> Iterator[Row]:
-        for target in case.targets.values():
-            ok = len(target.ok_runs)
-            due = target.planned_runs if target.status == "interrupted" else len(target.runs)
-            yield Row(
-                target.label,
-                [
-                    str(ok) if ok == due else f"{ok} of {due}",
-                    _epochs(target),
-                    wording.mean_with_spread(target.wall),
-                    (wording.mean if target.wall else wording.mean_with_spread)(target.train),
-                    wording.mean(target.first_epoch),
-                    wording.mean(target.steady),
-                    _resolution(target),
-                ],
-            )
+    def cells(target: TargetReport) -> list[str]:
+        ok = len(target.ok_runs)
+        expected = target.planned_runs if target.status == "interrupted" else len(target.runs)
+        return [
+            str(ok) if ok == expected else f"{ok} of {expected}",
+            _epoch_counts(target),
+            wording.mean_with_spread(target.wall),
+            (wording.mean if target.wall else wording.mean_with_spread)(target.train),
+            wording.mean(target.first_epoch),
+            wording.mean(target.steady),
+            _resolution(target),
+        ]
 
     columns = ["runs", "epochs", "wall", "train", "first epoch", "steady epoch", "resolution"]
-    return tabulate(report.job, columns, by_case(report, rows))
+    return tabulate(report.job, columns, by_target(report, cells))
 
 
-def _epochs(target: TargetReport) -> str:
+def _epoch_counts(target: TargetReport) -> str:
     runs = target.ok_runs
     if not any(run.epoch_count for run in runs):
         return UNKNOWN
-    timed, planned = (
-        wording.span(len(r.epochs) for r in runs),
-        wording.span(r.epoch_count for r in runs),
-    )
+    timed = wording.span(len(run.epochs) for run in runs)
+    planned = wording.span(run.epoch_count for run in runs)
     return timed if timed == planned else f"{timed} of {planned}"
 
 
 def projection_table(report: Report) -> Table | None:
-    def rows(case: CaseReport) -> Iterator[Row]:
-        for target in case.targets.values():
-            stopped = [run.projection for run in target.ok_runs if run.projection]
-            if any(each.wall_low != each.wall_high for each in stopped) and (wall := target.wall):
-                ends = (
-                    (wall.low, wall.high)
-                    if wall.low
-                    else (stopped[0].wall_low, stopped[0].wall_high)
-                )
-                ran = wording.seconds(average(each.stopped_after_seconds for each in stopped))
-                yield Row(target.label, [ran, wording.mean(wall), *map(wording.seconds, ends)])
+    def cells(target: TargetReport) -> list[str]:
+        stopped, wall = [run.projection for run in target.ok_runs if run.projection], target.wall
+        if not wall or all(each.wall_low == each.wall_high for each in stopped):
+            return []
+        ends = (wall.low, wall.high) if wall.low else (stopped[0].wall_low, stopped[0].wall_high)
+        ran = wording.seconds(average(each.stopped_after_seconds for each in stopped))
+        return [ran, wording.mean(wall), *map(wording.seconds, ends)]
 
     columns = ["ran for", "wall", "95% from", "to"]
-    return tabulate(f"Projected ({wording.PROJECTED})", columns, by_case(report, rows))
+    return tabulate(f"Projected ({wording.PROJECTED})", columns, by_target(report, cells))
 
 
 def _resolution(target: TargetReport) -> str:
+    """Formats how coarsely the times of an imported log were rounded."""
     coarsest, steady = target.resolution_seconds, target.steady_resolution_seconds
     # A log with all the digits of a float was not rounded in any way that matters.
     if not coarsest or coarsest < 1e-6:
@@ -98,14 +90,14 @@ def speedups_table(report: Report) -> Table | None:
         for name, speedup in case.speedups.items():
             # The totals of unequal work would be read as speed.
             totals = (None, None) if speedup.basis == "steady" else (speedup.wall, speedup.train)
-            cells = [*map(wording.ratio, totals), _steady(speedup.steady, speedup)]
+            cells = [*map(wording.ratio, totals), _steady_ratio(speedup.steady, speedup)]
             yield Row(case.targets[name].label, cells)
 
     title = f"Speedup over {_label(report, report.baseline)}"
     return tabulate(title, ["wall", "train", "steady epoch"], by_case(report, rows))
 
 
-def _steady(ratio: Ratio | None, speedup: Speedup) -> str:
+def _steady_ratio(ratio: Ratio | None, speedup: Speedup) -> str:
     other_unit = ratio and speedup.steady_per != "epoch"
     return wording.ratio(ratio) + (f" a {speedup.steady_per}" if other_unit else "")
 
@@ -123,17 +115,10 @@ def sweep_table(report: Report) -> Table | None:
     if len(report.cases) == 1:
         return None
     changes = [{**c.fixed, c.param: c.after} for c in report.crossovers if c.of == "fastest"]
-    rows = [
-        Row(
-            case_name(case),
-            [
-                winner(case.cheapest),
-                winner(case.fastest),
-                "<- the winner changes" if case.sweep in changes else "",
-            ],
-        )
-        for case in report.cases
-    ]
+    rows = []
+    for case in report.cases:
+        remark = "<- the winner changes" if case.sweep in changes else ""
+        rows.append(Row(case_name(case), [winner(case.cheapest), winner(case.fastest), remark]))
     return tabulate("Sweep", ["cheapest", "fastest", ""], rows)
 
 
@@ -164,31 +149,31 @@ def _cost_ratio(case: CaseReport, baseline: str, name: str) -> str:
 
 
 def fits_table(report: Report) -> Table | None:
-    def of_kind(case: CaseReport, at: int) -> Iterator[Row]:
+    def fit_rows(case: CaseReport, index: int) -> Iterator[Row]:
         for name, target in case.targets.items():
-            if len(target.fits) > max(1, at):
-                fit, speedup = target.fits[at], case.speedups.get(name)
+            if len(target.fits) > max(1, index):
+                fit, speedup = target.fits[index], case.speedups.get(name)
                 ratio = "" if name == report.baseline else UNKNOWN
                 if speedup and speedup.fits:
-                    ratio = wording.ratio(speedup.fits[at].train)
+                    ratio = wording.ratio(speedup.fits[index].train)
                     if speedup.basis == "steady":
-                        ratio = _steady(speedup.fits[at].steady, speedup)
+                        ratio = _steady_ratio(speedup.fits[index].steady, speedup)
                 counts = [f"{round(count, 1):.10g}" for count in (fit.calls, fit.epochs)]
                 times = [wording.mean(fit.train), wording.mean(fit.steady)]
                 yield Row(target.label, [*counts, *times, ratio])
 
     def rows(case: CaseReport) -> Iterator[Row]:
         kinds = max(len(target.fits) for target in case.targets.values())
-        for at in range(min(kinds, MAX_GROUPS)):
-            yield from under(f"fit {at + 1}", of_kind(case, at))
-        yield from _more(kinds)
+        for index in range(min(kinds, MAX_GROUPS)):
+            yield from headed(f"fit {index + 1}", fit_rows(case, index))
+        yield from _omitted_groups(kinds)
 
     columns = ["calls", "epochs", "train", "steady epoch", "speedup"]
     return tabulate("Fit by fit", columns, by_case(report, rows))
 
 
 def phases_table(report: Report) -> Table | None:
-    def of_phase(case: CaseReport, phase: str) -> Iterator[Row]:
+    def phase_rows(case: CaseReport, phase: str) -> Iterator[Row]:
         for name, target in case.targets.items():
             if found := target.phases.get(phase):
                 ratio = case.speedups[name].phases.get(phase) if name in case.speedups else None
@@ -199,39 +184,35 @@ def phases_table(report: Report) -> Table | None:
     def rows(case: CaseReport) -> Iterator[Row]:
         phases = list(dict.fromkeys(p for target in case.targets.values() for p in target.phases))
         for phase in phases[:MAX_GROUPS]:
-            yield from under(phase, of_phase(case, phase))
-        yield from _more(len(phases))
+            yield from headed(phase, phase_rows(case, phase))
+        yield from _omitted_groups(len(phases))
 
     return tabulate("Phases", ["time", "read from disk", "speedup"], by_case(report, rows))
 
 
-def _more(groups: int) -> list[Row]:
+def _omitted_groups(groups: int) -> list[Row]:
     return [Row(f"{groups - MAX_GROUPS} more in JSON")] if groups > MAX_GROUPS else []
 
 
 def split_seconds(target: TargetReport) -> dict[str, float | None]:
-    """A part too small to matter is only the clock's noise, and is shown as none.
-
-    Seconds of start-up are no noise, however many hours follow.
-    """
+    """Returns the seconds of each part of the mean run, with 0 for one that is only noise."""
     parts = asdict(target.split) if target.split else {}
-    least = min(NOISE_SECONDS, MIN_SHARE * sum(filter(None, parts.values())))
-    return {key: 0.0 if part and part < least else part for key, part in parts.items()}
+    noise = min(NOISE_SECONDS, MIN_SHARE * sum(filter(None, parts.values())))
+    return {key: 0.0 if part and part < noise else part for key, part in parts.items()}
 
 
 def part_text(target: TargetReport, key: str, seconds: float | None) -> str:
+    """Formats one part's seconds. Start-up is always measured, so it is never marked projected."""
     return wording.marked(wording.seconds(seconds), target.projected and key != "startup")
 
 
 def split_table(report: Report) -> Table | None:
-    def rows(case: CaseReport) -> Iterator[Row]:
-        for target in case.targets.values():
-            # A log shows only its epochs, which the table of times already has.
-            if target.split and target.wall:
-                parts = split_seconds(target).items()
-                yield Row(target.label, [part_text(target, *part) for part in parts])
+    def cells(target: TargetReport) -> list[str]:
+        # A log has no wall time. It shows only its epochs, which the table of times already has.
+        parts = split_seconds(target) if target.wall else {}
+        return [part_text(target, key, seconds) for key, seconds in parts.items()]
 
-    return tabulate("Time spent", list(PARTS.values()), by_case(report, rows))
+    return tabulate("Time spent", list(PART_NAMES.values()), by_target(report, cells))
 
 
 def learning_table(report: Report) -> Table | None:
@@ -239,43 +220,38 @@ def learning_table(report: Report) -> Table | None:
     metrics = list(dict.fromkeys(name for run in runs for name in run.final_metrics))
     metrics = [name for name in metrics if name not in ("loss", "learning_rate", "lr")][:3]
 
-    def cells(target: TargetReport) -> Iterator[str]:
-        yield wording.amount(average(run.loss[-1] for run in target.ok_runs if run.loss))
-        for name in metrics:
-            yield wording.amount(average(run.final_metrics.get(name) for run in target.ok_runs))
-
-    def rows(case: CaseReport) -> Iterator[Row]:
+    def cells(target: TargetReport) -> list[str]:
         # Stopped runs end at different epochs, and none at the job's last.
-        finished = (t for t in case.targets.values() if t.ok_runs and not t.projected)
-        return (Row(t.label, list(cells(t))) for t in finished)
+        if not target.ok_runs or target.projected:
+            return []
+        loss = average(run.loss[-1] for run in target.ok_runs if run.loss)
+        others = (average(r.final_metrics.get(name) for r in target.ok_runs) for name in metrics)
+        return [wording.amount(value) for value in (loss, *others)]
 
-    return tabulate("Last epoch", ["loss", *metrics], by_case(report, rows))
+    return tabulate("Last epoch", ["loss", *metrics], by_target(report, cells))
 
 
 def resources_table(report: Report) -> Table | None:
-    def rows(case: CaseReport) -> Iterator[Row]:
-        for target in case.targets.values():
-            if used := target.telemetry:
-                sizes = map(wording.size, (used.peak_memory_bytes, used.disk_read_bytes))
-                yield Row(target.label, [wording.amount(used.busy_cores), *sizes])
+    def cells(target: TargetReport) -> list[str]:
+        if not (used := target.telemetry):
+            return []
+        sizes = map(wording.size, (used.peak_memory_bytes, used.disk_read_bytes))
+        return [wording.amount(used.busy_cores), *sizes]
 
     columns = ["busy cores", "peak memory", "read from disk"]
-    return tabulate("Resources", columns, by_case(report, rows))
+    return tabulate("Resources", columns, by_target(report, cells))
 
 
 def gpu_table(report: Report) -> Table | None:
-    def rows(case: CaseReport) -> Iterator[Row]:
-        for target in case.targets.values():
-            if (used := target.telemetry) and target.device.used != "cpu":
-                busy, joules = used.gpu_utilisation_percent, used.gpu_energy_joules
-                yield Row(
-                    target.label,
-                    [
-                        UNKNOWN if busy is None else f"{busy:.0f}%",
-                        wording.size(used.gpu_peak_memory_bytes),
-                        wording.amount(used.gpu_power_watts, " W"),
-                        wording.amount(None if joules is None else joules / 3600, " Wh"),
-                    ],
-                )
+    def cells(target: TargetReport) -> list[str]:
+        if not (used := target.telemetry) or target.device.used == "cpu":
+            return []
+        busy, joules = used.gpu_utilisation_percent, used.gpu_energy_joules
+        return [
+            UNKNOWN if busy is None else f"{busy:.0f}%",
+            wording.size(used.gpu_peak_memory_bytes),
+            wording.amount(used.gpu_power_watts, " W"),
+            wording.amount(None if joules is None else joules / 3600, " Wh"),
+        ]
 
-    return tabulate("GPU", ["busy", "peak memory", "power", "energy"], by_case(report, rows))
+    return tabulate("GPU", ["busy", "peak memory", "power", "energy"], by_target(report, cells))

@@ -13,24 +13,24 @@ from rich.table import Table as Grid
 from rich.text import Text
 
 from runner.analysis import Report
-from runner.report import passages, tables
-from runner.report.table import Table
+from runner.report import prose, setup, tables
+from runner.report.table_model import Table
 from runner.results import layout
 from runner.text import printable
 
-NARROWEST = 40
+MIN_WIDTH = 40
 GAP = 2
 _STYLES = {"invalid": "bold red", "warning": "bold yellow", "advice": "bold cyan"}
 # Stands for a space that no line may end at. `printable` escapes any that is in the text itself.
-_TIE = "\ue000"
-_TIED = re.compile(r"\d (?:[mu]?s|h|[kMGT]?B|[KMGT]iB)\b|`[^`]{1,30}`|95%: ")
+_NO_BREAK = "\ue000"
+_KEEP_TOGETHER = re.compile(r"\d (?:[mu]?s|h|[kMGT]?B|[KMGT]iB)\b|`[^`]{1,30}`|95%: ")
 
 
 def render_terminal(report: Report, *, colour: bool, width: int) -> str:
     output = io.StringIO()
     console = Console(
         file=output,
-        width=max(width, NARROWEST),
+        width=max(width, MIN_WIDTH),
         height=25,
         color_system="standard" if colour else None,
         force_terminal=colour,
@@ -41,15 +41,15 @@ def render_terminal(report: Report, *, colour: bool, width: int) -> str:
     for section in filter(None, _sections(report, console.width)):
         console.print(section)
         console.print()
-    lines = output.getvalue().replace(_TIE, " ").split("\n")
+    lines = output.getvalue().replace(_NO_BREAK, " ").split("\n")
     return "\n".join(line.rstrip() for line in lines).rstrip() + "\n\n" + _folders(report)
 
 
 def _folders(report: Report) -> str:
-    """Never folded, so that each path can be copied or clicked."""
+    """Returns the lines that name the results. They are not wrapped, so paths can be copied."""
     pages = (folder / layout.REPORT for folder in report.results_dirs)
-    lines = [f"Results: {_short(folder)}" for folder in report.results_dirs]
-    lines += [f"Report:  {_short(page)}" for page in pages if os.path.isfile(page)]
+    lines = [f"Results: {_relative_path(folder)}" for folder in report.results_dirs]
+    lines += [f"Report:  {_relative_path(page)}" for page in pages if os.path.isfile(page)]
     return "".join(f"{printable(line)}\n" for line in lines)
 
 
@@ -57,22 +57,23 @@ def _sections(report: Report, width: int) -> Iterator[RenderableType | None]:
     verdict = list(report.verdict)
     if report.priced:
         yield _text(verdict.pop(0), "bold")
-    yield _grid(tables.times_table(report), width)
-    yield _grid(tables.projection_table(report), width)
-    yield _grid(tables.speedups_table(report), width)
-    yield _grid(tables.sweep_table(report), width)
+    yield _table(tables.times_table(report), width)
+    yield _table(tables.projection_table(report), width)
+    yield _table(tables.speedups_table(report), width)
+    yield _table(tables.sweep_table(report), width)
     if verdict:
         yield Group(_text(verdict[0], "bold"), *map(_text, verdict[1:]))
-    yield from map(_failure, passages.failures(report))
-    yield from map(_remark, passages.remarks(report))
-    yield from (_grid(t, width) for t in (tables.cost_table(report), *tables.details(report)))
-    yield _list("Set-up", list(passages.setups(report).items()))
-    yield _list("Notes", [("-", [note]) for note in passages.notes(report)], gap=1)
+    yield from map(_failure, prose.failures(report))
+    yield from map(_finding_group, prose.finding_groups(report))
+    for table in (tables.cost_table(report), *tables.detail_tables(report)):
+        yield _table(table, width)
+    yield _list("Set-up", list(setup.summaries(report).items()))
+    yield _list("Notes", [("-", [note]) for note in prose.notes(report)], gap=1)
 
 
 def _text(text: str, style: str = "") -> Text:
-    tied = _TIED.sub(lambda match: match[0].replace(" ", _TIE), printable(text))
-    return Text(tied, style, overflow="fold")
+    joined = _KEEP_TOGETHER.sub(lambda match: match[0].replace(" ", _NO_BREAK), printable(text))
+    return Text(joined, style, overflow="fold")
 
 
 def _indented(text: str, style: str = "", by: int = 2) -> Padding:
@@ -80,8 +81,8 @@ def _indented(text: str, style: str = "", by: int = 2) -> Padding:
     return Padding(Group(*lines), (0, 0, 0, by), expand=False)
 
 
-def _grid(table: Table | None, width: int) -> Group | None:
-    """Figures are never folded: columns that do not fit go in a second table."""
+def _table(table: Table | None, width: int) -> Group | None:
+    """Lays out a table. Columns that do not fit go in a second table, so no figure is wrapped."""
     if table is None:
         return None
     rows = [table.columns, *(row.cells for row in table.rows if row.cells)]
@@ -89,15 +90,15 @@ def _grid(table: Table | None, width: int) -> Group | None:
         max(cell_len(printable(cell)) for cell in column) for column in zip(*rows, strict=True)
     ]
     batches: list[dict[int, int]] = [{}]
-    for at, needed in enumerate(widths):
+    for index, needed in enumerate(widths):
         if batches[-1] and sum(batches[-1].values()) + GAP + needed > width:
             batches.append({})
-        batches[-1][at] = min(GAP + needed, width)
-    return Group(*(line for batch in batches for line in _lines(table, batch, width)))
+        batches[-1][index] = min(GAP + needed, width)
+    return Group(*(line for batch in batches for line in _table_lines(table, batch, width)))
 
 
-def _lines(table: Table, columns: dict[int, int], width: int) -> Iterator[RenderableType]:
-    """A name with no room beside its figures stands on the line above them."""
+def _table_lines(table: Table, columns: dict[int, int], width: int) -> Iterator[RenderableType]:
+    """Yields the lines for `columns`, which maps index to width. A long name gets its own line."""
     rows = [(table.title, 0, "bold", table.columns, "dim")]
     rows += [
         (r.name, 2 * (r.depth + 1), "cyan" if r.cells else "", r.cells, "") for r in table.rows
@@ -112,8 +113,8 @@ def _lines(table: Table, columns: dict[int, int], width: int) -> Iterator[Render
         if end <= margin:
             line.append(" " * indent).append(printable(name), name_style)
         line.append(" " * (margin - line.cell_len))
-        for at, column_width in columns.items() if cells else ():
-            cell = printable(cells[at])
+        for index, column_width in columns.items() if cells else ():
+            cell = printable(cells[index])
             line.append(" " * (column_width - cell_len(cell))).append(cell, style)
         if line.plain.strip():
             yield line
@@ -130,7 +131,7 @@ def _list(title: str, items: list[tuple[str, list[str]]], gap: int = GAP) -> Gro
     return Group(_text(title, "bold"), Padding(grid, (0, 0, 0, 2), expand=False))
 
 
-def _failure(failure: passages.Failure) -> Group:
+def _failure(failure: prose.Failure) -> Group:
     parts: list[RenderableType] = [_text(failure.heading, "bold red")]
     if failure.cause:
         parts.append(_indented(failure.cause))
@@ -138,24 +139,21 @@ def _failure(failure: passages.Failure) -> Group:
     if failure.remedy:
         parts.append(_indented(failure.remedy))
     if failure.log:
-        parts.append(_indented(f"Log: {_short(failure.log)}"))
+        parts.append(_indented(f"Log: {_relative_path(failure.log)}"))
     return Group(*parts)
 
 
-def _short(path: Path) -> Path:
-    """A path that has to be folded cannot be copied, so make it short where that is possible."""
+def _relative_path(path: Path) -> Path:
     try:
         return path.relative_to(Path.cwd())
     except (ValueError, OSError):
         return path
 
 
-def _remark(remark: passages.Remark) -> Group:
-    heading = Text.assemble(
-        (remark.severity, _STYLES[remark.severity]), ": ", (remark.code, "bold")
-    )
+def _finding_group(group: prose.FindingGroup) -> Group:
+    heading = Text.assemble((group.severity, _STYLES[group.severity]), ": ", (group.code, "bold"))
     return Group(
         heading,
-        *(_indented(printable(message)) for message in remark.messages),
-        *(_indented(remedy, "dim") for remedy in remark.remedies),
+        *(_indented(printable(message)) for message in group.messages),
+        *(_indented(remedy, "dim") for remedy in group.remedies),
     )

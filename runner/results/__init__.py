@@ -1,1 +1,1 @@
-"""The stored format, which docs/results.md describes, and importers that write it."""
+"""The stored format, which docs/results.md describes."""

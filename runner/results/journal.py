@@ -24,31 +24,31 @@ class TargetFacts(Record):
     target: str
     engine: str | None = None
     machine_id: str | None = None
-    """Equal for targets that shared a machine. Opaque, and new after a reboot."""
+    """An opaque id that targets on one machine share. It changes after a reboot."""
     machine_type: str | None = None
     cpu_model: str | None = None
     cores: Count | None = None
-    """That the job could use."""
+    """The number of cores that the job could use."""
     machine_cores: Count | None = None
     machine_memory_bytes: Count | None = None
     gpu: GpuFacts | None = None
-    """The card that the target was given."""
+    """The GPU that the target was given."""
     machine_gpus: Count | None = None
     fell_back: bool = False
-    """`auto` found no NVIDIA card."""
+    """True if `auto` found no NVIDIA GPU, so the job ran on the CPU."""
     image: str | None = None
     image_id: str | None = None
     interpreter: str | None = None
     versions: dict[str, str] = Field(default_factory=dict)
-    """Of Python and the training libraries that were installed."""
+    """The installed versions of Python and of the training libraries."""
     price_per_hour: Amount | None = None
-    """What the machine's provider asked, where the job names no price."""
+    """The price that the machine's provider asked, if the job names none."""
 
 
 class RunStarted(Record):
     type: Literal["run-started"] = "run-started"
     run: str = Field(pattern=r"^[A-Za-z0-9][A-Za-z0-9_.-]{0,200}$")
-    """Its folder under runs/."""
+    """The name of the run's folder under runs/."""
     case: Count
     target: str
     repeat: Count
@@ -70,7 +70,7 @@ class RunEnded(Record):
 
 
 class RepeatsFixed(Record):
-    """The runs that `repeats: auto` gives one target in one case, with those of its pilot."""
+    """The number of runs, pilot included, that `repeats: auto` gives one target in one case."""
 
     type: Literal["repeats"] = "repeats"
     case: Count

@@ -8,12 +8,12 @@ from runner.results.record import Amount, Count, Record, Seconds
 
 FORMAT_VERSION = 1
 PILOT_RUNS = 3
-"""Of `repeats: auto`."""
+"""The number of runs from which `repeats: auto` decides how many more it needs."""
 
 
 class StoredTarget(Record):
     device: str | None = None
-    """As requested: `cpu`, `auto`, `gpu`, an index or a UUID. None for an imported log."""
+    """The device asked for: `cpu`, `auto`, `gpu`, an index or a UUID. None for an import."""
     engine: str | None = None
     host: str | None = None
     cloud: dict[str, JsonValue] | None = None
@@ -33,11 +33,11 @@ class StoredLaunch(Record):
     command: tuple[str, ...] = ()
     params: dict[str, str] = Field(default_factory=dict)
     env: tuple[str, ...] = ()
-    """Names only."""
+    """The names of the environment variables, without their values."""
 
 
 class StoredCase(Record):
-    """Values are text, as they were typed."""
+    """One point of the sweep. Its values are text, as they were typed."""
 
     sweep: dict[str, str] = Field(default_factory=dict)
     params: dict[str, str] = Field(default_factory=dict)
@@ -62,7 +62,7 @@ class Manifest(Record):
     format_version: int = FORMAT_VERSION
     runner_version: str
     created: str
-    """ISO 8601, with the offset."""
+    """The time of creation in ISO 8601, with the offset from UTC."""
     invocation: tuple[str, ...] = ()
     """The command that repeats this comparison."""
     imported: bool = False
@@ -72,14 +72,14 @@ class Manifest(Record):
     diagnose: bool = False
     code_hash: str | None = None
     env_digest: str | None = None
-    """Salted and slow, and without variables whose names suggest a secret."""
+    """A slow, salted hash of `env`, without the variables whose names suggest a secret."""
     baseline: str
     repeats: Count | None = None
     auto_repeats: bool = False
-    """Then `repeats` is the pilot, and the journal holds the number that it led to."""
+    """If true, `repeats` is the size of the pilot, and the journal holds the final number."""
     quick: bool = False
     warmup: Count | None = None
-    """None is `auto`."""
+    """The number of warm-up epochs, or None for `auto`."""
     seed: int | None = None
     timeout_seconds: Seconds | None = None
     epoch_pattern: str | None = None

@@ -22,7 +22,7 @@ def read_results(folder: Path) -> Results:
     folder = folder.absolute()
     try:
         manifest = _read_manifest(folder)
-        entries = list(_records(folder / layout.JOURNAL, _entry_adapter()))
+        entries = list(_read_records(folder / layout.JOURNAL, _entry_adapter()))
         ends = {entry.run: entry for entry in entries if isinstance(entry, RunEnded)}
         runs = [
             _read_run(folder, manifest, entry, ends.get(entry.run))
@@ -74,7 +74,7 @@ def _read_manifest(folder: Path) -> Manifest:
             )
         manifest = Manifest.model_validate(stored)
     except ValidationError as error:
-        raise ResultsError(f"{path} is damaged: {_first_fault(error)}") from error
+        raise _damaged(path, error) from error
     except (ValueError, RecursionError) as error:
         raise ResultsError(f"{path} is damaged: {error}") from error
     if manifest.baseline not in manifest.targets:
@@ -91,14 +91,14 @@ def _read_run(folder: Path, manifest: Manifest, started: RunStarted, ended: RunE
     return Run(
         started,
         ended or RunEnded(run=started.run, status="interrupted", cause="it never ended"),
-        list(_records(run / layout.EVENTS, event_adapter())),
+        list(_read_records(run / layout.EVENTS, event_adapter())),
         log=run / layout.LOG if (run / layout.LOG).exists() else None,
         outputs=run / layout.OUTPUTS if (run / layout.OUTPUTS).exists() else None,
     )
 
 
-def _records(path: Path, adapter: TypeAdapter[T]) -> Iterator[T]:
-    """A torn last line is what a crash leaves. Damage anywhere else could change a figure."""
+def _read_records(path: Path, adapter: TypeAdapter[T]) -> Iterator[T]:
+    """Yields each line's record. Skips unknown types, and a last line that a crash cut short."""
     if not path.exists():
         return
     with path.open("rb") as lines:
@@ -108,12 +108,10 @@ def _records(path: Path, adapter: TypeAdapter[T]) -> Iterator[T]:
             except ValidationError as error:
                 from_later_release = error.errors()[0]["type"] == "union_tag_invalid"
                 if line.endswith(b"\n") and line.strip() and not from_later_release:
-                    raise ResultsError(
-                        f"{path}:{number} is damaged: {_first_fault(error)}"
-                    ) from error
+                    raise _damaged(f"{path}:{number}", error) from error
 
 
-def _first_fault(error: ValidationError) -> str:
+def _damaged(where: Path | str, error: ValidationError) -> ResultsError:
     fault = error.errors()[0]
-    place = ".".join(map(str, fault["loc"]))
-    return f"{place}: {fault['msg']}" if place else fault["msg"]
+    key = ".".join(map(str, fault["loc"]))
+    return ResultsError(f"{where} is damaged: {key}{': ' if key else ''}{fault['msg']}")

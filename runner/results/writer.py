@@ -23,7 +23,7 @@ def now() -> str:
 
 
 def choose_folder(out: Path | None, job: str) -> Path:
-    """Checks, without making it, that the folder can take new results."""
+    """Returns `out`, or a new default folder, once sure that it can take results. Makes nothing."""
     if out is None:
         stem = f"{_slug(job)}-{datetime.now():%Y%m%d-%H%M%S}"
         names = (stem if n == 1 else f"{stem}-{n}" for n in count(1))
@@ -39,11 +39,11 @@ def choose_folder(out: Path | None, job: str) -> Path:
 
 
 class ResultsWriter:
-    """Several machines may write at once, each from its own thread."""
+    """Writes one results folder. Several threads may use it at once."""
 
     def __init__(self, folder: Path) -> None:
         self.folder = folder
-        self._turn = threading.RLock()
+        self._lock = threading.RLock()
 
     @classmethod
     def create(
@@ -61,7 +61,7 @@ class ResultsWriter:
 
     @contextmanager
     def alone(self) -> Iterator["ResultsWriter"]:
-        """Refuses a folder that a live comparison is writing, and mends one that a dead one was."""
+        """Locks the folder against other comparisons, and repairs a journal cut by a crash."""
         import fcntl
 
         with _writing(self.folder):
@@ -73,19 +73,19 @@ class ResultsWriter:
                 raise ResultsError(f"the comparison in {self.folder} is still running") from None
             except OSError:
                 pass  # A network file system may have no locks.
-            _mend_torn_end(self.folder / layout.JOURNAL)
+            _repair_last_line(self.folder / layout.JOURNAL)
             yield self
         finally:
             os.close(descriptor)
 
     def record(self, entry: Entry) -> None:
-        with self._turn:
+        with self._lock:
             journal = self.folder / layout.JOURNAL
             try:
-                _append(journal, _line(entry), durable=True)
+                _append(journal, _json_line(entry), durable=True)
             except ResultsError:
-                # A full disk tears the line, and a later one must not be glued to it.
-                _mend_torn_end(journal)
+                # A full disk cuts the line short, and a later line must not be joined to it.
+                _repair_last_line(journal)
                 raise
 
     def start_run(
@@ -96,7 +96,7 @@ class ResultsWriter:
         purpose: Purpose = "timed",
         source: str | None = None,
     ) -> "RunWriter":
-        with self._turn, _writing(self.folder):
+        with self._lock, _writing(self.folder):
             number = len(os.listdir(self.folder / layout.RUNS)) + 1
             folder = self.folder / layout.RUNS / f"{number:03}-{_slug(target)}"
             folder.mkdir()
@@ -122,7 +122,7 @@ class RunWriter:
         self.name = folder.name
 
     def add(self, *events: Event) -> None:
-        _append(self.folder / layout.EVENTS, b"".join(map(_line, events)))
+        _append(self.folder / layout.EVENTS, b"".join(map(_json_line, events)))
 
     def log(self, output: bytes) -> None:
         _append(self.folder / layout.LOG, output)
@@ -133,7 +133,7 @@ class RunWriter:
         self._results.record(ended)
 
 
-def _line(record: Record) -> bytes:
+def _json_line(record: Record) -> bytes:
     return record.model_dump_json(exclude_none=True).encode() + b"\n"
 
 
@@ -145,7 +145,7 @@ def _append(path: Path, data: bytes, durable: bool = False) -> None:
             os.fsync(file.fileno())
 
 
-def _mend_torn_end(path: Path) -> None:
+def _repair_last_line(path: Path) -> None:
     with _writing(path):
         content = path.read_bytes() if path.exists() else b""
         last = content.rpartition(b"\n")[2]

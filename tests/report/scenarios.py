@@ -1,5 +1,7 @@
 """Reports that between them use every section. All figures are made up."""
 
+from functools import cache
+
 from runner.analysis import analyse
 from runner.results import events as ev
 from tests.analysis.build import (
@@ -19,7 +21,7 @@ VERSIONS = {"python": "3.11.2", "tensorflow": "2.22.0", "keras": "3.16.0"}
 HOSTILE = "[bold]<script>$x$ a|b =1+1 :smile: \x1b[31m\x1b]0;t\x07\r\n\u202e"
 
 
-def full(cpu="cpu", card="gpu", prices=None):
+def full(cpu="cpu", gpu_name="gpu", prices=None):
     def settings(xla):
         return ev.Settings(backend="tensorflow", xla=xla, dtype_policy="float32", threads=6)
 
@@ -32,7 +34,7 @@ def full(cpu="cpu", card="gpu", prices=None):
     slow = runs([99, 96, 97, 96], settings(False), usage, validation_seconds=4.0, **learnt)
     on_gpu = usage.model_copy(update={"gpu": idle})
     fast = runs([61, 27, 27, 27], settings(True), ON_GPU, on_gpu, startup=8, **learnt)
-    return report({cpu: target(slow, **facts), card: gpu(fast, **facts)}, prices=prices)
+    return report({cpu: target(slow, **facts), gpu_name: gpu(fast, **facts)}, prices=prices)
 
 
 def priced():
@@ -147,12 +149,13 @@ ALL = [
 ]
 
 
+@cache
 def hostile(text=HOSTILE):
     """Reports with the text in every place that a user or a job can fill."""
     learnt = runs([3, 2, 2], loss=1.0, metrics={text: 0.5})
     named = target(learnt, command=("python", text), params={text: text}, env=(text,))
     return {
-        "target": full(card=text, prices={"cpu": 1, text: 2}),
+        "target": full(gpu_name=text, prices={"cpu": 1, text: 2}),
         "baseline": full(cpu=text),
         "log": failed(text),
         "phase": stages(text),

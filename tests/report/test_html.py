@@ -6,14 +6,16 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from runner.report import render
-from runner.report.html import axes, bars, cost, curves, labels, looks, setup, sweep
+from runner.report import render, setup
+from runner.report.html import axes, bars, cost, curves, sweep
+from runner.report.html.plot import labels_at_line_ends
+from runner.report.html.styles import assign_styles
 from tests.analysis.build import fit, log, report, run, runs, walls
 from tests.report import scenarios
 
 
 def drawn(chart, found):
-    return chart(found, looks.assign(found))
+    return chart(found, assign_styles(found))
 
 
 @pytest.mark.parametrize(
@@ -31,13 +33,13 @@ def test_only_sections_with_data_are_shown_in_order(scenario, sections):
 
 
 def test_nine_targets_differ_in_both_colour_and_shape():
-    found = looks.assign(scenarios.nine_machines()).values()
-    assert len({look.colour for look in found}) == len({look.shape for look in found}) == 9
+    found = assign_styles(scenarios.nine_machines()).values()
+    assert len({style.colour for style in found}) == len({style.shape for style in found}) == 9
 
 
 def test_every_run_has_a_line_and_its_warmup_is_marked():
     (plot,) = drawn(curves.epoch_plots, scenarios.full())
-    assert [line.look.label for line in plot.lines] == ["cpu"] * 3 + ["gpu"] * 3
+    assert [line.style.label for line in plot.lines] == ["cpu"] * 3 + ["gpu"] * 3
     assert [mark.x for mark in plot.marks if mark.hollow] == [plot.x.at(1)] * 6
     assert [band.end for band in plot.bands] == [plot.x.at(1.5)]
 
@@ -54,7 +56,7 @@ def test_a_run_that_failed_is_dashed():
 
 def test_targets_with_the_same_loss_do_not_hide_each_others_marks():
     (plot,) = drawn(curves.loss_plots, scenarios.full())
-    cpu, gpu = ({m.x for m in plot.marks if m.look == look} for look in plot.looks)
+    cpu, gpu = ({m.x for m in plot.marks if m.style == style} for style in plot.styles)
     assert cpu.isdisjoint(gpu)
 
 
@@ -119,7 +121,7 @@ def test_the_dashed_line_joins_the_targets_that_none_beats_on_time_and_cost():
 
 
 def test_the_setup_says_once_what_all_targets_share():
-    facts = dict(setup.describe(scenarios.full()))
+    facts = dict(setup.details(scenarios.full()))
     assert facts[None]["Command"] == "python train.py"
     assert (facts["cpu"]["XLA"], facts["gpu"]["XLA"]) == ("off", "on")
     assert "Command" not in facts["gpu"]
@@ -128,14 +130,14 @@ def test_the_setup_says_once_what_all_targets_share():
 @settings(derandomize=True, deadline=None)
 @given(st.lists(st.floats(-1e99, 1e99), min_size=1, max_size=3))
 def test_an_axis_holds_its_values_and_a_few_distinct_ticks(values):
-    axis = axes.fitting(values)
+    axis = axes.value_axis(values)
     assert all(-1e-6 <= axis.at(v) <= 100 + 1e-6 for v in [*values, *dict(axis.ticks)])
     assert 2 <= len({text for _, text in axis.ticks}) == len(axis.ticks) <= 8
 
 
 def test_labels_of_lines_that_end_together_are_spread_in_order():
-    names = list(looks.assign(scenarios.nine_machines()).values())
-    placed = labels.at_line_ends({look: 99 + at / 10 for at, look in enumerate(names)})
-    assert [label.look for label in placed] == names
+    names = list(assign_styles(scenarios.nine_machines()).values())
+    placed = labels_at_line_ends({style: 99 + at / 10 for at, style in enumerate(names)})
+    assert [label.style for label in placed] == names
     assert placed[-1].y == pytest.approx(100)
     assert placed[1].y - placed[0].y > 5

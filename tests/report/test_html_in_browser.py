@@ -5,6 +5,8 @@ import pytest
 from runner.report import render
 from tests.report import browser, scenarios
 
+pytestmark = pytest.mark.real
+
 ATTACK = "\"'></title></style></text></svg><script>ran=1</script><img src=x onerror=ran=1>"
 UNFOLD = "document.querySelectorAll('details').forEach(each => each.open = true)"
 # Text in a chart can leave the page, or cover other text, without making it scroll.

@@ -82,7 +82,7 @@ def test_names_and_log_text_stay_plain_text(place):
 
 @pytest.mark.parametrize("name", [*MARKUP, "-", "1.", "+ a", "> a", "# a", "```", "<!--"])
 def test_a_name_that_looks_like_markup_is_shown_as_typed(name):
-    tokens = parsed(scenarios.full(card=name))
+    tokens = parsed(scenarios.full(gpu_name=name))
     assert shape(tokens) == shape(parsed(scenarios.full()))
     assert printable(name) in lines(tokens)
     assert f"{name} is worth it at up to 2.6 times the price of cpu." in lines(tokens)[2]
@@ -91,7 +91,7 @@ def test_a_name_that_looks_like_markup_is_shown_as_typed(name):
 @pytest.mark.parametrize("name", FOUND_BY_GITHUB)
 def test_a_name_mentions_nobody_and_links_nowhere(name):
     holding = [
-        span.type for span in spans(parsed(scenarios.full(card=name))) if name in span.content
+        span.type for span in spans(parsed(scenarios.full(gpu_name=name))) if name in span.content
     ]
     assert set(holding) == {"code_inline"}
 

@@ -11,34 +11,37 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
 from runner.analysis import Report
-from runner.report import passages, tables
-from runner.report.html import bars, cost, curves, looks, setup, sweep
+from runner.report import prose, setup, tables
+from runner.report.html import bars, cost, curves, sweep
 from runner.report.html.plot import MAX_PLOTS
+from runner.report.html.styles import COLOURS, SHAPES, assign_styles
 from runner.text import printable
 
 # No line should end between a figure and its unit, or inside a short name with hyphens.
-_TIED = re.compile(r"(≈?\b[\d.]{1,9} (?:[mu]?s|h|[kKMGT]?i?B)\b|(?<![^\s(])(?=\S*-)\S{1,20}(?!\S))")
+_NO_BREAK = re.compile(
+    r"(≈?\b[\d.]{1,9} (?:[mu]?s|h|[kKMGT]?i?B)\b|(?<![^\s(])(?=\S*-)\S{1,20}(?!\S))"
+)
 
 
 def render_html(report: Report) -> str:
-    look = looks.assign(report)
+    styles = assign_styles(report)
     page = _templates().get_template("page.html")
     return page.render(
         report=report,
-        speedups=bars.speedup_chart(report, look),
-        splits=bars.split_groups(report, look),
-        epochs=curves.epoch_plots(report, look),
-        losses=curves.loss_plots(report, look),
-        sweeps=sweep.sweep_plots(report, look),
-        costs=cost.cost_plots(report, look),
-        setup=setup.describe(report),
-        looks={each.label: each for each in look.values()},
-        baseline=look[report.baseline],
-        most_plots=MAX_PLOTS,
-        ties=_TIED.split,
-        shapes=looks.SHAPES,
-        colours=looks.COLOURS,
-        passages=passages,
+        speedups=bars.speedup_chart(report, styles),
+        splits=bars.split_groups(report, styles),
+        epochs=curves.epoch_plots(report, styles),
+        losses=curves.loss_plots(report, styles),
+        sweeps=sweep.sweep_plots(report, styles),
+        costs=cost.cost_plots(report, styles),
+        setup=setup,
+        styles={each.label: each for each in styles.values()},
+        baseline=styles[report.baseline],
+        max_plots=MAX_PLOTS,
+        split_unbreakable=_NO_BREAK.split,
+        shapes=SHAPES,
+        colours=COLOURS,
+        prose=prose,
         tables=tables,
     )
 
@@ -48,7 +51,7 @@ def _templates() -> Environment:
     return Environment(
         loader=PackageLoader(__name__),
         autoescape=True,
-        finalize=_printable_unless_markup,
+        finalize=_format_value,
         undefined=StrictUndefined,
         trim_blocks=True,
         lstrip_blocks=True,
@@ -56,8 +59,8 @@ def _templates() -> Environment:
     )
 
 
-def _printable_unless_markup(value: object) -> object:
-    """Every value passes through here, so no template can forget the control characters."""
+def _format_value(value: object) -> object:
+    """Formats every value that a template prints, so none can forget control characters."""
     if isinstance(value, float):  # A position in a chart; figures arrive as text.
         return f"{value:.2f}"
     return value if isinstance(value, Markup) else printable(str(value))

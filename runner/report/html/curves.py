@@ -8,12 +8,12 @@ from statistics import fmean
 
 from runner.analysis import Report
 from runner.analysis.model.target_values import RunReport
-from runner.report.html import axes, labels
-from runner.report.html.looks import Look, Looks
-from runner.report.html.plot import MAX_PLOTS, Plot, Point
-from runner.report.table import case_name
+from runner.report.html import axes
+from runner.report.html.plot import MAX_PLOTS, Plot, Point, labels_at_line_ends
+from runner.report.html.styles import Style, Styles
+from runner.report.table_model import case_title
 
-# For all lines of a section together, which bounds the page's size.
+# Judgements. MAX_POINTS and MAX_MARKS are for a whole section, and keep the page under 5 MB.
 MAX_POINTS = 60_000
 MAX_POINTS_IN_LINE = 800
 MAX_MARKS = 3_000
@@ -23,35 +23,34 @@ MAX_MARKED_RUNS = 10
 
 @dataclass(frozen=True)
 class _Curve:
-    look: Look
+    style: Style
     run: RunReport
     repeat: int
-    """Among the target's runs that have a curve."""
+    """The run's index among those of its target that have a curve."""
     points: Sequence[Point]
 
 
-def epoch_plots(report: Report, looks: Looks) -> list[Plot]:
-    cases = _curves(report, looks, attrgetter("epoch_seconds"))
+def epoch_plots(report: Report, styles: Styles) -> list[Plot]:
+    cases = _curves(report, styles, attrgetter("epoch_seconds"))
     return _plots(cases, "Time for each epoch", axes.duration, _mark_warmup)
 
 
-def loss_plots(report: Report, looks: Looks) -> list[Plot]:
-    return _plots(_curves(report, looks, attrgetter("loss")), "Loss", axes.figure, _mark_in_turn)
+def loss_plots(report: Report, styles: Styles) -> list[Plot]:
+    return _plots(_curves(report, styles, attrgetter("loss")), "Loss", axes.number, _mark_in_turn)
 
 
 def _curves(
-    report: Report, looks: Looks, values_of: Callable[[RunReport], Sequence[float | None]]
+    report: Report, styles: Styles, values_of: Callable[[RunReport], Sequence[float | None]]
 ) -> list[tuple[str, list[_Curve]]]:
     found = []
     for case in report.cases[:MAX_PLOTS]:
         curves: list[_Curve] = []
         for name, target in case.targets.items():
             runs = [(run, points) for run in target.runs if (points := _drawable(values_of(run)))]
-            curves += (
-                _Curve(looks[name], run, at, points) for at, (run, points) in enumerate(runs)
-            )
+            for repeat, (run, points) in enumerate(runs):
+                curves.append(_Curve(styles[name], run, repeat, points))
         if curves:
-            found.append((case_name(case) if len(report.cases) > 1 else "", curves))
+            found.append((case_title(report, case), curves))
     return found
 
 
@@ -62,66 +61,66 @@ def _drawable(values: Sequence[float | None]) -> list[Point]:
 def _plots(
     cases: Sequence[tuple[str, list[_Curve]]],
     y_title: str,
-    write: Callable[[float], str],
+    tick_text: Callable[[float], str],
     mark: Callable[[Plot, Sequence[_Curve], int], None],
 ) -> list[Plot]:
     plots = []
     for title, curves in cases:
         shares = len(cases) * len(curves)
-        most_points = min(MAX_POINTS_IN_LINE, MAX_POINTS // shares)
-        most_marks = min(MAX_MARKS_IN_PLOT // len(curves), MAX_MARKS // shares)
-        x = axes.counting(max(len(curve.run.epochs) for curve in curves))
-        y = axes.fitting([value for curve in curves for _, value in curve.points], write)
+        max_points = min(MAX_POINTS_IN_LINE, MAX_POINTS // shares)
+        max_marks = min(MAX_MARKS_IN_PLOT // len(curves), MAX_MARKS // shares)
+        x = axes.epoch_axis(max(len(curve.run.epochs) for curve in curves))
+        y = axes.value_axis([value for curve in curves for _, value in curve.points], tick_text)
         plot = Plot(title, "Epoch", y_title, x, y)
         for curve in curves:
-            plot.draw(curve.look, thin(curve.points, most_points), curve.run.status != "ok")
-        mark(plot, [c for c in curves if c.repeat < MAX_MARKED_RUNS], max(1, most_marks))
-        plot.end_labels = labels.at_line_ends(_ends(plot, curves))
+            plot.draw(curve.style, thin(curve.points, max_points), curve.run.status != "ok")
+        mark(plot, [c for c in curves if c.repeat < MAX_MARKED_RUNS], max(1, max_marks))
+        plot.end_labels = labels_at_line_ends(_end_heights(plot, curves))
         plots.append(plot)
     return plots
 
 
-def thin(points: Sequence[Point], most: int) -> Sequence[Point]:
-    """Keeps both ends, and the lowest and highest of each stretch, so that no spike is lost."""
-    if len(points) <= most:
+def thin(points: Sequence[Point], limit: int) -> Sequence[Point]:
+    """Returns at most `limit` points: both ends, and each stretch's lowest and highest."""
+    if len(points) <= limit:
         return points
-    length = math.ceil(len(points) / max(1, most // 2 - 1))
+    length = math.ceil(len(points) / max(1, limit // 2 - 1))
     stretches = (points[at : at + length] for at in range(0, len(points), length))
     peaks = (pick(stretch, key=itemgetter(1)) for stretch in stretches for pick in (min, max))
     return sorted({points[0], *peaks, points[-1]})
 
 
-def _mark_in_turn(plot: Plot, curves: Sequence[_Curve], most: int) -> None:
-    """Seeded targets often have the very same loss. Marks taken in turn show that all are there."""
-    turns = {look: turn for turn, look in enumerate(dict.fromkeys(c.look for c in curves))}
+def _mark_in_turn(plot: Plot, curves: Sequence[_Curve], limit: int) -> None:
+    """Marks the targets' points in turn, so that targets with the same loss all stay visible."""
+    turns = {style: turn for turn, style in enumerate(dict.fromkeys(c.style for c in curves))}
     for curve in curves:
         count = len(curve.points)
-        spacing = math.ceil(count / len(turns) / min(most, 4))
-        first = turns[curve.look] * spacing % count
+        spacing = math.ceil(count / len(turns) / min(limit, 4))
+        first = turns[curve.style] * spacing % count
         for point in curve.points[first :: spacing * len(turns)]:
-            plot.mark(curve.look, point)
+            plot.mark(curve.style, point)
 
 
-def _mark_warmup(plot: Plot, curves: Sequence[_Curve], most: int) -> None:
-    """Every epoch where there is room; else the warm-up and the last."""
+def _mark_warmup(plot: Plot, curves: Sequence[_Curve], limit: int) -> None:
+    """Marks every epoch, or if there are over `limit`, the warm-up and the last one."""
     for curve in curves:
         warmup = {at + 1 for at in curve.run.warmup_epochs}
         points = curve.points
-        if len(points) > most:
-            points = [*[p for p in points[:-1] if p[0] in warmup][:most], points[-1]]
+        if len(points) > limit:
+            points = [*[p for p in points[:-1] if p[0] in warmup][:limit], points[-1]]
         for point in points:
-            plot.mark(curve.look, point, hollow=point[0] in warmup)
-    if length := min(_leading(curve.run.warmup_epochs) for curve in curves):
+            plot.mark(curve.style, point, hollow=point[0] in warmup)
+    if length := min(_first_warmup_length(curve.run.warmup_epochs) for curve in curves):
         plot.shade(plot.x.low, length + 0.5, "warm-up")
 
 
-def _leading(positions: Sequence[int]) -> int:
-    """Later fits have warm-ups too, but only the first is at the same place in every run."""
+def _first_warmup_length(positions: Sequence[int]) -> int:
+    """Counts the warm-up epochs of the first fit, the only ones at one place in every run."""
     return sum(at == position for at, position in enumerate(positions))
 
 
-def _ends(plot: Plot, curves: Sequence[_Curve]) -> dict[Look, float]:
-    heights: dict[Look, list[float]] = {}
+def _end_heights(plot: Plot, curves: Sequence[_Curve]) -> dict[Style, float]:
+    heights: dict[Style, list[float]] = {}
     for curve in curves:
-        heights.setdefault(curve.look, []).append(plot.place(curve.points[-1])[1])
-    return {look: fmean(found) for look, found in heights.items()}
+        heights.setdefault(curve.style, []).append(plot.place(curve.points[-1])[1])
+    return {style: fmean(found) for style, found in heights.items()}

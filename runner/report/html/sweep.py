@@ -6,19 +6,17 @@ from contextlib import suppress
 
 from runner.analysis import Report, wording
 from runner.analysis.model.values import CaseReport
-from runner.report.html import axes, labels
-from runner.report.html.looks import Looks, shorten
-from runner.report.html.plot import MAX_PLOTS, Plot
+from runner.report.html import axes
+from runner.report.html.plot import MAX_PLOTS, Plot, labels_at_line_ends
+from runner.report.html.styles import Styles, shorten
 
-# The letters that fit along the bottom of a chart on a phone.
-ROOM = 36
-MAX_MARKED_VALUES = 40
-# Lines often cross at their low end, which a linear scale would squash.
-WIDEST_LINEAR = 4
+MAX_AXIS_CHARACTERS = 36  # An estimate of what fits along the bottom of a chart on a phone.
+MAX_MARKED_VALUES = 40  # A judgement: more marks would hide the line.
+MAX_LINEAR_RATIO = 4  # A judgement: lines often cross at the low end, which a linear axis hides.
 _TITLES = {"wall": "Wall time of a run", "train": "Training time of a run", None: "Speedup"}
 
 
-def sweep_plots(report: Report, looks: Looks) -> list[Plot]:
+def sweep_plots(report: Report, styles: Styles) -> list[Plot]:
     cases = [case for case in report.cases if case.fastest and case.sweep]
     if len(cases) < 2:
         return []
@@ -28,19 +26,19 @@ def sweep_plots(report: Report, looks: Looks) -> list[Plot]:
         if param in case.sweep:
             fixed = tuple(item for item in case.sweep.items() if item[0] != param)
             groups.setdefault(fixed, []).append(case)
-    plots = (_plot(report, looks, param, dict(fixed), group) for fixed, group in groups.items())
+    plots = (_plot(report, styles, param, dict(fixed), group) for fixed, group in groups.items())
     return list(plots)[:MAX_PLOTS]
 
 
 def _main_param(report: Report, cases: Sequence[CaseReport]) -> str:
-    """One along which the winner changes, if there is any; then the one with most values."""
+    """Picks the x axis's param: one where the winner changes, then the one with most values."""
     changing = {change.param for change in report.crossovers if change.of == "fastest"}
     params = dict.fromkeys(param for case in cases for param in case.sweep)
     return max(params, key=lambda p: (p in changing, len({case.sweep.get(p) for case in cases})))
 
 
 def _plot(
-    report: Report, looks: Looks, param: str, fixed: dict[str, str], cases: list[CaseReport]
+    report: Report, styles: Styles, param: str, fixed: dict[str, str], cases: list[CaseReport]
 ) -> Plot:
     with suppress(ValueError):
         cases = sorted(cases, key=lambda case: float(case.sweep[param]))
@@ -48,29 +46,31 @@ def _plot(
     # Times of unequal work, or of unlike measures, must not share an axis. Speedups may.
     measures = {case.fastest.measure for case in cases if case.fastest}
     total = measures.pop() if measures in ({"wall"}, {"train"}) else None
-    figures = [_figures(case, report.baseline, total) for case in cases]
-    write = axes.duration if total else lambda ratio: f"{axes.figure(ratio)}x"
-    y = axes.fitting([value for found in figures for value in found.values()], write, WIDEST_LINEAR)
+    figures = [_y_values(case, report.baseline, total) for case in cases]
+    tick_text = axes.duration if total else lambda ratio: f"{axes.number(ratio)}x"
+    y_values = [value for found in figures for value in found.values()]
+    y = axes.value_axis(y_values, tick_text, MAX_LINEAR_RATIO)
     title = _TITLES[total] + (", projected" if any(case.projected for case in cases) else "")
-    plot = Plot(wording.assignments(fixed), param, title, _categories(values), y)
+    plot = Plot(wording.assignments(fixed), param, title, _category_axis(values), y)
 
     ends = {}
-    for name, look in looks.items():
+    for name, style in styles.items():
         if points := [(at, found[name]) for at, found in enumerate(figures) if name in found]:
-            plot.draw(look, points)
+            plot.draw(style, points)
             for at, value in points if len(values) <= MAX_MARKED_VALUES else points[-1:]:
                 figure = (wording.seconds if total else wording.times)(value)
                 shown = wording.marked(figure, cases[at].projected)
-                plot.mark(look, (at, value), tip=f"{look.label}, {param}={values[at]}: {shown}")
-            ends[look] = plot.place(points[-1])[1]
-    plot.end_labels = labels.at_line_ends(ends)
+                plot.mark(style, (at, value), tip=f"{style.label}, {param}={values[at]}: {shown}")
+            ends[style] = plot.place(points[-1])[1]
+    plot.end_labels = labels_at_line_ends(ends)
     for change in report.crossovers:
         if (change.of, change.param, change.fixed) == ("fastest", param, fixed):
             plot.shade(values.index(change.before), values.index(change.after), "crossover")
     return plot
 
 
-def _figures(case: CaseReport, baseline: str, total: str | None) -> dict[str, float]:
+def _y_values(case: CaseReport, baseline: str, total: str | None) -> dict[str, float]:
+    """Returns each target's seconds on the measure `total`, or its speedup if that is None."""
     assert case.fastest
     found = {name: r for name, s in case.speedups.items() if (r := s.on(case.fastest.measure))}
     if total is None:
@@ -79,8 +79,8 @@ def _figures(case: CaseReport, baseline: str, total: str | None) -> dict[str, fl
     return first | {name: ratio.target_seconds for name, ratio in found.items()}
 
 
-def _categories(values: Iterable[str]) -> axes.Axis:
-    """Evenly spaced, since a sweep's values may double each time, or be words."""
+def _category_axis(values: Iterable[str]) -> axes.Axis:
+    """Spaces the values evenly, since a sweep's values may double each time, or be words."""
     names = [shorten(value, 11) for value in values]
-    stride = math.ceil(len(names) * (max(map(len, names)) + 1) / ROOM)
+    stride = math.ceil(len(names) * (max(map(len, names)) + 1) / MAX_AXIS_CHARACTERS)
     return axes.Axis(-0.5, len(names) - 0.5, list(enumerate(names))[::stride])

@@ -1,4 +1,4 @@
-"""The report's prose, for every format. Its text is raw: each format escapes it."""
+"""The report's failures, findings and notes. Their text is raw: each format escapes it."""
 
 import re
 import shlex
@@ -9,14 +9,14 @@ from pathlib import Path
 from runner.analysis import Report, wording
 from runner.analysis.model.target_values import RunReport, TargetReport
 from runner.analysis.model.values import CaseReport, Finding, Severity
-from runner.report.table import case_name
+from runner.report.table_model import case_name
 from runner.text import without_escape_codes
 
-# A remark is spelt out for this many targets; the rest are only named.
+# Judgements, to keep a report short. After this many targets, a finding only names the others.
 MAX_TARGETS = 3
-MAX_LINES = 12
+MAX_LOG_LINES = 12
 QUOTED_CODE = re.compile(r"(?<!\S)`([^`]+)`(?=[.,:;]?(?:\s|$))")
-"""How our own sentences quote a key or a command."""
+"""Matches a key or a command that one of our own sentences quotes in backticks."""
 _SEVERITIES: tuple[Severity, ...] = ("invalid", "warning", "advice")
 
 
@@ -30,8 +30,8 @@ class Failure:
 
 
 @dataclass(frozen=True)
-class Remark:
-    """One finding code, over all targets and cases."""
+class FindingGroup:
+    """All findings with one code and severity, from every target and case."""
 
     code: str
     severity: Severity
@@ -40,12 +40,11 @@ class Remark:
 
 
 def title(report: Report) -> str:
-    """An import has no job, and so no name of its own."""
     return "Imported results" if all(source.imported for source in report.sources) else report.job
 
 
 def failures(report: Report) -> Iterator[Failure]:
-    """Runs of a target that ended in the same way are told once."""
+    """Yields one failure for all the runs of a target that ended in the same way."""
     groups: dict[object, list[tuple[CaseReport, TargetReport, RunReport]]] = {}
     for case in report.cases:
         for name, target in case.targets.items():
@@ -56,16 +55,16 @@ def failures(report: Report) -> Iterator[Failure]:
         _, target, run = group[0]
         heading = f"{target.label}: {run.status} in {wording.count(len(group), 'run')}"
         if len(report.cases) > 1:
-            heading += f", at {_cases([case for case, _, _ in group])}"
+            heading += f", at {_case_names([case for case, _, _ in group])}"
         lines = tuple(without_escape_codes(line).expandtabs(4) for line in run.last_lines)
         # The finding of that name already gives a wrong device's cause and remedy.
         cause, remedy = (None, None) if run.status == "wrong-device" else (run.cause, run.remedy)
-        yield Failure(heading, cause, lines[-MAX_LINES:], remedy, run.log)
+        yield Failure(heading, cause, lines[-MAX_LOG_LINES:], remedy, run.log)
     yield from _unfinished(report)
 
 
 def _unfinished(report: Report) -> Iterator[Failure]:
-    """A comparison that was stopped between two runs has no run to show for it."""
+    """Yields a failure if the comparison was stopped before all of its runs were made."""
     counts: list[str] = []
     folders: list[Path] = []
     for case in report.cases:
@@ -78,18 +77,17 @@ def _unfinished(report: Report) -> Iterator[Failure]:
     if counts:
         commands = (f"runner resume {shlex.quote(str(each))}" for each in dict.fromkeys(folders))
         remedy = "\n".join(["Finish it with:", *commands])
-        yield Failure(
-            "The comparison is unfinished", f"{wording.listing(counts)}.", (), remedy, None
-        )
+        cause = f"{wording.listing(counts)}."
+        yield Failure("The comparison is unfinished", cause, (), remedy, None)
 
 
-def _cases(cases: list[CaseReport]) -> str:
+def _case_names(cases: list[CaseReport]) -> str:
     names = list(dict.fromkeys(map(case_name, cases)))
     return "; ".join(names) if len(names) <= 3 else f"{names[0]} and {len(names) - 1} more cases"
 
 
-def remarks(report: Report) -> Iterator[Remark]:
-    """The gravest first. In a sweep, a target's first case stands for the others."""
+def finding_groups(report: Report) -> Iterator[FindingGroup]:
+    """Yields the findings by code, most severe first, with one message for each target."""
     groups: dict[tuple[Severity, str], dict[str | None, list[tuple[CaseReport, Finding]]]] = {}
     for case in report.cases:
         for finding in case.findings:
@@ -98,18 +96,21 @@ def remarks(report: Report) -> Iterator[Remark]:
     for severity, code in sorted(groups, key=lambda key: _SEVERITIES.index(key[0])):
         by_target = groups[severity, code]
         shown = list(by_target.values())[:MAX_TARGETS]
-        messages = [_placed(report, [(case, f.message) for case, f in found]) for found in shown]
+        messages = [
+            _with_cases(report, [(case, f.message) for case, f in found]) for found in shown
+        ]
         if rest := list(by_target)[MAX_TARGETS:]:
             messages.append(f"Also on {wording.listing(map(str, rest), 12)}.")
         remedies = dict.fromkeys(filter(None, (found[0][1].remedy for found in shown)))
-        yield Remark(code, severity, tuple(messages), tuple(remedies))
+        yield FindingGroup(code, severity, tuple(messages), tuple(remedies))
 
 
-def _placed(report: Report, found: list[tuple[CaseReport, str]]) -> str:
+def _with_cases(report: Report, found: list[tuple[CaseReport, str]]) -> str:
+    """Returns the first text. It names its cases, unless every case has that same text."""
     (case, text), others = found[0], found[1:]
     if len(found) == len(report.cases) and all(other == text for _, other in others):
         return text
-    also = f" Also at {_cases([case for case, _ in others])}." if others else ""
+    also = f" Also at {_case_names([case for case, _ in others])}." if others else ""
     return f"At {case_name(case)}: {text}{also}"
 
 
@@ -120,55 +121,8 @@ def notes(report: Report) -> Iterator[str]:
         for note in case.notes:
             topics.setdefault(note.topic, {}).setdefault(note.target, []).append((case, note.text))
     for by_target in topics.values():
-        texts: dict[str, str | None] = {_placed(report, v): k for k, v in by_target.items()}
+        texts: dict[str, str | None] = {_with_cases(report, v): k for k, v in by_target.items()}
         shown, rest = list(texts)[:MAX_TARGETS], list(texts.values())[MAX_TARGETS:]
         if rest:
             shown[-1] += f" Likewise for {wording.listing(map(str, rest), 12)}."
         yield from shown
-
-
-def setups(report: Report) -> dict[str, list[str]]:
-    """Lines on each target's hardware and software, by label. What all share is under "all"."""
-    targets: dict[str, TargetReport] = {}
-    for case in report.cases:
-        for target in case.targets.values():
-            if target.label not in targets or not targets[target.label].ok_runs:
-                targets[target.label] = target
-    lines = {label: [_hardware(t), _software(t)] for label, t in targets.items()}
-    lines = {label: both for label, both in lines.items() if any(both)}
-    software = {software for _, software in lines.values()}
-    if len(lines) > 1 and len(software) == 1 and "all" not in lines:
-        lines = {label: both[:1] for label, both in lines.items()} | {"all": list(software)}
-    return {label: found for label, both in lines.items() if (found := list(filter(None, both)))}
-
-
-def _hardware(target: TargetReport) -> str:
-    setup, parts = target.setup, []
-    if target.device.used != "cpu" and target.device.name:
-        several = f" (1 of {setup.machine_gpus} GPUs)" if (setup.machine_gpus or 0) > 1 else ""
-        parts.append(target.device.name + several)
-    parts.append(setup.cpu_model or "")
-    if setup.cores and setup.machine_cores and setup.cores < setup.machine_cores:
-        parts.append(f"{setup.cores} of {setup.machine_cores} cores")
-    elif setup.cores:
-        parts.append(wording.count(setup.cores, "core"))
-    if setup.threads:
-        parts.append(wording.count(setup.threads, "thread"))
-    if setup.memory_limit_bytes:
-        parts.append(f"at most {wording.binary_size(setup.memory_limit_bytes)}")
-    return ", ".join(filter(None, parts))
-
-
-def _software(target: TargetReport) -> str:
-    setup = target.setup
-    frameworks = [setup.backend] if setup.backend else ["tensorflow", "torch", "jax"]
-    names = [name for name in ("python", *frameworks, "keras") if name in setup.versions]
-    parts = [target.engine, *(f"{name} {setup.versions[name]}" for name in names)]
-    parts += [setup.dtype_policy, "XLA" if setup.xla else None, "TF32" if setup.tf32 else None]
-    return ", ".join(filter(None, parts))
-
-
-def invocations(report: Report) -> list[str]:
-    """The commands that repeat the comparison."""
-    commands = (shlex.join(source.invocation) for source in report.sources)
-    return list(dict.fromkeys(filter(None, commands)))

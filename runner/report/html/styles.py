@@ -8,8 +8,8 @@ from rich.cells import cell_len, set_cell_size
 from runner.analysis import Report
 from runner.text import printable
 
-# On light and on dark. Okabe and Ito's colour-blind-safe set without its yellow, then Paul Tol's
-# wine and olive.
+# Each pair is for a light and a dark page. They are Okabe and Ito's colour-blind-safe set without
+# its yellow, then Paul Tol's wine and olive.
 COLOURS = (
     ("#0072b2", "#3d96e0"),
     ("#d55e00", "#f0782a"),
@@ -34,36 +34,36 @@ SHAPES = (
     "M-2.4-4.8L0-2.4l2.4-2.4 2.4 2.4L2.4 0l2.4 2.4-2.4 2.4L0 2.4l-2.4 2.4-2.4-2.4L-2.4 0l-2.4-2.4z",
     "M-5.3 0L4 5.2V-5.2z",
 )
-LONGEST_LABEL = 22
+MAX_LABEL_WIDTH = 22  # A judgement: a longer label would take too much of a chart's width.
 
 
 @dataclass(frozen=True)
-class Look:
+class Style:
     label: str
     colour: int
     shape: int
 
     @property
-    def short(self) -> str:
-        return shorten(self.label, LONGEST_LABEL)
+    def short_label(self) -> str:
+        return shorten(self.label, MAX_LABEL_WIDTH)
 
 
-Looks = Mapping[str, Look]
-"""By target name."""
+Styles = Mapping[str, Style]
+"""Each target's style, by its name."""
 
 
-def assign(report: Report) -> Looks:
+def assign_styles(report: Report) -> Styles:
     labels = {name: t.label for case in report.cases for name, t in case.targets.items()}
     return {
-        name: Look(label, at % len(COLOURS), at % len(SHAPES))
-        for at, (name, label) in enumerate(labels.items())
+        name: Style(label, index % len(COLOURS), index % len(SHAPES))
+        for index, (name, label) in enumerate(labels.items())
     }
 
 
-def shorten(text: str, most: int) -> str:
-    """Text in a chart cannot wrap. Long names tend to differ at their ends, so the middle goes."""
+def shorten(text: str, max_width: int) -> str:
+    """Cuts the middle out of a long text, since long names tend to differ at their ends."""
     text = printable(text)
-    if cell_len(text) <= most:
+    if cell_len(text) <= max_width:
         return text
-    head, tail = (set_cell_size(end, (most - 1) // 2).rstrip() for end in (text, text[::-1]))
+    head, tail = (set_cell_size(end, (max_width - 1) // 2).rstrip() for end in (text, text[::-1]))
     return f"{head}…{tail[::-1]}"
