@@ -3,6 +3,7 @@
 import tempfile
 from dataclasses import dataclass
 from pathlib import Path
+from unittest import mock
 
 import pytest
 
@@ -30,7 +31,8 @@ class Imported:
 
 def imported(content):
     warnings = []
-    with tempfile.TemporaryDirectory() as folder:
+    # The tests import a thousand files, and waiting for the disk would take most of their time.
+    with tempfile.TemporaryDirectory() as folder, mock.patch("os.fsync"):
         path = Path(folder, "saved")
         path.write_bytes(content.encode() if isinstance(content, str) else content)
         out = import_sources([f"cpu={path}"], Path(folder, "out"), warn=warnings.append)

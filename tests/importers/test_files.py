@@ -9,9 +9,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from runner.errors import ResultsError
+from runner.importers import log_formats
 from runner.importers.decoding import CHUNK_BYTES
 from runner.importers.files import read_epochs
-from runner.importers.reading import Origin
+from runner.importers.reading import LogFormat, Origin, ReadEpoch
 from tests.importers.reading import imported, refusal
 
 BAR = "{}/100 ━━━━━━━━━━━━━━━━━━━━ {}s 125ms/step - loss: 0.5000"
@@ -56,6 +57,27 @@ def test_gzip_is_unpacked_and_its_damage_is_named():
 )
 def test_a_file_without_epochs_is_an_error(content, cause):
     assert cause in refusal(content)
+
+
+class LapReader:
+    def __init__(self, origin):
+        self.epochs = []
+
+    def feed(self, line, text):
+        self.epochs.append(ReadEpoch(float(text.removeprefix("lap "))))
+
+    def finish(self):
+        return self.epochs
+
+
+def test_a_new_log_format_needs_only_an_entry_in_the_list(monkeypatch):
+    assert "Expected Keras or CNTK output, a list of" in refusal("lap 3\n")
+    formats = (*log_formats.LOG_FORMATS, LogFormat("Laps", r"lap \d", LapReader))
+    monkeypatch.setattr(log_formats, "LOG_FORMATS", formats)
+    assert imported("lap 3\nINFO - saving\nlap 2\n").seconds == [3, 2]
+    assert imported(LOG).seconds == [20, 12.5]
+    assert imported(f"{LOG}lap 3\n").seconds == [3]
+    assert "Expected Keras or CNTK or Laps output" in refusal("Traceback\n")
 
 
 @pytest.mark.parametrize("filler", ["\n", "x"])

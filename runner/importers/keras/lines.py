@@ -14,6 +14,8 @@ class Header(NamedTuple):
 
 
 class Rate(NamedTuple):
+    """A printed rate such as `3ms/step`. `per` is `step`, `sample` or `epoch`."""
+
     seconds: float
     resolution_seconds: float
     per: str

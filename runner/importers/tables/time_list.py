@@ -5,15 +5,9 @@ import re
 from itertools import pairwise
 
 from runner.importers.reading import Origin, ReadEpoch, quoted, rounding_of
-from runner.importers.tables.cells import (
-    COMMENT,
-    Cell,
-    decimal_mark,
-    looks_cumulative,
-    read_seconds,
-    refuse_grouping_points,
-)
+from runner.importers.tables import values
 from runner.importers.tables.parsing import time_column
+from runner.importers.tables.values import Cell
 
 _SCALAR = re.compile(r"\b(?:(?:np|numpy)\.(?:float|int)\d*|tensor)\(([^()\[\],]{1,80})\)")
 _ARRAY = re.compile(
@@ -36,7 +30,7 @@ def without_numpy(text: str) -> str:
 
 def read_list(text: str, origin: Origin) -> list[ReadEpoch] | None:
     """Returns the epochs, or None if the text does not start like a list of numbers."""
-    text = COMMENT.sub("", without_numpy(text))
+    text = values.COMMENT.sub("", without_numpy(text))
     body = text.strip()
     first_line = text[: len(text) - len(text.lstrip())].count("\n") + 1
     if bracketed := _BRACKETED.fullmatch(body):
@@ -112,8 +106,8 @@ def _unbracketed_cells(body: str, origin: Origin, first_line: int) -> list[Cell]
         commas_mark_decimals = re.search(r"[;\t]|^\d+,\d+ +\d+,\d", text)
         separator = r"\s*[;\t]\s*" if commas_mark_decimals else r"\s*,\s*"
         cells = [Cell(x, number) for x in re.split(rf"{separator}|(?<=[\d.]) +(?=\d)", text)]
-        if ";" in text and decimal_mark(cell.text for cell in cells) is None:
-            refuse_grouping_points(cells, origin)
+        if ";" in text and values.decimal_mark(cell.text for cell in cells) is None:
+            values.refuse_grouping_points(cells, origin)
         return cells
     for text, number in lines:
         if re.search(r"[;\t]|, |\.\d*,\d+\.|,.*,|^\d+,\d+\.|[\d.] +\d+[.,]|^\d+ +\d+$", text):
@@ -133,9 +127,9 @@ def _unbracketed_cells(body: str, origin: Origin, first_line: int) -> list[Cell]
 
 
 def _epochs(cells: list[Cell], unit_seconds: float, origin: Origin) -> list[ReadEpoch]:
-    mark = decimal_mark(cell.text for cell in cells)
-    seconds = [read_seconds(cell, mark, unit_seconds, origin) for cell in cells]
-    if len(seconds) > 2 and looks_cumulative(seconds):
+    mark = values.decimal_mark(cell.text for cell in cells)
+    seconds = [values.read_seconds(cell, mark, unit_seconds, origin) for cell in cells]
+    if len(seconds) > 2 and values.looks_cumulative(seconds):
         origin.warn("the times only grow; they are read as each epoch's time, not as a total")
     resolution = rounding_of(seconds)
     return [ReadEpoch(time, resolution_seconds=resolution) for time in seconds]

@@ -5,17 +5,9 @@ from contextlib import suppress
 from itertools import groupby, pairwise
 
 from runner.importers.reading import FitCounter, Origin, ReadEpoch, quoted, rounding_of
-from runner.importers.tables.cells import (
-    COMMENT,
-    Cell,
-    decimal_mark,
-    looks_cumulative,
-    only_grows,
-    plain_number,
-    read_seconds,
-    refuse_grouping_points,
-)
+from runner.importers.tables import values
 from runner.importers.tables.parsing import Row, Table, TimeColumn, time_column, words_of
+from runner.importers.tables.values import Cell
 
 _EPOCH_NAMES = ("epoch", "epochs", "epoch number", "epoch no", "epoch index")
 _LOSS_NAMES = ("loss", "train loss", "training loss")
@@ -34,13 +26,13 @@ def read_table(table: Table, origin: Origin) -> list[ReadEpoch]:
     fits = [counter.count_epoch(number, None, row.line) for number, row in numbered]
     cells = [Cell(_cell(row, index), row.line) for row in rows]
     mark = (
-        decimal_mark(cell.text for cell in cells)
-        or decimal_mark(text for row in rows for text in row.cells)
+        values.decimal_mark(cell.text for cell in cells)
+        or values.decimal_mark(text for row in rows for text in row.cells)
         or ("," if table.delimiter == ";" and any("," in cell.text for cell in cells) else None)
     )
     if mark is None and table.delimiter == ";":
-        refuse_grouping_points(cells, origin)
-    seconds = [read_seconds(cell, mark, column.unit_seconds, origin) for cell in cells]
+        values.refuse_grouping_points(cells, origin)
+    seconds = [values.read_seconds(cell, mark, column.unit_seconds, origin) for cell in cells]
     resolution = rounding_of(seconds)
     loss = _column_index(table.header, _LOSS_NAMES)
     epochs = [
@@ -68,11 +60,12 @@ def _choose_time_column(header: Row, origin: Origin) -> tuple[int, TimeColumn]:
 
 
 def _epoch_rows(table: Table, time_index: int, origin: Origin) -> list[Row]:
+    """Returns the rows without comments, summaries and repeated headers. Refuses damaged ones."""
     rows = []
     width = len(table.header.cells)
     for row in table.rows:
         label = next((cell for cell in row.cells if cell), "")
-        if row.cells == table.header.cells or COMMENT.match(label):
+        if row.cells == table.header.cells or values.COMMENT.match(label):
             continue
         if _SUMMARY.match(label) and label != _cell(row, time_index):
             origin.warn(f"the row {quoted(label)} is a summary, not an epoch", row.line)
@@ -119,18 +112,20 @@ def _with_epoch_numbers(header: Row, rows: list[Row], origin: Origin) -> list[tu
 def _check_not_cumulative(
     epochs: list[ReadEpoch], cells: list[Cell], name: str, column: TimeColumn, origin: Origin
 ) -> None:
+    """Refuses times that look like a running total, or only warns if that is less likely."""
     fits = [[epoch.seconds for epoch in fit] for _, fit in groupby(epochs, lambda e: e.fit)]
     longest = max(fits, key=len)
     if len(longest) == 1:
         longest = [epoch.seconds for epoch in epochs]
     # Times of day grow too little to look like a total.
-    clock = ":" in cells[0].text and longest[0] >= 3600 and only_grows(longest)
-    if column.kind == "either" and (clock or (len(longest) > 2 and looks_cumulative(longest))):
+    clock = ":" in cells[0].text and longest[0] >= 3600 and values.only_grows(longest)
+    cumulative = values.looks_cumulative(longest)
+    if column.kind == "either" and (clock or (len(longest) > 2 and cumulative)):
         raise origin.error(
             f"the column {quoted(name)} only grows, like a running total or a clock", _REMEDY
         )
-    unsure = column.kind == "either" and len(longest) > 2 and only_grows(longest)
-    if unsure or looks_cumulative(longest):
+    unsure = column.kind == "either" and len(longest) > 2 and values.only_grows(longest)
+    if unsure or cumulative:
         origin.warn(f"{quoted(name)} only grows; it is read as each epoch's time, not as a total")
 
 
@@ -155,5 +150,5 @@ def _cell(row: Row, index: int | None) -> str:
 
 def _loss(text: str, mark: str | None) -> float | None:
     with suppress(ValueError):
-        return float(plain_number(text, mark))
+        return float(values.plain_number(text, mark))
     return None
