@@ -5,6 +5,7 @@ import shlex
 from runner.analysis import Report, wording
 from runner.analysis.model.target_values import TargetReport
 from runner.analysis.model.values import CaseReport
+from runner.frameworks import FRAMEWORKS, TRAINING_MODULES
 
 Facts = dict[str, str]
 
@@ -44,7 +45,8 @@ def _hardware(target: TargetReport) -> str:
 def _software(target: TargetReport) -> str:
     setup = target.setup
     frameworks = [setup.backend] if setup.backend else ["tensorflow", "torch", "jax"]
-    names = [name for name in ("python", *frameworks, "keras") if name in setup.versions]
+    libraries = [name for name in TRAINING_MODULES if name not in FRAMEWORKS]
+    names = [name for name in ("python", *frameworks, *libraries) if name in setup.versions]
     parts = [target.engine, *(f"{name} {setup.versions[name]}" for name in names)]
     parts += [setup.dtype_policy, "XLA" if setup.xla else None, "TF32" if setup.tf32 else None]
     return ", ".join(filter(None, parts))
