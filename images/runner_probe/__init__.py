@@ -22,14 +22,14 @@ __all__ = ["epochs", "log", "phase"]
 
 def epochs(iterable: "Iterable[Item]") -> "Iterable[Item]":
     """Times each pass of a `for` loop as one epoch."""
-    from runner_probe.job import loop
+    from runner_probe.job.hooks import loop
 
     return loop.epochs(iterable)
 
 
 def log(**values: object) -> None:
     """Gives the current epoch its `loss`, its `steps`, and any other numbers."""
-    from runner_probe.job import loop
+    from runner_probe.job.hooks import loop
 
     loop.log(values)
 

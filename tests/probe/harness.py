@@ -10,11 +10,14 @@ from pathlib import Path
 
 from pydantic import TypeAdapter
 
+from runner.analysis.runs.timed_run import TimedRun
 from runner.results.events import Event
+from runner.results.model import Run as StoredRun
 
 PACKAGE = Path(__file__).parents[2] / "images" / "runner_probe"
 MAIN = PACKAGE / "__main__.py"
 SCRIPTS = Path(__file__).parent / "scripts"
+KERASES = ["keras-tensorflow", "keras-jax", "tf_keras-tensorflow"]
 EVENT = TypeAdapter(Event)
 
 
@@ -22,7 +25,36 @@ def reject(constant):
     raise AssertionError(f"{constant} is not JSON")
 
 
-class Run:
+def stored_events(sent, started=0.0):
+    """Turns what a recorder sent into stored events, as the supervisor would."""
+    events = []
+    for fields in sent:
+        fields = {name: value for name, value in fields.items() if value is not None}
+        fields.update({name: 0 for name in ("fit", "loop_pass") if name in fields})
+        fields["t"] = fields.pop("at", started) - started
+        events.append(EVENT.validate_json(json.dumps(fields)))
+    return events
+
+
+class Events:
+    def __init__(self, events):
+        self.events, self.output = events, ""
+
+    def all(self, kind):
+        return [event for event in self.events if event.type == kind]
+
+    def one(self, kind):
+        events = self.all(kind)
+        assert len(events) == 1, (events, self.output[-3000:])
+        return events[0]
+
+    @property
+    def timed(self):
+        """The run as the analysis sees it, with its projection."""
+        return TimedRun.of(StoredRun(None, None, self.events))
+
+
+class Run(Events):
     def __init__(self, folder, stdout):
         self.workdir, self.scratch = folder / "work", folder / "scratch"
         lines = [json.loads(line, parse_constant=reject) for line in stdout.splitlines()]
@@ -37,14 +69,6 @@ class Run:
                 self.events.append(event)
         assert lines[-1]["type"] == "exit"
         self.exit = self.events[-1]
-
-    def all(self, kind):
-        return [event for event in self.events if event.type == kind]
-
-    def one(self, kind):
-        events = self.all(kind)
-        assert len(events) == 1, (events, self.output[-3000:])
-        return events[0]
 
     def ok(self):
         assert self.exit.code == 0, self.output[-3000:]
@@ -62,7 +86,7 @@ def start(folder, script=None, *, python=sys.executable, args=(), files=None, en
     workdir = folder / "work"
     workdir.mkdir(parents=True, exist_ok=True)
     files = dict(files or {})
-    if (env or {}).get("KERAS_BACKEND") == "jax" and "tf.data" not in args:
+    if (env or {}).get("KERAS_BACKEND") == "jax" and not {"tf.data", "tf_data"} & set(args):
         # Keras would spend seconds importing it.
         (folder / "hidden").mkdir(exist_ok=True)
         (folder / "hidden" / "tensorflow.py").write_text("raise ImportError")

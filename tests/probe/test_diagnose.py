@@ -5,6 +5,8 @@ import pytest
 
 from tests.probe.harness import SCRIPTS, run
 
+pytestmark = pytest.mark.real
+
 DELAY = 0.05
 SLOW, HEALTHY = True, False
 

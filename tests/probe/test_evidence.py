@@ -6,6 +6,8 @@ import pytest
 
 from tests.probe.harness import run
 
+pytestmark = pytest.mark.real
+
 T4 = "GPU-00010203-0405-0607-0809-0a0b0c0d0e0f"
 A100 = "GPU-10111213-1415-1617-1819-1a1b1c1d1e1f"
 MIG = "MIG-20212223-2425-2627-2829-2a2b2c2d2e2f"

@@ -8,6 +8,8 @@ import pytest
 
 from tests.probe.harness import run
 
+pytestmark = pytest.mark.real
+
 TRAIN = """
     import importlib, json, sys
     import numpy as np
@@ -52,7 +54,7 @@ def test_mixed_is_never_emulated_on_a_cpu(tmp_path):
     assert ("runs in float32" in result.output) == (not native)
 
 
-@pytest.mark.images
+@pytest.mark.slow
 def test_xla_can_be_turned_off(tmp_path):
     assert run(tmp_path, TRAIN, xla=False, **JAX).ok().one("settings").xla is False
 

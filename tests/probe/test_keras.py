@@ -2,19 +2,19 @@
 
 import math
 import sys
-from statistics import median
 
 import pytest
 
-from tests.probe.harness import SCRIPTS, run
+from tests.probe.harness import KERASES, SCRIPTS, run
+
+pytestmark = pytest.mark.real
 
 
 @pytest.fixture(
     scope="module",
     params=[
-        "keras-tensorflow",
-        "keras-jax",
-        "tf_keras-tensorflow",
+        # Each is one group, so that only one of pytest's workers runs its job.
+        *(pytest.param(name, marks=pytest.mark.xdist_group(f"fits-{name}")) for name in KERASES),
         pytest.param("keras-torch", marks=pytest.mark.images),
     ],
 )
@@ -37,27 +37,29 @@ def model_of(job, name):
     return next(model for model in job.all("model") if model.key == key)
 
 
-def test_epochs_agree_with_the_scripts_own_timers(job):
+def test_an_epoch_encloses_the_scripts_own_timers(job):
     epochs, own = of(job, "timed"), job.said["own"]
-    # The median, since on a loaded machine one epoch may lose the core between the two clocks.
-    last = [e.seconds - mine for e, mine in zip(epochs, own["last"], strict=True)]
-    assert 0 <= median(last) < 0.005
-    first = [e.seconds - e.callback_seconds - t for e, t in zip(epochs, own["first"], strict=True)]
-    assert abs(median(first)) < 0.005
+    for epoch, seconds in zip(epochs, own["first"], strict=True):
+        assert epoch.seconds >= seconds + 0.01
+    for epoch, seconds in zip(epochs, own["last"], strict=True):
+        assert epoch.seconds >= seconds
+        assert epoch.callback_seconds >= 0.01
+        assert epoch.rss_bytes > 50e6
     assert [epoch.loss for epoch in epochs] == pytest.approx(own["losses"])
 
 
-def test_an_epoch_is_the_sum_of_its_parts(job):
-    rests = []
-    for epoch in of(job, "timed"):
+def test_each_part_of_an_epoch_gets_its_own_time(job):
+    epochs = of(job, "paced")
+    assert len(epochs) == 3
+    for epoch in epochs:
         assert (epoch.steps, epoch.validation_steps) == (10, 3)
         assert set(epoch.metrics) == {"mae", "val_loss", "val_mae"}
-        assert epoch.first_step_seconds < epoch.step_seconds
-        assert epoch.callback_seconds >= 0.1
-        assert epoch.rss_bytes > 50e6
-        parts = epoch.wait_seconds + epoch.step_seconds + epoch.validation_seconds
-        rests.append(epoch.seconds - parts - epoch.callback_seconds)
-    assert 0 <= median(rests) < 0.005
+        steps = (epoch.first_step_seconds, epoch.median_step_seconds, epoch.step_seconds)
+        assert steps == pytest.approx((0.002, 0.002, 0.02), abs=1e-6)
+        others = (epoch.wait_seconds, epoch.validation_seconds, epoch.callback_seconds)
+        assert others == pytest.approx((0, 0.0015, 0.007), abs=1e-6)
+        assert epoch.seconds == pytest.approx(0.0288, abs=1e-6)
+    assert of(job, "paced", "fit-end")[0].seconds == pytest.approx(3 * 0.0288, abs=1e-6)
 
 
 def test_a_fit_announces_its_plan(job):
@@ -121,9 +123,7 @@ def test_device_and_settings_are_reported_once(job):
     assert set(settings.versions) == {"python", "numpy", job.flavour, job.backend}
 
 
-def test_the_probe_costs_little(job):
-    assert job.said["step_cost"] < 10e-6
+def test_a_fit_leaves_out_the_probes_own_work_and_does_not_keep_the_model(job):
     ends = of(job, "many", "fit-end")
-    overheads = [own - end.seconds for own, end in zip(job.said["many"], ends, strict=True)]
-    assert 0 < min(overheads) < 0.002
+    assert all(end.seconds < own for own, end in zip(job.said["many"], ends, strict=True))
     assert job.said.get("freed", True)

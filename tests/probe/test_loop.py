@@ -5,6 +5,8 @@ import pytest
 
 from tests.probe.harness import PACKAGE, run
 
+pytestmark = pytest.mark.real
+
 LOOP = """
 import time, runner_probe
 
@@ -45,10 +47,13 @@ def test_outside_a_run_they_do_nothing(tmp_path):
 def test_a_break_counts_the_epoch_only_after_its_work(tmp_path, before, after, count):
     script = f"""
         import itertools, time, runner_probe
+        from runner_probe.job.frameworks import Clock
+        now = time.monotonic()
+        Clock.now = staticmethod(lambda: now)
         loop = runner_probe.epochs(itertools.count())
         for epoch in loop:
             if epoch == {before}: break
-            time.sleep(0.15)
+            now += 0.15
             if epoch == {after}: break
         with runner_probe.phase("later"):
             pass

@@ -2,6 +2,8 @@ import pytest
 
 from tests.probe.harness import run
 
+pytestmark = pytest.mark.real
+
 TRAIN = """
 import os, tempfile
 import keras, numpy as np

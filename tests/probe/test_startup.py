@@ -3,7 +3,11 @@
 import subprocess
 import sys
 
+import pytest
+
 from tests.probe.harness import environment, run
+
+pytestmark = pytest.mark.real
 
 DRAW = "import random, numpy; print(random.random(), numpy.random.rand())"
 

@@ -11,11 +11,14 @@ from runner_probe.job import faults
 from runner_probe.job.startup import options
 
 ACTIVE = variables.SCRATCH in options
+MAX_COUNT = 2**62  # The host stores counts in 64 bits. A larger plan means "endless".
 _PATH = os.path.join(options.get(variables.SCRATCH, ""), variables.EVENTS_FILE)
+# The supervisor reads events ten times a second, so this passes only if it has died.
 _KILL_WAIT_SECONDS = 60
 
 
 def send(event_type: str, **fields: Any) -> None:
+    """Sends an event without the fields that are None. Its time `at` is now, unless given."""
     event = {name: value for name, value in fields.items() if value is not None}
     event["type"] = event_type
     event.setdefault("at", monotonic())
@@ -32,7 +35,7 @@ def send(event_type: str, **fields: Any) -> None:
 
 
 def send_last(event_type: str, **fields: Any) -> None:
-    """Never returns. The supervisor kills the job, so no `finally` or parent saves anything."""
+    """Sends an event and waits to be killed, so that no `finally` or parent saves anything."""
     try:
         send(event_type, **fields)
         sleep(_KILL_WAIT_SECONDS)
@@ -41,7 +44,7 @@ def send_last(event_type: str, **fields: Any) -> None:
 
 
 def numbers(values: Optional[Mapping[str, Any]]) -> Dict[str, float]:
-    """Those of the values that are single numbers."""
+    """Returns the values that are single numbers, as floats. Reading a tensor waits for it."""
     found = {}
     for name, value in (values or {}).items():
         with suppress(Exception):

@@ -1,105 +1,133 @@
 """Reports the device that did the work, and the settings that the framework resolved."""
 
 import sys
+from abc import ABC, abstractmethod
 from time import monotonic
-from typing import Any, Dict, MutableMapping, Optional
+from typing import Any, Dict, List, MutableMapping, Optional
 from weakref import WeakKeyDictionary
 
 from runner_probe import cuda
-from runner_probe.job import channel, frameworks, models
+from runner_probe.job import channel, frameworks
 from runner_probe.job.faults import attempt
 from runner_probe.job.frameworks.base import Framework, Place
 
+# Looking after every epoch would slow a job of thousands of tiny ones. The interval is a judgement.
 _REFRESH_SECONDS = 10.0
+_NEVER = float("inf")
 
 
-class _Known:
-    """About a model since it was last compiled, so that thousands of fits cost little."""
+class ModelView(ABC):
+    """What a hook can say about the model that is being trained."""
+
+    model: Any
+    backend: str
+    """The framework that holds the weights."""
+    package: str
+    """The library that defines the model, whose version is reported too."""
+
+    @abstractmethod
+    def describe(self) -> Dict[str, Any]:
+        """Returns the fields of the `model` event."""
+
+    @abstractmethod
+    def places(self, framework: Framework) -> List[Place]:
+        """Returns the devices that hold the weights."""
+
+    @abstractmethod
+    def is_compiled(self) -> bool: ...
+
+    @abstractmethod
+    def dtype_policy(self) -> Optional[str]: ...
+
+
+class _Reported:
+    """Remembers what was sent about a model or the process, so that many fits cost little."""
 
     key: Optional[str] = None
     next_look = 0.0
 
+    def take_turn(self) -> bool:
+        """Returns True if it is time to look again, and then starts the next wait."""
+        if monotonic() < self.next_look:
+            return False
+        self.next_look = monotonic() + _REFRESH_SECONDS
+        return True
 
-_models: MutableMapping[Any, _Known] = WeakKeyDictionary()
-_process = _Known()
+
+_models: MutableMapping[Any, _Reported] = WeakKeyDictionary()
+_process = _Reported()
 _sent: Dict[str, Dict[str, Any]] = {}
 
 
 def forget(model: Any) -> None:
+    """Makes the next report describe this model anew, as its settings may have changed."""
     _models.pop(model, None)
 
 
-def of_model(model: Any) -> Optional[str]:
-    """Gives the model's key."""
-    known = _models.get(model)
-    if known is None:
-        known = _models[model] = _Known()
-        known.key = attempt(_describe, model)
-    if _is_due(known):
-        _process.next_look = float("inf")  # Weights are better evidence than memory in use.
-        attempt(_look_at_model, model)
-    return known.key
+def report_model(view: ModelView) -> Optional[str]:
+    """Reports the model once, and its device and settings from time to time. Returns its key."""
+    reported = _models.get(view.model)
+    if reported is None:
+        reported = _models[view.model] = _Reported()
+        description = attempt(view.describe)
+        if description:
+            reported.key = description["key"]
+            channel.send("model", **description)
+    if reported.take_turn():
+        _process.next_look = _NEVER  # Weights are better evidence than memory in use.
+        attempt(_report_weights, view)
+    return reported.key
 
 
-def of_process(now: bool = False) -> None:
-    """For a custom loop, where the probe cannot tell which tensors are the weights."""
-    if not (_is_due(_process) or (now and _process.next_look != float("inf"))):
+def report_process(urgent: bool = False) -> None:
+    """Reports the device from the memory in use, where the probe cannot find the weights."""
+    if not (_process.take_turn() or (urgent and _process.next_look != _NEVER)):
         return
     loaded = frameworks.loaded()
     for framework in loaded:
         for place in framework.gpus_in_use():
-            _report(framework, place, model=None)
+            _report(framework, place, view=None)
             return
     driver = cuda.load(only_if_loaded=True)
     started = [framework for framework in loaded if framework.is_started()]
     if started and not (driver and driver.in_use()):
-        _report(started[0], Place("cpu"), model=None, provisional=True)
+        _report(started[0], Place("cpu"), view=None, provisional=True)
 
 
-def _is_due(known: _Known) -> bool:
-    if monotonic() < known.next_look:
-        return False
-    known.next_look = monotonic() + _REFRESH_SECONDS
-    return True
-
-
-def _describe(model: Any) -> str:
-    description = models.describe(model)
-    channel.send("model", **description)
-    return str(description["key"])
-
-
-def _look_at_model(model: Any) -> None:
-    framework = frameworks.named(models.backend(model))
+def _report_weights(view: ModelView) -> None:
+    framework = frameworks.named(view.backend)
     if framework is None:
         return
-    places = attempt(framework.places_of, model.trainable_weights or model.weights, model) or []
+    places = attempt(view.places, framework) or []
     # A large embedding may be kept on the CPU of a job that does use its GPU.
     place = next((place for place in places if place.kind == "gpu"), None)
     if place is None and {place.kind for place in places} == {"cpu"}:
         place = Place("cpu")
-    _report(framework, place, model)
+    _report(framework, place, view)
 
 
-def _report(framework: Framework, place: Optional[Place], model: Any, **marks: bool) -> None:
+def _report(
+    framework: Framework, place: Optional[Place], view: Optional[ModelView], **marks: bool
+) -> None:
+    """Sends the `device` and `settings` events, each with the extra fields in `marks`."""
     tf32: Optional[bool] = None
     if place is not None:
         device: Dict[str, Any] = {"kind": place.kind, "peak_memory_bytes": place.peak_memory_bytes}
-        tf32 = _identify(place, device) if place.kind == "gpu" else False
+        tf32 = _identify_gpu(place, device) if place.kind == "gpu" else False
         _send_if_changed("device", dict(device, **marks))
     settings = {
         "backend": framework.name,
-        "xla": None if model is None else attempt(framework.compiles, model),
+        "xla": view and (attempt(view.is_compiled) or attempt(framework.compiles_everything)),
         "tf32": tf32 and attempt(framework.allows_tf32),
-        "dtype_policy": None if model is None else attempt(models.dtype_policy, model),
+        "dtype_policy": view and attempt(view.dtype_policy),
         "threads": attempt(framework.threads),
-        "versions": _versions(framework, model),
+        "versions": _versions(["numpy", framework.name] + ([view.package] if view else [])),
     }
     _send_if_changed("settings", dict(settings, **marks))
 
 
-def _identify(place: Place, device: Dict[str, Any]) -> Optional[bool]:
-    """Adds the card's UUID and name to `device`, and says whether it has TF32."""
+def _identify_gpu(place: Place, device: Dict[str, Any]) -> Optional[bool]:
+    """Adds the GPU's UUID and name to `device`. Returns whether it has TF32, if that is known."""
     driver = cuda.load(only_if_loaded=True)
     if driver is None:
         return None
@@ -110,9 +138,8 @@ def _identify(place: Place, device: Dict[str, Any]) -> Optional[bool]:
     return driver.has_tf32(candidates[0])
 
 
-def _versions(framework: Framework, model: Any) -> Dict[str, str]:
-    names = ["numpy", framework.name] + ([] if model is None else [models.package(model)])
-    found = {name: getattr(sys.modules.get(name), "__version__", None) for name in names}
+def _versions(modules: List[str]) -> Dict[str, str]:
+    found = {name: getattr(sys.modules.get(name), "__version__", None) for name in modules}
     found["python"] = "{}.{}.{}".format(*sys.version_info)
     return {name: str(version) for name, version in found.items() if version}
 

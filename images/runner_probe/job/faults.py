@@ -8,12 +8,12 @@ if TYPE_CHECKING:
 
     Result = TypeVar("Result")
 
-_said: "Set[str]" = set()
-_MAX_NOTES = 10
+_noted: "Set[str]" = set()
+_MAX_NOTES = 10  # A fault that repeats with new words must not flood the job's log.
 
 
 def attempt(function: "Callable[..., Result]", *arguments: "Any") -> "Optional[Result]":
-    """None if it fails: a measurement goes missing, and the log says why."""
+    """Calls the function. If it raises, notes why in the job's log and returns None."""
     try:
         return function(*arguments)
     except Exception as error:
@@ -24,8 +24,8 @@ def attempt(function: "Callable[..., Result]", *arguments: "Any") -> "Optional[R
 
 def note(text: str) -> None:
     """Writes a line to the job's log, once."""
-    if text not in _said and len(_said) < _MAX_NOTES:
-        _said.add(text)
+    if text not in _noted and len(_noted) < _MAX_NOTES:
+        _noted.add(text)
         try:
             os.write(2, f"runner: {text}\n".encode("utf-8", "replace"))
         except OSError:

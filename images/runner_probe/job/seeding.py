@@ -1,7 +1,4 @@
-"""Seeds each library as it is imported, so a seed that the script sets always comes later.
-
-Keras needs no step of its own: it draws its seeds from Python's generator and its backend's.
-"""
+"""Seeds each library as it is imported, so a seed that the script sets always comes later."""
 
 import os
 
@@ -12,10 +9,11 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any, Dict
 
+# Far more than the number of repeats, so that no two runs give a process the same seed.
 _PROCESS_STRIDE = 1_000_003
 
 
-def arm(seed: int, scratch: str) -> None:
+def install(seed: int, scratch: str) -> None:
     seeds = _Seeds(seed, os.path.join(scratch, variables.SEEDS_FILE))
     after_import("random", seeds.seed_python)
     after_import("numpy.random", seeds.seed_numpy)
@@ -24,8 +22,8 @@ def arm(seed: int, scratch: str) -> None:
 
 
 class _Seeds:
-    def __init__(self, first: int, tally_path: str) -> None:
-        self._first, self._tally_path = first, tally_path
+    def __init__(self, first_seed: int, tally_path: str) -> None:
+        self._first_seed, self._tally_path = first_seed, tally_path
         self._by_process: Dict[int, int] = {}
 
     def seed_python(self, random: "Any") -> None:
@@ -53,11 +51,11 @@ class _Seeds:
         tf.Graph.__init__ = seeded
 
     def _seed(self) -> int:
-        """Later processes get other seeds, or all data workers would draw the same numbers."""
+        """Returns this process's seed. Each gets its own, so that data workers differ."""
         pid = os.getpid()
         if pid not in self._by_process:
             with open(self._tally_path, "ab", buffering=0) as tally:
                 tally.write(b".")
                 earlier = tally.tell() - 1
-            self._by_process[pid] = (self._first + earlier * _PROCESS_STRIDE) % 2**32
+            self._by_process[pid] = (self._first_seed + earlier * _PROCESS_STRIDE) % 2**32
         return self._by_process[pid]

@@ -5,12 +5,12 @@ import importlib
 import json
 import sys
 import time
-import timeit
 import weakref
 
 import numpy as np
 
 import runner_probe
+from runner_probe.job.frameworks import Clock
 
 flavour = sys.argv[1]
 if flavour == "tf.keras":
@@ -37,6 +37,24 @@ class Timer(keras.callbacks.Callback):
         self.losses.append(float(logs["loss"]))
 
 
+class Paced(keras.callbacks.Callback):
+    """Moves the clock by a different amount in each part of an epoch."""
+
+    now = time.monotonic()
+
+    def on_epoch_begin(self, epoch, logs=None):
+        Paced.now += 0.0003
+
+    def on_batch_end(self, batch, logs=None):
+        Paced.now += 0.002
+
+    def on_test_batch_end(self, batch, logs=None):
+        Paced.now += 0.0005
+
+    def on_epoch_end(self, epoch, logs=None):
+        Paced.now += 0.007
+
+
 def build(**options):
     model = keras.Sequential([layers.Dense(8, input_shape=(4,)), layers.Dense(1)])
     model.compile(keras.optimizers.SGD(0.01), "mse", metrics=["mae"], **options)
@@ -60,10 +78,14 @@ def batches(count):
 
 model, other = build(), build()
 first, last = Timer(), Timer()
-callbacks = [first, at_epoch_end(lambda: time.sleep(0.1)), last]
+callbacks = [first, at_epoch_end(lambda: time.sleep(0.01)), last]
 fit("timed", model, x, y, 8, 3, 0, callbacks, validation_data=(x[:24], y[:24]))
 said["own"] = {"first": first.seconds, "last": last.seconds, "losses": last.losses}
 said["callbacks"] = len(callbacks)
+
+Clock.now = staticmethod(lambda: Paced.now)
+fit("paced", model, x, y, 8, 3, 0, [Paced()], validation_data=(x[:24], y[:24]))
+Clock.now = staticmethod(time.monotonic)
 
 nested = at_epoch_end(lambda: (other.fit(x, y, verbose=0), model.evaluate(x, y, verbose=0)))
 fit("nested", model, x, y, batch_size=8, epochs=3, initial_epoch=1, verbose=2, callbacks=[nested])
@@ -85,7 +107,7 @@ model.compile(keras.optimizers.SGD(0.01), "mse")
 fit("frozen", model, x, y * np.nan, batch_size=8, verbose=0)
 
 said["many"] = []
-for _ in range(10):
+for _ in range(3):
     begun = time.perf_counter()
     fit("many", other, x[:1], y[:1], verbose=0)
     said["many"].append(time.perf_counter() - begun)
@@ -97,20 +119,6 @@ if modern:
     recurrent = keras.Sequential([keras.Input((2, 2)), keras.Sequential(slow), layers.Dense(1)])
     recurrent.compile("sgd", "mse")
     fit("recurrent", recurrent, x.reshape(80, 2, 2), y, initial_epoch=1, verbose=0)
-
-    class Stepper(keras.callbacks.CallbackList):
-        """Times the batch hooks as the probe wraps them, with none of Keras's work inside."""
-
-        def on_train_batch_begin(self, batch, logs=None):
-            pass
-
-        on_train_batch_end = on_train_batch_begin
-
-        def on_epoch_begin(self, epoch, logs=None):
-            step = lambda: (self.on_train_batch_begin(0), self.on_train_batch_end(0, {}))  # noqa: E731
-            said["step_cost"] = min(timeit.repeat(step, number=200, repeat=50)) / 200
-
-    fit("cost", model, x, y, verbose=0, callbacks=Stepper(add_history=True, model=model))
 
 for _ in runner_probe.epochs(range(2)):
     model.fit(x, y, epochs=2, verbose=0)

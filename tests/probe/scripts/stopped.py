@@ -1,21 +1,43 @@
-"""Fits for `--quick`, paced by sleeps so that their true length is known: FLAVOUR CASE."""
+"""Real fits for `--quick` on a fake clock, so that their true length is known: FLAVOUR CASE...
 
+Only the last case reports to the supervisor and is killed. The others print what they would send.
+"""
+
+import contextlib
+import json
+import os
 import sys
+import threading
 import time
 
 import numpy as np
 
-flavour, case = sys.argv[1:3]
+from runner_probe.job import channel, evidence
+from runner_probe.job.frameworks import Clock
+from runner_probe.job.quick import stopper
+
+flavour, *cases = sys.argv[1:]
 keras = __import__(flavour)
 STEP = 0.02
+now, moving = [time.monotonic()], threading.Lock()
+Clock.now = staticmethod(lambda: now[0])
+
+
+def sleep(seconds):
+    with moving:
+        now[0] += seconds
 
 
 class Paced(keras.callbacks.Callback):
     def on_train_batch_end(self, batch, logs=None):
-        time.sleep(STEP)
+        sleep(STEP)
 
     def on_test_batch_end(self, batch, logs=None):
-        time.sleep(STEP / 2)
+        sleep(STEP / 2)
+
+
+class Killed(BaseException):
+    pass
 
 
 def arrays(steps):
@@ -27,11 +49,14 @@ def dataset(steps, seconds_each=0.0):
     import tensorflow as tf
 
     def slowly(x, y):
-        with tf.control_dependencies([tf.numpy_function(lambda: time.sleep(seconds_each), [], [])]):
+        with tf.control_dependencies([tf.numpy_function(lambda: sleep(seconds_each), [], [])]):
             return tf.identity(x), y
 
     batches = tf.data.Dataset.from_tensor_slices(arrays(steps)).batch(2)
-    return batches.map(slowly) if seconds_each else batches
+    # Nothing may read ahead on another thread, where it would move the clock at any moment.
+    options = tf.data.Options()
+    options.experimental_optimization.inject_prefetch = False
+    return (batches.map(slowly) if seconds_each else batches).with_options(options)
 
 
 def fit(data, epochs, *callbacks, **options):
@@ -41,10 +66,10 @@ def fit(data, epochs, *callbacks, **options):
         options.update(y=data[1], batch_size=2)
         data = data[0]
     try:
-        model.fit(data, epochs=epochs, callbacks=[Paced(), *callbacks], verbose=2, **options)
+        model.fit(data, epochs=epochs, callbacks=[Paced(), *callbacks], verbose=0, **options)
     finally:
-        open("finally.txt", "w").close()
-        model.save("final.keras")
+        if not sent or sent[-1]["type"] not in ("stop", "refusal"):
+            open("finally.txt", "w").close()
 
 
 def checkpoint(path="checkpoint.keras"):
@@ -96,7 +121,7 @@ def workers():
             return arrays(1)
 
         def on_epoch_end(self):
-            time.sleep(1)
+            sleep(1)
 
     fit(Batches(workers=2), 5)
 
@@ -123,12 +148,10 @@ def needs_history():
 
 
 def own_callback():
-    fit(arrays(60), 100, keras.callbacks.LambdaCallback(on_epoch_end=lambda *_: time.sleep(1)))
+    fit(arrays(60), 100, keras.callbacks.LambdaCallback(on_epoch_end=lambda *_: sleep(1)))
 
 
 def named_folder():
-    import os
-
     folder = os.path.join(os.environ["TMPDIR"], "checkpoints")
     os.mkdir(folder, 0o755)
     fit(arrays(5), 1000, checkpoint(folder + "/best.keras"))
@@ -146,4 +169,29 @@ def broken_validation():
     fit(arrays(2000), 1, validation_data=(np.ones((4, 7)), np.ones(4)))
 
 
-globals()[case.replace(".", "_")]()
+def send(event_type, **fields):
+    if not sent or sent[-1]["type"] not in ("stop", "refusal"):
+        sent.append({"type": event_type, "at": now[0], **fields})
+
+
+def send_last(event_type, **fields):
+    send(event_type, **fields)
+    raise Killed
+
+
+said, real = {}, (channel.send, channel.send_last)
+channel.send, channel.send_last = send, send_last
+for case in cases[:-1]:
+    sent = []
+    said[case] = {"sent": sent, "started": now[0]}
+    with contextlib.suppress(Killed):
+        globals()[case]()
+    written = set(os.listdir()) - {"train.py"}
+    said[case]["written"] = sorted(written)
+    for name in written:
+        os.remove(name)
+    stopper._reported.clear()
+    evidence._sent.clear()
+print("SAID " + json.dumps(said))
+sent, (channel.send, channel.send_last) = [], real
+globals()[cases[-1]]()

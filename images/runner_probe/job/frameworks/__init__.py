@@ -1,7 +1,7 @@
 """Asks TensorFlow, JAX and torch about their devices, without ever starting one."""
 
 import sys
-from time import monotonic
+from time import monotonic, process_time
 from typing import Dict, List, Optional, Type
 
 from runner_probe.job.faults import attempt
@@ -15,6 +15,7 @@ _FRAMEWORKS: Dict[str, Type[Framework]] = {"torch": Torch, "jax": Jax, "tensorfl
 
 
 def named(name: str) -> Optional[Framework]:
+    """Returns the framework of that name, if the script has imported it."""
     module = sys.modules.get(name)
     return _FRAMEWORKS[name](name, module) if module and name in _FRAMEWORKS else None
 
@@ -23,8 +24,14 @@ def loaded() -> List[Framework]:
     return list(filter(None, map(named, _FRAMEWORKS)))
 
 
-def settled_clock() -> float:
-    """The time, once every framework has finished its queued work."""
-    for framework in loaded():
-        attempt(framework.wait)
-    return monotonic()
+class Clock:
+    """The clocks that the probe reads, in seconds. Tests replace it with one that they control."""
+
+    now = staticmethod(monotonic)
+    cpu = staticmethod(process_time)
+
+    def after_queued_work(self) -> float:
+        """Waits until every framework has finished its queued work, and returns the time."""
+        for framework in loaded():
+            attempt(framework.wait)
+        return self.now()

@@ -7,10 +7,12 @@ from runner_probe import system
 
 
 class Place(NamedTuple):
+    """A device that holds tensors."""
+
     kind: str
     """`cpu`, `gpu`, or the framework's word for something else."""
     ordinal: Optional[int] = None
-    """CUDA's number for the card in this process."""
+    """CUDA's number for the GPU in this process."""
     peak_memory_bytes: Optional[int] = None
 
 
@@ -19,12 +21,12 @@ class Framework(ABC):
         self.name, self.module = name, module
 
     @abstractmethod
-    def places_of(self, weights: List[Any], model: Any) -> List[Place]:
-        """Where a Keras model's weights are."""
+    def places_of(self, tensors: List[Any]) -> List[Place]:
+        """Returns the devices that hold these tensors."""
 
     @abstractmethod
     def gpus_in_use(self) -> List[Place]:
-        """The cards that hold data of the script's."""
+        """Returns the GPUs that hold any of the script's data."""
 
     @abstractmethod
     def wait(self) -> None:
@@ -34,10 +36,12 @@ class Framework(ABC):
     def allows_tf32(self) -> bool: ...
 
     def is_started(self) -> bool:
+        """True once the framework has set up its devices. Before that, asking would do so."""
         return True
 
-    def compiles(self, model: Any) -> bool:
-        return bool(getattr(model, "jit_compile", None))
+    def compiles_everything(self) -> bool:
+        """True if a global setting sends every model through XLA."""
+        return False
 
     def threads(self) -> int:
         return len(system.allowed_cores())

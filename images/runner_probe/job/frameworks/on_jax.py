@@ -10,13 +10,13 @@ class Jax(Framework):
     def is_started(self) -> bool:
         return bool(getattr(sys.modules.get("jax._src.xla_bridge"), "_backends", None))
 
-    def places_of(self, weights: List[Any], model: Any) -> List[Place]:
-        # During an epoch Keras takes the values out of the variables.
-        held = (getattr(model, "_jax_state", None) or {}).get("trainable_variables") or []
-        return _places([getattr(weight, "_value", None) for weight in weights]) or _places(held)
+    def places_of(self, tensors: List[Any]) -> List[Place]:
+        shardings = filter(None, (getattr(tensor, "sharding", None) for tensor in tensors))
+        devices = {device for sharding in shardings for device in sharding.device_set}
+        return [_place(device) for device in sorted(devices, key=str)]
 
     def gpus_in_use(self) -> List[Place]:
-        return [place for place in _places(self._arrays()) if place.kind == "gpu"]
+        return [place for place in self.places_of(self._arrays()) if place.kind == "gpu"]
 
     def wait(self) -> None:
         for array in self._arrays():
@@ -29,12 +29,6 @@ class Jax(Framework):
 
     def _arrays(self) -> List[Any]:
         return list(self.module.live_arrays()) if self.is_started() else []
-
-
-def _places(arrays: List[Any]) -> List[Place]:
-    shardings = (getattr(array, "sharding", None) for array in arrays)
-    devices = {device for sharding in shardings if sharding for device in sharding.device_set}
-    return [_place(device) for device in sorted(devices, key=str)]
 
 
 def _place(device: Any) -> Place:

@@ -3,33 +3,27 @@
 import os
 import re
 import sys
-from typing import Any, List, Optional, Set
+from typing import Any, List, Optional
 
-from runner_probe.job import models
 from runner_probe.job.frameworks.base import Framework, Place
 
 _DEVICE = re.compile(r"device:(\w+):(\d+)$")
 _IDLE_BYTES = 16 << 10
-"""TensorFlow takes a little memory on every card that it starts, used or not."""
+"""TensorFlow takes a little memory on every GPU that it starts, used or not."""
 
 
 class TensorFlow(Framework):
     def is_started(self) -> bool:
         return getattr(self._context(), "_context_handle", None) is not None
 
-    def places_of(self, weights: List[Any], model: Any) -> List[Place]:
-        # Keras 3 wraps TensorFlow's variable.
-        variables = [getattr(weight, "_value", weight) for weight in weights]
-        if variables and not getattr(variables[0], "_in_graph_mode", False):
-            names = {getattr(variable, "device", "") for variable in variables}
-        else:
-            names = self._placed_by_session(variables, model)
+    def places_of(self, tensors: List[Any]) -> List[Place]:
+        names = {getattr(tensor, "device", "") for tensor in tensors}
         matches = filter(None, map(_DEVICE.search, sorted(names)))
         return [self._place(match.group(1), int(match.group(2))) for match in matches]
 
     def gpus_in_use(self) -> List[Place]:
-        cards = [self._place("GPU", index) for index in range(self._gpu_count())]
-        return [card for card in cards if (card.peak_memory_bytes or 0) > _IDLE_BYTES]
+        gpus = [self._place("GPU", index) for index in range(self._gpu_count())]
+        return [gpu for gpu in gpus if (gpu.peak_memory_bytes or 0) > _IDLE_BYTES]
 
     def wait(self) -> None:
         tf = self.module
@@ -37,7 +31,7 @@ class TensorFlow(Framework):
             return
         getattr(self._context(), "sync_executors", lambda: None)()
         for index in range(self._gpu_count()):
-            # A card runs its work in order, so this sum is ready only when all before it is.
+            # A GPU runs its work in order, so this sum is ready only when all before it is.
             with tf.device(f"/GPU:{index}"):
                 (tf.constant(0.0) + 1.0).numpy()
 
@@ -45,8 +39,8 @@ class TensorFlow(Framework):
         enabled = self._config("experimental", "tensor_float_32_execution_enabled")
         return bool(enabled) and os.getenv("NVIDIA_TF32_OVERRIDE") != "0"
 
-    def compiles(self, model: Any) -> bool:
-        return super().compiles(model) or bool(self._config("optimizer", "get_jit"))
+    def compiles_everything(self) -> bool:
+        return bool(self._config("optimizer", "get_jit"))
 
     def threads(self) -> int:
         chosen = self._config("threading", "get_intra_op_parallelism_threads")
@@ -54,7 +48,7 @@ class TensorFlow(Framework):
         return int(chosen or (variable.isdigit() and int(variable)) or super().threads())
 
     def _config(self, group: str, name: str, *arguments: str) -> Any:
-        """None where this TensorFlow is too old to have the function."""
+        """Calls `tf.config.GROUP.NAME`. Returns None if this TensorFlow is too old to have it."""
         function = getattr(getattr(getattr(self.module, "config", None), group, None), name, None)
         return function(*arguments) if function else None
 
@@ -71,24 +65,8 @@ class TensorFlow(Framework):
         return Place("gpu", self._ordinal(index), memory["peak"] if memory else None)
 
     def _ordinal(self, index: int) -> Optional[int]:
-        """TensorFlow renumbers the cards that the script left visible, and may split them."""
+        """Returns CUDA's number for `GPU:index`, or None if the script has split its GPUs."""
         visible = self._config("experimental", "get_visible_devices", "GPU") or []
         if len(visible) != self._gpu_count():
             return None
         return int(visible[index].name.rpartition(":")[2])
-
-    def _placed_by_session(self, variables: List[Any], model: Any) -> Set[str]:
-        """In graph mode a variable knows only the device that was asked for."""
-        if not variables:
-            return set()
-        v1 = getattr(getattr(self.module, "compat", None), "v1", self.module)
-        backend = sys.modules[models.home(model).partition(".engine")[0] + ".backend"]
-        wanted = {variable.op.name for variable in variables}
-        record = v1.RunMetadata()
-        backend.get_session().run(
-            [variable.op for variable in variables],
-            options=v1.RunOptions(output_partition_graphs=True),
-            run_metadata=record,
-        )
-        nodes = (node for graph in record.partition_graphs for node in graph.node)
-        return {node.device for node in nodes if node.name in wanted}

@@ -6,20 +6,20 @@ from runner_probe.job.frameworks.base import Framework, Place
 
 
 class Torch(Framework):
-    def places_of(self, weights: List[Any], model: Any) -> List[Place]:
-        devices = sorted({weight.value.device for weight in weights}, key=str)
+    def places_of(self, tensors: List[Any]) -> List[Place]:
+        devices = sorted({tensor.device for tensor in tensors}, key=str)
         return [
             self._gpu(each.index) if each.type == "cuda" else Place(each.type) for each in devices
         ]
 
     def gpus_in_use(self) -> List[Place]:
         cuda = self.module.cuda
-        cards = map(self._gpu, range(cuda.device_count() if cuda.is_initialized() else 0))
-        return [card for card in cards if card.peak_memory_bytes]
+        gpus = map(self._gpu, range(cuda.device_count() if cuda.is_initialized() else 0))
+        return [gpu for gpu in gpus if gpu.peak_memory_bytes]
 
     def wait(self) -> None:
-        for card in self.gpus_in_use():
-            self.module.cuda.synchronize(card.ordinal)
+        for gpu in self.gpus_in_use():
+            self.module.cuda.synchronize(gpu.ordinal)
 
     def allows_tf32(self) -> bool:
         matmul, cudnn = self.module.backends.cuda.matmul, self.module.backends.cudnn

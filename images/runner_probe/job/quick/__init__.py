@@ -1,1 +1,1 @@
-"""`--quick`: ends the job once its pace is known. The host projects the rest: see docs/quick.md."""
+"""Decides when `--quick` stops a training. It knows no framework: see docs/quick.md."""

@@ -1,122 +1,120 @@
-"""Decides when a pace is known."""
+"""The rules for when a pace is known. `window` is the least time to measure it for, in seconds.
+
+The thresholds are judgements, checked against full runs by the benchmarks in docs/benchmarks.md.
+"""
 
 import math
 from typing import List, Optional, Sequence, Tuple
 
-from runner_probe import variables
-from runner_probe.job.startup import options
-
 Lap = Tuple[float, int]
-"""Seconds, and the steps or epochs done in them."""
+"""Some seconds, and the number of steps or epochs done in them."""
 
-WINDOW_SECONDS = float(options.get(variables.QUICK, 0))
-"""The least time over which a pace is taken. 0 without `--quick`."""
-_MIN_LAPS = 3
-_GROUPS = 8
-_LEAD_SHARE = 0.25
-_CLEARLY_SLOW = 1.25
+# A pace is timed for at most this many windows to make it precise: 32 s.
+MAX_WINDOWS = 4
+# The standard error at which a pace is precise. Twice this is within the goal of a 5% error.
 _PRECISE = 0.015
-_MAX_WINDOWS = 4
-# Of the whole fit: what may be spent on a pace that is not yet precise.
-_STEP_PATIENCE, _EPOCH_PATIENCE = 0.03, 0.05
-# A trend counts if it is steep across the laps, or if it is very sure and would add up.
-_STEEP, _STEEP_T = 0.1, 4
-_ADDS_UP, _SURE_T = 0.04, 8
+# The share of the whole fit that may be spent on a pace that is not yet precise.
+_STEP_BUDGET, _EPOCH_BUDGET = 0.03, 0.05
+# Three points are the fewest that can show both a trend and the scatter around it.
+_MIN_LAPS = 3
+# Consecutive laps are correlated, so many of them would prove any trend. They are put in groups.
+_GROUPS = 8
+# The share of the timed steps that counts as warm-up even if it does not look slow.
+_WARMUP_SHARE = 0.25
+# A lap that takes this many times the usual pace is warm-up, as in the host's rule for epochs.
+CLEARLY_SLOW = 1.25
+# A trend counts if it changes the pace by 10% across the laps and is 4 standard errors large, or
+# if it would change the projection by 4% and is 8 standard errors large.
+_STEEP, _STEEP_ERRORS = 0.1, 4
+_ADDS_UP, _ADDS_UP_ERRORS = 0.04, 8
 
 
 def pace_of(laps: Sequence[Lap]) -> float:
-    return sum(seconds for seconds, _ in laps) / sum(units for _, units in laps)
+    return seconds_of(laps) / sum(units for _, units in laps)
 
 
 def seconds_of(laps: Sequence[Lap]) -> float:
     return sum(seconds for seconds, _ in laps)
 
 
-def longest_seconds() -> float:
-    """Beyond this, a pace is not timed further for precision's sake."""
-    return _MAX_WINDOWS * WINDOW_SECONDS
+def warmup_laps(laps: Sequence[Lap], least: int = 1, share: float = _WARMUP_SHARE) -> int:
+    """Returns the number of warm-up laps: `least`, `share` of the rest, and any slow ones next.
 
-
-def is_worth_stopping(seconds_left: float) -> bool:
-    """A measured end is better than a projected one, if it is near."""
-    return seconds_left > WINDOW_SECONDS
-
-
-def lead_of(laps: Sequence[Lap], least: int = 1, share: float = _LEAD_SHARE) -> int:
-    """How many laps come before the steady ones.
-
-    The first compiles. Meanwhile buffers fill, so those after it may be too fast as well as slow.
+    The first lap compiles. Buffers fill meanwhile, so the next laps may also be too fast.
     """
     if len(laps) <= least + 1:
         return min(least, len(laps))
     later = sorted(seconds / units for seconds, units in laps[(len(laps) + least) // 2 :])
     usual = later[(len(later) - 1) // 2]
-    lead, spare = least, share * seconds_of(laps[least:])
+    warmup, seconds_to_skip = least, share * seconds_of(laps[least:])
     for seconds, units in laps[least:-1]:
-        spare -= seconds
-        if seconds / units <= _CLEARLY_SLOW * usual and (
-            spare < 0 or len(laps) - lead <= _MIN_LAPS
-        ):
+        seconds_to_skip -= seconds
+        skipped_enough = seconds_to_skip < 0 or len(laps) - warmup <= _MIN_LAPS
+        if skipped_enough and seconds / units <= CLEARLY_SLOW * usual:
             break
-        lead += 1
-    return lead
+        warmup += 1
+    return warmup
 
 
-def settled_steps(laps: Sequence[Lap], left: int, share: float) -> Optional[int]:
-    """The lead, if the laps after it tell the pace of `left` more steps. `share` of a window."""
-    lead = lead_of(laps)
-    steady, timed = laps[lead:], seconds_of(laps[1:])
-    if timed < share * WINDOW_SECONDS or not _is_level(steady, left):
+def settled_steps(laps: Sequence[Lap], left: int, window: float, share: float) -> Optional[int]:
+    """Returns the number of warm-up laps once the step time is stable, else None.
+
+    `left` steps are still to be projected. It needs `share` of a window of timed laps.
+    """
+    warmup = warmup_laps(laps)
+    steady, timed = laps[warmup:], seconds_of(laps[1:])
+    if timed < share * window or not _is_level(steady, left, window):
         return None
-    patience = share * min(_STEP_PATIENCE * pace_of(steady) * left, longest_seconds())
-    return lead if timed >= patience or _is_precise(steady) else None
+    budget = share * min(_STEP_BUDGET * pace_of(steady) * left, MAX_WINDOWS * window)
+    return warmup if timed >= budget or _is_precise(steady) else None
 
 
 def settled_epochs(
-    laps: Sequence[Lap], busy: Sequence[Lap], left: int, least: int
+    laps: Sequence[Lap], busy: Sequence[Lap], left: int, least: int, window: float
 ) -> Optional[int]:
-    """Likewise. `busy` are the laps less their idle waits, which are no warm-up and no trend."""
-    lead = lead_of(busy, least, share=0)
-    steady, timed = laps[lead:], seconds_of(laps[least:])
-    if timed < WINDOW_SECONDS:
+    """Returns the number of warm-up epochs, `least` or more, once the pace is stable, else None.
+
+    Warm-up and trend are judged on `busy`, which holds the same epochs without their stalls.
+    """
+    timed = seconds_of(laps[least:])
+    if timed < window:
         return None
-    if not _is_level(busy[lead:], left):
-        lead = lead_of(busy, least)
-        steady = laps[lead:]
-        if not _is_level(busy[lead:], left):
+    warmup = warmup_laps(busy, least, share=0)
+    if not _is_level(busy[warmup:], left, window):
+        warmup = warmup_laps(busy, least)
+        if not _is_level(busy[warmup:], left, window):
             return None
-    spent = seconds_of(laps) >= _EPOCH_PATIENCE * pace_of(steady) * (left + len(laps))
+    steady = laps[warmup:]
+    over_budget = seconds_of(laps) >= _EPOCH_BUDGET * pace_of(steady) * (left + len(laps))
+    has_stalls = seconds_of(laps) > (1 + _PRECISE) * seconds_of(busy)
     # A few epochs that happened not to stall agree too well.
-    sure = _is_precise(steady) and (len(steady) >= _GROUPS or not _has_waits(laps, busy))
-    return lead if spent or sure or timed >= longest_seconds() else None
+    sure = _is_precise(steady) and (len(steady) >= _GROUPS or not has_stalls)
+    return warmup if over_budget or sure or timed >= MAX_WINDOWS * window else None
 
 
-def _has_waits(laps: Sequence[Lap], busy: Sequence[Lap]) -> bool:
-    return seconds_of(laps) > (1 + _PRECISE) * seconds_of(busy)
-
-
-def _is_level(laps: Sequence[Lap], left: int) -> bool:
-    fewest = 2 if seconds_of(laps) > 2 * longest_seconds() else _MIN_LAPS
-    if len(laps) < fewest or not seconds_of(laps):
+def _is_level(laps: Sequence[Lap], left: int, window: float) -> bool:
+    """True if there are enough laps and they show no trend. Two are enough if they are long."""
+    enough = 2 if seconds_of(laps) > 2 * MAX_WINDOWS * window else _MIN_LAPS
+    if len(laps) < enough or not seconds_of(laps):
         return False
-    return not _has_trend(_relative_paces(laps), left / sum(units for _, units in laps))
+    return not _has_trend(_group_paces(laps), left / sum(units for _, units in laps))
 
 
 def _is_precise(laps: Sequence[Lap]) -> bool:
-    paces = _relative_paces(laps)
+    paces = _group_paces(laps)
     variance = sum((each - 1) ** 2 for each in paces) / (len(paces) - 1)
     return math.sqrt(variance / len(paces)) <= _PRECISE
 
 
-def _relative_paces(laps: Sequence[Lap]) -> List[float]:
-    """Of a few groups: neighbouring laps share their luck, so many would prove any trend."""
+def _group_paces(laps: Sequence[Lap]) -> List[float]:
+    """Returns the pace of each group of consecutive laps, divided by the pace of all the laps."""
     count = min(_GROUPS, len(laps))
     edges = [len(laps) * k // count for k in range(count + 1)]
     return [pace_of(laps[start:end]) / pace_of(laps) for start, end in zip(edges, edges[1:])]
 
 
-def _has_trend(paces: Sequence[float], windows_left: float) -> bool:
-    """By least squares, on paces whose mean is about 1."""
+def _has_trend(paces: Sequence[float], times_more_work: float) -> bool:
+    """True if a least-squares line through the paces, whose mean is about 1, has a clear slope."""
     count = len(paces)
     if count < 3:
         return abs(paces[1] - paces[0]) > _STEEP
@@ -125,5 +123,6 @@ def _has_trend(paces: Sequence[float], windows_left: float) -> bool:
     slope = sum(x * y for x, y in zip(places, paces)) / squares
     scatter = sum((y - mean - slope * x) ** 2 for x, y in zip(places, paces))
     error, change = math.sqrt(scatter / (count - 2) / squares), abs(slope)
-    adds_up = change * (1 + windows_left) / 2 > _ADDS_UP
-    return (change > _STEEP and change > _STEEP_T * error) or (adds_up and change > _SURE_T * error)
+    is_steep = change > _STEEP and change > _STEEP_ERRORS * error
+    adds_up = change * (1 + times_more_work) / 2 > _ADDS_UP and change > _ADDS_UP_ERRORS * error
+    return is_steep or adds_up

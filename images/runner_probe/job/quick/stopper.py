@@ -1,251 +1,277 @@
-"""Follows one `fit` call, and ends the job inside it.
+"""Follows one training, and ends the job inside it once its pace is known.
 
-Short epochs run whole. A long one is *abridged*: Keras is told to leave its steps, so that it goes
-on to validation, or to the start of another epoch. The script's `on_epoch_end` callbacks never see
-such an epoch. From then on the job is not the user's any more, so every path ends in `_stop`.
+Short epochs run whole. A long one is abridged: the loop is told to leave its steps, so that it goes
+on to validation, or to the start of another epoch. The script's callbacks never see such an epoch.
+From then on the model is not the one that the script expects, so every path ends the job.
 """
 
 import sys
 import traceback
-from time import monotonic
-from typing import Any, Callable, Dict, List, Optional
+from enum import Enum
+from typing import Any, Callable, Dict, List, NamedTuple, Optional, Set
 
-from runner_probe.job import channel, evidence, models
-from runner_probe.job.counters import Counters
-from runner_probe.job.epoch import Epoch
+from runner_probe import variables
+from runner_probe.job import channel
 from runner_probe.job.faults import attempt
-from runner_probe.job.quick import pace, stalls
-from runner_probe.job.quick.plan import Plan
-from runner_probe.job.quick.stretch import Stretch
-from runner_probe.job.quick.whole import ASKED_WARMUP, WholeEpochs, go_on
+from runner_probe.job.frameworks import Clock
+from runner_probe.job.quick import pace
+from runner_probe.job.quick.laps import StepTimer, WholeEpochs
+from runner_probe.job.startup import options
+from runner_probe.job.training import StopPlan, Training
 
+# An epoch is abridged if it is this many windows long, 10 s. A shorter one would save too little.
 _LONG_EPOCH_WINDOWS = 1.25
+# Validation is timed for 2 s. That is enough, as it is usually a small part of the job.
 _VALIDATION_WINDOWS = 0.25
-_ALIKE_STEPS = 1.25
+# A first step that takes under this share of an epoch matters little, even if it comes again.
 _NEGLIGIBLE_START = 0.1
-_ENOUGH_FOR_STALLS = 16
-"""Whole epochs."""
+# Bucketing by length gives each epoch a few steps more or less. The host allows folds the same.
+ALIKE_STEPS = 1.25
+_reported: Set[str] = set()
+
+
+class QuickOptions(NamedTuple):
+    window: float
+    """The least time over which a pace is measured, in seconds."""
+    warmup: int = 0
+    """How many epochs the job file wants to run whole before any pace is measured."""
+
+
+def quick_options() -> Optional[QuickOptions]:
+    """Returns None unless this run was started with `--quick`."""
+    window = float(options.get(variables.QUICK, 0))
+    return QuickOptions(window, int(options.get(variables.WARMUP, 0))) if window else None
+
+
+def report_not_stopping(reason: str, for_now: bool = False) -> None:
+    """Tells the user why the job is not stopped, while there is still time to interrupt it."""
+    if reason not in _reported:
+        _reported.add(reason)
+        channel.send("unstopped", reason=reason, for_now=for_now)
+
+
+class _Stage(Enum):
+    WHOLE = "Every epoch so far has run whole."
+    ABRIDGING = "This epoch or the next is cut short, and the job may need one more."
+    RESTARTED = "An epoch was cut short, and another has been started to time its first steps."
+    LAST = "The job ends in this epoch, once its validation is timed."
 
 
 class Stopper:
     def __init__(
         self,
-        model: Any,
-        plan: Plan,
-        counters: Counters,
-        epoch: Epoch,
-        steps: Optional[int],
+        training: Training,
+        plan: StopPlan,
+        planned_steps: Optional[int],
+        quick: QuickOptions,
+        clock: Clock,
         so_far: Callable[[], Dict[str, Any]],
     ) -> None:
-        """`so_far` gives the fit's name and seconds."""
-        self._model, self._plan, self._counters, self._so_far = model, plan, counters, so_far
-        self._epoch, self._steps = epoch, steps
-        self._stalls_before_step = models.backend(model) == "tensorflow"
-        self._restarted = False
-        self._whole = WholeEpochs()
-        self._declined = False
-        self._validations_seen = 0
+        """`so_far` returns the fields of the `stop` event that name the training and time it."""
+        self._training, self._plan, self._epoch_steps = training, plan, planned_steps
+        self._window, self._clock, self._so_far = quick.window, clock, so_far
+        self._warmup_epochs = max(plan.warmup_epochs, quick.warmup)
+        self._whole = WholeEpochs(clock, quick.window, self._warmup_epochs)
+        self._stage, self._declined = _Stage.WHOLE, False
+        self._steady_epochs = self._validations_seen = 0
+        self._last_step_seconds = 0.0
         self._validation_steps: Optional[int] = None
-        self._training: Optional[Stretch] = None
-        self._validation: Optional[Stretch] = None
+        self._step_timer: Optional[StepTimer] = None
+        self._validation_timer: Optional[StepTimer] = None
         self._stretches: List[Dict[str, Any]] = []
-        self._steady_epochs = 0
-        self._last_busy_seconds = 0.0
-        self._abridging = self._last = False
-        if plan.runs_out and plan.epochs > 1:
-            self.decline("its data runs out before its last epoch")
-        elif plan.why_whole or not steps:
-            why = plan.why_whole or "the number of its steps is not known"
-            go_on(f"an epoch must run whole, since {why}", for_now=True)
+        if plan.why_not_projected:
+            self._decline(plan.why_not_projected)
+        elif plan.can_abridge and (plan.why_epoch_runs_whole or not planned_steps):
+            why = plan.why_epoch_runs_whole or "the number of its steps is not known"
+            report_not_stopping(f"an epoch must run whole, since {why}", for_now=True)
 
     def begin_epoch(self, index: int) -> None:
-        now = monotonic()
-        if not self._abridging:
-            # The projection starts here.
-            self._index, self._begun, self._fit = index, now, self._so_far()
-        first = not self._whole.laps and not self._abridging
-        if self._abridging or (self._may_abridge() and (first or self._was_long())):
-            self._training = Stretch(now, self._counters.steps_per_call, first)
-
-    def end_step(self) -> None:
-        stretch = self._training
-        if stretch is None:
+        if self._stage is not _Stage.WHOLE:
+            self._step_timer = self._new_timer(is_first=False)
             return
-        if not stretch.steps and not stretch.first and self._stalls_before_step:
-            stretch.skip(self._epoch.wait_before_steps)  # The host adds a stall of the usual size.
-        if stretch.end_step():
-            self._judge(stretch)
+        self._project_from(index)
+        is_first = not self._whole.laps
+        was_long = self._last_step_seconds >= _LONG_EPOCH_WINDOWS * self._window
+        if self._may_abridge() and (is_first or was_long):
+            self._step_timer = self._new_timer(is_first)
+
+    def end_step(self, wait_before_steps: float) -> None:
+        timer = self._step_timer
+        if timer is None:
+            return
+        if not timer.steps and not timer.is_first and self._plan.stalls_before_steps:
+            timer.leave_out(wait_before_steps)  # The host adds a stall of the usual size.
+        if timer.end_step():
+            self._abridge_if_ready(timer)
 
     def begin_validation(self) -> None:
-        if self._abridging:
-            self._leave_steps_if_over()
-            first = not self._validations_seen
-            self._validation = Stretch(monotonic(), self._counters.steps_per_call, first)
+        if self._stage is not _Stage.WHOLE:
+            self._keep_unfinished_laps()
+            self._validation_timer = self._new_timer(is_first=not self._validations_seen)
 
     def end_validation_step(self) -> None:
-        stretch = self._validation
-        if stretch is None or not stretch.end_step():
+        timer = self._validation_timer
+        if timer is None or not timer.end_step():
             return
         steps = self._validation_steps or attempt(self._plan.validation_steps)
-        if steps is None:
-            if stretch.is_overdue:
-                self._stop(None)
-        elif (
-            stretch.is_overdue
-            or pace.settled_steps(stretch.laps, 0, _VALIDATION_WINDOWS) is not None
-        ):
-            self._stop(stretch.fields(steps))
+        warmup = pace.settled_steps(timer.laps, 0, self._window, _VALIDATION_WINDOWS)
+        if timer.is_overdue or (steps and warmup is not None):
+            self._stop(timer.stretch(steps) if steps else None)
 
     def end_validation(self) -> None:
-        if self._validation is not None:
-            self._validation.end_lap()
-            steps = self._validation.steps
-            self._stop(self._validation.fields(steps) if steps else None)
+        timer = self._validation_timer
+        if timer is not None:
+            timer.end_lap()
+            self._stop(timer.stretch(timer.steps) if timer.steps else None)
 
-    def skips_callbacks(self) -> bool:
-        """Asked at the end of an epoch, before them."""
-        if not self._abridging:
+    def end_abridged_epoch(self) -> bool:
+        """Returns False if the epoch ran whole. Otherwise ends the job, or starts another epoch."""
+        if self._stage is _Stage.WHOLE:
             return False
-        self._leave_steps_if_over()
-        if self._last:
-            self._stop(None)
-        self._model.stop_training, self._restarted = False, True
+        self._keep_unfinished_laps()
+        if self._stage is _Stage.LAST:
+            self._stop()
+        self._stage = _Stage.RESTARTED
+        self._plan.resume_steps()
         return True
 
-    def end_epoch(self, epoch: Dict[str, Any]) -> None:
-        """Of a whole epoch, with the fields of its event."""
-        self._training = None
+    def end_epoch(self, epoch: Optional[Dict[str, Any]]) -> None:
+        """Takes the event of a whole epoch, and ends the job if the pace is now known."""
+        if epoch is None:
+            self._decline("the probe could not time one of its epochs")
+            return
+        self._step_timer = None
         steps = epoch["steps"]
-        if steps is not None and self._steps is not None and not _alike(steps, self._steps):
-            self.decline("its epochs do not have the steps that were planned")
-        self._steps = self._steps if steps is None else steps
+        if steps is not None and self._plan.can_abridge:
+            if self._epoch_steps is not None and not steps_are_alike(steps, self._epoch_steps):
+                self._decline("its epochs do not have the steps that were planned")
+            self._epoch_steps = steps
         seconds = epoch["seconds"] - epoch.get("validation_seconds", 0)
         self._whole.add(seconds, epoch.get("wait_seconds") or 0.0)
-        self._last_busy_seconds = epoch.get("step_seconds") or 0.0
+        self._last_step_seconds = epoch.get("step_seconds") or 0.0
         if "validation_seconds" in epoch:
             self._validations_seen += 1
             self._validation_steps = epoch.get("validation_steps")
-        self._index, self._begun, self._fit = self._index + 1, monotonic(), self._so_far()
-        if self._declined or self._awaits_cache() or self._model.stop_training:
+        self._project_from(self._next_epoch + 1)
+        if self._declined or self._awaits_validation_cache() or self._plan.is_ending():
             return
-        self._steady_epochs = self._whole.steady(self._left, self._plan.unlike_epochs) or 0
+        self._steady_epochs = self._whole.steady_count(self._epochs_left) or 0
         if self._steady_epochs:
             if not self._needs_validation():
-                self._stop(None)
-            self._abridging = True
+                self._stop()
+            self._stage = _Stage.ABRIDGING
+        elif self._whole.keeps_changing:
+            report_not_stopping("its pace keeps changing")
 
-    def end_fit(self) -> None:
-        """An abridged fit that returned or raised must not hand its model to the script."""
-        if self._abridging:
-            if sys.exc_info()[0]:
-                traceback.print_exc()
-            if self._restarted and not self._last:
-                self._stop(None)  # A callback needed the end of the epoch that it never saw.
-            cause = "`fit` ended after --quick had cut an epoch short"
-            channel.send_last("refusal", cause=cause, remedy="Run it without --quick.")
+    def end_if_abridged(self) -> None:
+        """Ends the job if its training returned or raised after an epoch was cut short."""
+        if self._stage is _Stage.WHOLE:
+            return
+        if sys.exc_info()[0]:
+            traceback.print_exc()
+        if self._stage is _Stage.RESTARTED:
+            self._stop()  # A callback needed the end of the epoch that it never saw.
+        cause = "`fit` ended after --quick had cut an epoch short"
+        channel.send_last("refusal", cause=cause, remedy="Run it without --quick.")
 
-    @property
-    def _left(self) -> int:
-        return self._plan.epochs - self._index
+    def _project_from(self, epoch: int) -> None:
+        """Notes that all before this epoch, which counts from 0, is measured and not projected."""
+        self._next_epoch, self._epochs_left = epoch, self._plan.epochs - epoch
+        self._measured_until, self._measured_fields = self._clock.now(), self._so_far()
 
-    def decline(self, reason: str) -> None:
+    def _new_timer(self, is_first: bool) -> StepTimer:
+        return StepTimer(self._clock, self._window, self._training.steps_per_call, is_first)
+
+    def _decline(self, reason: str) -> None:
         if not self._declined:
             self._declined = True
-            go_on(reason)
+            report_not_stopping(reason)
 
-    def _awaits_cache(self) -> bool:
-        waits = self._plan.caches_validation and not self._validations_seen
-        return waits and self._plan.validations_from(self._index) > 1
+    def _awaits_validation_cache(self) -> bool:
+        is_empty = self._plan.caches_validation and not self._validations_seen
+        return is_empty and self._plan.validations_from(self._next_epoch) > 1
 
     def _needs_validation(self) -> bool:
-        """The first one traces, so it does not count."""
-        return self._validations_seen < 2 and self._plan.validations_from(self._index) > 0
+        """True if a validation is still to be timed. The first one traces, so it does not count."""
+        return self._validations_seen < 2 and self._plan.validations_from(self._next_epoch) > 0
 
     def _may_abridge(self) -> bool:
-        whole = max(self._plan.unlike_epochs, ASKED_WARMUP)
-        ready = len(self._whole.laps) >= whole and not self._awaits_cache()
-        return ready and bool(self._steps) and not self._declined
+        warm = len(self._whole.laps) >= self._warmup_epochs and not self._awaits_validation_cache()
+        return self._plan.can_abridge and warm and bool(self._epoch_steps) and not self._declined
 
-    def _was_long(self) -> bool:
-        return self._last_busy_seconds >= _LONG_EPOCH_WINDOWS * pace.WINDOW_SECONDS
-
-    def _judge(self, stretch: Stretch) -> None:
+    def _abridge_if_ready(self, timer: StepTimer) -> None:
         if self._steady_epochs:  # This epoch was begun only to reach validation.
-            self._abridge(last=True)
+            self._abridge(_Stage.LAST)
             return
-        steps = self._steps or 0
-        restarts = self._plan.can_restart and not self._counters.legacy and self._left > 1
-        restarts = restarts and stretch.first
-        left = self._left * steps - stretch.steps
-        lead = pace.settled_steps(stretch.laps, left, 0.5 if restarts or self._abridging else 1)
-        if self._abridging:
-            ready = lead is not None or stretch.is_overdue or stretch.steps >= steps
+        steps, is_whole = self._epoch_steps or 0, self._stage is _Stage.WHOLE
+        restarts = self._plan.can_restart and self._epochs_left > 1 and timer.is_first
+        steps_left = self._epochs_left * steps - timer.steps
+        # Where the starts of two epochs are timed, each gets half a window.
+        share = 1 if is_whole and not restarts else 0.5
+        warmup = pace.settled_steps(timer.laps, steps_left, self._window, share)
+        if is_whole:
+            ready = warmup is not None and self._is_worth_abridging(timer, warmup, restarts)
         else:
-            ready = lead is not None and self._is_long(stretch, lead, restarts)
+            ready = warmup is not None or timer.is_overdue or timer.steps >= steps
         if ready:
-            self._stretches.append(stretch.fields(steps))
-            self._abridge(last=not restarts)
+            self._stretches.append(timer.stretch(steps))
+            self._abridge(_Stage.ABRIDGING if restarts else _Stage.LAST)
 
-    def _is_long(self, stretch: Stretch, lead: int, restarts: bool) -> bool:
-        """Whether cutting this epoch short saves enough for what it hides."""
-        step_seconds = pace.pace_of(stretch.laps[lead:])
-        epoch_seconds = (self._steps or 0) * step_seconds
-        least = _LONG_EPOCH_WINDOWS * pace.WINDOW_SECONDS
-        if stretch.first and self._plan.has_own_callbacks:
-            least = pace.longest_seconds()
-        if stretch.first and not restarts and self._left > 1:
+    def _is_worth_abridging(self, timer: StepTimer, warmup: int, restarts: bool) -> bool:
+        """True if cutting this epoch short saves enough time for what it hides."""
+        step_seconds = pace.pace_of(timer.laps[warmup:])
+        epoch_seconds = (self._epoch_steps or 0) * step_seconds
+        shortest = _LONG_EPOCH_WINDOWS * self._window
+        if timer.is_first and self._plan.has_own_callbacks:
+            shortest = pace.MAX_WINDOWS * self._window
+        if timer.is_first and not restarts and self._epochs_left > 1:
             # Only a second epoch can show whether a slow start comes again.
-            least = max(least, stretch.laps[0][0] / _NEGLIGIBLE_START)
-        seconds_left = self._left * epoch_seconds - stretch.steps * step_seconds
-        return epoch_seconds >= least and pace.is_worth_stopping(seconds_left - pace.WINDOW_SECONDS)
+            shortest = max(shortest, timer.laps[0][0] / _NEGLIGIBLE_START)
+        seconds_left = self._epochs_left * epoch_seconds - timer.steps * step_seconds
+        # Stopping takes up to a window more, and should save at least one.
+        return epoch_seconds >= shortest and seconds_left > 2 * self._window
 
-    def _leave_steps_if_over(self) -> None:
-        """The steps of an abridged epoch ended by themselves, between two laps."""
-        stretch, self._training = self._training, None
-        if stretch is not None:
-            self._last = True
-            if len(stretch.laps) > 1 and not self._steady_epochs:
-                self._stretches.append(stretch.fields(self._steps or 0))
+    def _keep_unfinished_laps(self) -> None:
+        """Keeps the laps of an abridged epoch whose steps ran out before its pace was known."""
+        timer, self._step_timer = self._step_timer, None
+        if timer is not None:
+            self._stage = _Stage.LAST
+            if len(timer.laps) > 1 and not self._steady_epochs:
+                self._stretches.append(timer.stretch(self._epoch_steps or 0))
 
-    def _abridge(self, last: bool) -> None:
-        self._abridging, self._last, self._training = True, last, None
-        if last and not self._needs_validation():
-            self._stop(None)
-        self._model.stop_training = True
-        # Whatever `validation_freq` says. Keras's own __setattr__ would try to track it.
-        vars(self._model)["_should_eval"] = lambda *_: self._last or self._training is not None
+    def _abridge(self, stage: _Stage) -> None:
+        self._stage, self._step_timer = stage, None
+        if stage is _Stage.LAST and not self._needs_validation():
+            self._stop()
+        self._plan.leave_steps(lambda: self._stage is _Stage.LAST or self._step_timer is not None)
 
-    def _stop(self, validation: Optional[Dict[str, Any]]) -> None:
-        """Never returns."""
-        now, caveats = monotonic(), list(self._plan.caveats)
-        if self._plan.has_callbacks and not self._whole.laps:
-            caveats.append("callbacks")
+    def _stop(self, validation: Optional[Dict[str, Any]] = None) -> None:
+        """Sends the `stop` event, which ends the job. `validation` holds its laps, if abridged."""
+        now, plan = self._clock.now(), self._plan
+        unseen = ["callbacks"] if plan.has_callbacks and not self._whole.laps else []
         channel.send_last(
             "stop",
             at=now,
-            model=attempt(evidence.of_model, self._model),
-            abridged_seconds=now - self._begun,
-            epochs_left=self._left,
+            model=attempt(self._training.report_evidence, True),
+            abridged_seconds=now - self._measured_until,
+            epochs_left=self._epochs_left,
             steady_epochs=self._steady_epochs,
             stretches=self._stretches,
             validation=validation,
-            validations_left=self._plan.validations_from(self._index),
-            input_seconds=attempt(self._plan.time_input_hooks) if self._stretches else None,
-            stalls=attempt(self._try_stalls, validation is not None),
-            caveats=caveats,
-            **self._fit,
+            validations_left=plan.validations_from(self._next_epoch),
+            input_seconds=attempt(self._time_between_epochs),
+            stalls=attempt(plan.sample_stalls, self._steady_epochs, bool(validation), self._window),
+            caveats=[*plan.caveats, *unseen],
+            **self._measured_fields,
         )
 
-    def _try_stalls(self, validation_abridged: bool) -> Optional[Dict[str, int]]:
-        stalling = self._plan.stalling
-        if self._steady_epochs and validation_abridged:
-            stalling["training"] = False  # The whole epochs showed those.
-        elif self._steady_epochs >= (_ENOUGH_FOR_STALLS if self._plan.waits_are_stalls else 1):
+    def _time_between_epochs(self) -> Optional[float]:
+        if not self._stretches or self._plan.between_epochs is None:
             return None
-        drops = stalls.try_drops() if any(stalling.values()) and not self._counters.legacy else None
-        return drops and dict(drops, arrays=self._plan.has_arrays, **stalling)
+        begun = self._clock.now()
+        self._plan.between_epochs()
+        return self._clock.now() - begun
 
 
-def _alike(one: int, other: int) -> bool:
-    """Buckets make a few steps more or less in each epoch."""
-    return min(one, other) > 0 and max(one, other) <= _ALIKE_STEPS * min(one, other) + 1
+def steps_are_alike(one: int, other: int) -> bool:
+    return min(one, other) > 0 and max(one, other) <= ALIKE_STEPS * min(one, other) + 1

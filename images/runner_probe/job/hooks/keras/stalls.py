@@ -1,4 +1,4 @@
-"""How often TensorFlow stalls on this machine when a tf.data iterator is dropped.
+"""Measures how often TensorFlow stalls on this machine when a tf.data iterator is dropped.
 
 Dropping one wakes its tuning thread, which may run before it is told to end, and then sleeps on.
 Which comes first is up to the scheduler. After a long epoch that sleep is long too. No abridged
@@ -9,32 +9,32 @@ import sys
 from time import monotonic
 from typing import Any, Dict, Optional
 
-from runner_probe.job import inputs, models
-from runner_probe.job.quick import pace
+from runner_probe.job.hooks.keras import inputs, models
 
-_TRIALS_IN_WINDOW = 3
-_MIN_TRIALS = 4
-# The thread wakes at about 60 ms of its life, and next at 140 ms.
-_LIFE_SECONDS = 0.07
-_STALL_SECONDS = 0.02
-_SIDE, _PRODUCTS = 256, 6
+# This makes 24 trials, which take about 2 s, at the usual window of 8 s.
+_TRIALS_PER_WINDOW_SECOND, _MIN_TRIALS = 3, 4
+# The thread wakes at about 60 ms of its life, and next at 140 ms. So a drop after 70 ms that
+# stalls takes about 70 ms more, and one that takes under 20 ms did not stall.
+_LIFE_SECONDS, _STALL_SECONDS = 0.07, 0.02
+_MATRIX_SIZE, _PRODUCTS = 256, 6
 
 
-def is_tuned(model: Any, data: Any) -> bool:
-    """Keras on TensorFlow makes a dataset of any input."""
+def is_autotuned(model: Any, data: Any) -> bool:
+    """True if the input gets a tuning thread. Keras on TensorFlow makes a dataset of any input."""
     if inputs.kind(data) != inputs.TF_DATA:
         return models.backend(model) == "tensorflow"
     return getattr(getattr(data.options(), "autotune", None), "enabled", None) is not False
 
 
-def try_drops() -> Optional[Dict[str, int]]:
+def sample_iterator_stalls(window: float) -> Optional[Dict[str, int]]:
+    """Drops some small iterators, and returns the number of `trials` and how many `stalled`."""
     tf: Any = sys.modules["tensorflow"]
     if not tf.executing_eagerly():
         return None
-    trials, stalled = max(_MIN_TRIALS, int(_TRIALS_IN_WINDOW * pace.WINDOW_SECONDS)), 0
+    trials, stalled = max(_MIN_TRIALS, int(_TRIALS_PER_WINDOW_SECOND * window)), 0
     with tf.device("/CPU:0"):
         dataset = tf.data.Dataset.range(2**40).batch(2).prefetch(-1)
-        step = tf.function(_step, autograph=False)
+        step = tf.function(_busy_step, autograph=False)
         step(iter(dataset))
         for _ in range(trials):
             iterator, begun = iter(dataset), monotonic()
@@ -46,10 +46,10 @@ def try_drops() -> Optional[Dict[str, int]]:
     return {"trials": trials, "stalled": stalled}
 
 
-def _step(iterator: Any) -> Any:
-    """Keeps the cores busy as training does: after a sleep, the race is hardly ever lost."""
+def _busy_step(iterator: Any) -> Any:
+    """Keeps the cores busy as training does: after a sleep, a drop hardly ever stalls."""
     tf: Any = sys.modules["tensorflow"]
-    matrix = tf.fill((_SIDE, _SIDE), tf.cast(next(iterator)[0] % 1, "float32"))
+    matrix = tf.fill((_MATRIX_SIZE, _MATRIX_SIZE), tf.cast(next(iterator)[0] % 1, "float32"))
     for _ in range(_PRODUCTS):
         matrix = tf.matmul(matrix, matrix)
     return matrix

@@ -6,9 +6,10 @@ from typing import Any, Iterable
 
 from runner_probe import variables
 from runner_probe.job import channel, faults
-from runner_probe.job.models import class_names
+from runner_probe.job.hooks.keras.models import class_names
 from runner_probe.job.startup import options
 
+# For each callback that writes files: the attribute with its path, and the harm that it can do.
 _WRITERS = {
     "ModelCheckpoint": ("filepath", "overwrite"),
     "BackupAndRestore": ("backup_dir", "resume from, and then delete,"),
@@ -40,6 +41,7 @@ def _refuse(cause: str, remedy: str) -> None:
 
 
 def _is_safe(place: str) -> bool:
+    """True if the path is in the run's copy, or in a temporary folder that the script has made."""
     if place == os.devnull or _is_inside(place, os.path.realpath(options[variables.WRITABLE])):
         return True
     with open(os.path.join(options[variables.SCRATCH], variables.OLD_TEMPORARIES_FILE)) as file:

@@ -8,12 +8,13 @@ import sys
 from time import monotonic
 from typing import Any, Dict, List, Optional
 
-from runner_probe.job import channel, evidence, inputs, models
-from runner_probe.job.counters import Counters
+from runner_probe.job import channel, evidence
 from runner_probe.job.faults import attempt
-from runner_probe.job.held import Declined, held_input
+from runner_probe.job.hooks.keras import inputs, models
+from runner_probe.job.hooks.keras.held import Declined, held_input
 
-_HELD_SECONDS, _REAL_SECONDS, _LONGEST_SECONDS = 1.5, 3.0, 30.0
+# These are judgements. The real input varies more than a held batch, so it is timed for longer.
+_HELD_SECONDS, _REAL_SECONDS, _MAX_SECONDS = 1.5, 3.0, 30.0
 _ENOUGH_STEPS, _MIN_STEPS = 20, 4
 _ENDLESS = 10**9
 _INPUT_ARGUMENTS = (
@@ -23,12 +24,12 @@ _INPUT_ARGUMENTS = (
 
 
 def instead_of_fit(model: Any, arguments: Dict[str, Any]) -> None:
-    """Never returns."""
+    """Runs the two trials and sends the `diagnosis` event, which ends the job."""
     result: Dict[str, Any] = {}
     try:
-        result["input_kind"] = inputs.kind(inputs.source(arguments))
+        result["input_kind"] = inputs.kind(inputs.training_data(arguments))
         result.update(_measure(model, arguments))
-        attempt(evidence.of_model, model)
+        attempt(evidence.report_model, models.KerasModel(model))
     except Declined as reason:
         result["declined"] = str(reason)
     except Exception as error:
@@ -38,8 +39,7 @@ def instead_of_fit(model: Any, arguments: Dict[str, Any]) -> None:
 
 
 def _measure(model: Any, arguments: Dict[str, Any]) -> Dict[str, float]:
-    counters = Counters(model)
-    if counters.legacy:
+    if models.is_legacy(model):
         raise Declined("it needs TensorFlow 2.2 or later in eager mode, or Keras 3")
     held = {"x": held_input(arguments, models.backend(model)), "steps_per_epoch": _ENDLESS}
     real = {name: arguments[name] for name in _INPUT_ARGUMENTS if name in arguments}
@@ -48,8 +48,8 @@ def _measure(model: Any, arguments: Dict[str, Any]) -> Dict[str, float]:
     held_seconds = _Trial(model, _HELD_SECONDS).run(held)
     real_seconds = _Trial(model, _REAL_SECONDS).run(real)
     return {
-        "held_step_seconds": held_seconds / counters.steps_per_call,
-        "real_step_seconds": real_seconds / counters.steps_per_call,
+        "held_step_seconds": held_seconds / models.steps_per_call(model),
+        "real_step_seconds": real_seconds / models.steps_per_call(model),
     }
 
 
@@ -64,7 +64,7 @@ class _Trial:
         self._warm_at: Optional[float] = None
 
     def run(self, arguments: Dict[str, Any]) -> float:
-        base = sys.modules[models.home(self._model)].Model
+        base = sys.modules[models.defining_module(self._model)].Model
         base.fit(self._model, epochs=_ENDLESS, verbose=0, callbacks=[self._callback()], **arguments)
         # An epoch's first step is left out, with the stalls and the pipeline's start before it.
         epochs = [sorted(ends) for ends in self._epochs]
@@ -95,15 +95,15 @@ class _Trial:
         if self._warm_at is None:
             # Buffers filled while the step compiled, and take a few times as long to run dry.
             self._warm_at = now
-            self._seconds = min(_LONGEST_SECONDS, max(self._seconds, 3 * (now - self._started)))
+            self._seconds = min(_MAX_SECONDS, max(self._seconds, 3 * (now - self._started)))
         if now - self._warm_at > self._seconds and self._steps > _ENOUGH_STEPS:
             self._model.stop_training = True
 
 
 def _late_mean(gaps: List[float]) -> float:
-    """Of the second half by time, when prefetched batches are used up.
+    """Returns the mean gap in the second half of the time, when prefetched batches are used up.
 
-    Not a median, since parallel workers deliver in bursts.
+    A median would be wrong, since parallel workers deliver in bursts.
     """
     late: List[float] = []
     left = sum(gaps) / 2

@@ -1,18 +1,19 @@
-"""What a `fit` call was given to train on."""
+"""Looks at the data that a `fit` call was given, without reading any of it."""
 
 from typing import Any, Dict, Iterator, Optional
 
-from runner_probe.job.models import class_names
+from runner_probe.job.hooks.keras.models import class_names
 
 ARRAYS, TF_DATA, PY_DATASET = "arrays", "tf.data", "PyDataset"
 DATA_LOADER, GENERATOR = "DataLoader", "generator"
 
 
-def source(arguments: Dict[str, Any]) -> Any:
+def training_data(arguments: Dict[str, Any]) -> Any:
     return arguments.get("x", arguments.get("generator"))
 
 
 def kind(data: Any) -> Optional[str]:
+    """Returns one of the five kinds above, or None for any other, such as a distributed dataset."""
     names = class_names(data)
     if isinstance(data, (list, tuple, dict)) or hasattr(data, "shape"):
         return ARRAYS
@@ -26,7 +27,7 @@ def kind(data: Any) -> Optional[str]:
 
 
 def stages(dataset: Any) -> Iterator[Any]:
-    """Of a tf.data pipeline, from its end back to its sources."""
+    """Yields the stages of a tf.data pipeline, from its end back to its sources."""
     pending = [dataset]
     while pending:
         stage = pending.pop()
@@ -35,8 +36,8 @@ def stages(dataset: Any) -> Iterator[Any]:
 
 
 def batch_size(arguments: Dict[str, Any]) -> Optional[int]:
-    """None where it cannot be known without taking a batch."""
-    data = source(arguments)
+    """Returns the batch size, or None if it cannot be known without taking a batch."""
+    data = training_data(arguments)
     input_kind = kind(data)
     size: Any = getattr(data, "batch_size", None) if input_kind != ARRAYS else None
     if input_kind == ARRAYS:

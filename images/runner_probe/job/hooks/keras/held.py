@@ -5,8 +5,9 @@ import sys
 from time import monotonic
 from typing import Any, Callable, Dict, List
 
-from runner_probe.job import inputs
+from runner_probe.job.hooks.keras import inputs
 
+# Both are judgements: enough batches to see shapes vary, and as long as a user will wait.
 _BATCHES_SEEN = 6
 _CACHE_SECONDS = 120
 
@@ -16,7 +17,8 @@ class Declined(Exception):
 
 
 def held_input(arguments: Dict[str, Any], backend: str) -> Any:
-    batch = _typical(_first_batches(arguments))
+    """Returns an endless input for `fit` that repeats the first batch of the real one."""
+    batch = _first_if_all_alike(_first_batches(arguments))
     if backend == "tensorflow":
         return sys.modules["tensorflow"].data.Dataset.from_tensors(batch).repeat()
     batch = _map(lambda leaf: leaf.numpy() if hasattr(leaf, "_numpy") else leaf, batch)
@@ -24,7 +26,7 @@ def held_input(arguments: Dict[str, Any], backend: str) -> Any:
 
 
 def _first_batches(arguments: Dict[str, Any]) -> List[Any]:
-    data = inputs.source(arguments)
+    data = inputs.training_data(arguments)
     kind = inputs.kind(data)
     if kind == inputs.ARRAYS:
         size = inputs.batch_size(arguments)
@@ -55,7 +57,7 @@ def _rows(array: Any, count: int) -> Any:
 
 
 def _fill_caches(dataset: Any) -> None:
-    """What comes before `.cache()` slows only the first epoch."""
+    """Reads each `.cache()` stage to its end, since filling it slows only the first epoch."""
     deadline = monotonic() + _CACHE_SECONDS
     for stage in inputs.stages(dataset):
         if "CacheDataset" in type(stage).__name__:
@@ -64,7 +66,7 @@ def _fill_caches(dataset: Any) -> None:
                     raise Declined(f"the dataset's cache takes over {_CACHE_SECONDS} s to fill")
 
 
-def _typical(batches: List[Any]) -> Any:
+def _first_if_all_alike(batches: List[Any]) -> Any:
     if not batches:
         raise Declined("the input gave no batch")
     shapes = [_shapes(batch) for batch in batches]
@@ -80,7 +82,7 @@ def _shapes(batch: Any) -> List[Any]:
 
 
 def _map(function: Callable[[Any], Any], value: Any) -> Any:
-    """Lists become tuples, since tf.data would stack a list into one tensor."""
+    """Applies `function` to each array of a batch. Lists become tuples, as tf.data stacks lists."""
     if isinstance(value, dict):
         return {key: _map(function, item) for key, item in value.items()}
     if isinstance(value, (list, tuple)):

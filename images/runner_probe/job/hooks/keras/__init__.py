@@ -1,4 +1,4 @@
-"""Wraps `fit` and `compile` in each generation of Keras.
+"""The hook for Keras: wraps `fit` and `compile` in each of its generations.
 
 No callback is added: that would change how Keras dispatches the script's own. The probe wraps
 the methods of the CallbackList that `fit` uses, and so stands outside every callback.
@@ -10,27 +10,47 @@ import sys
 from typing import Any, Callable, Dict, List
 
 from runner_probe import variables
-from runner_probe.job import diagnose, evidence, protection
+from runner_probe.job import evidence
 from runner_probe.job.faults import attempt, note
-from runner_probe.job.fit import Fit
-from runner_probe.job.nesting import running
+from runner_probe.job.hooks.keras import diagnose, precision, protection
+from runner_probe.job.hooks.keras.fit import KerasFit
+from runner_probe.job.hooks.keras.models import KerasModel
+from runner_probe.job.imports import after_import
+from runner_probe.job.recorder import current
 from runner_probe.job.startup import options
+from runner_probe.job.training import Training
 
 Method = Callable[..., Any]
+# The packages in which Keras 2 has lived, from the newest to the oldest.
+_KERAS_2 = (
+    *("tf_keras.src", "keras.src", "keras"),
+    *("tensorflow.python.keras", "tensorflow_core.python.keras"),
+)
 
 
-def watch_model(module: Any) -> None:
+def install() -> None:
+    after_import("keras.src.models.model", _wrap_model)
+    for root in _KERAS_2:
+        after_import(root + ".engine.training", _wrap_model)
+        after_import(root + ".engine.training_v1", _wrap_model)
+        after_import(root + ".callbacks", _wrap_callback_list)
+    if variables.PRECISION in options:
+        precision.install(_KERAS_2)
+
+
+def _wrap_model(module: Any) -> None:
     model_class = getattr(module, "Model", None)
-    _wrap(model_class, "fit", _timed)
-    _wrap(model_class, "fit_generator", _timed)
-    _wrap(model_class, "compile", _configured)
+    _wrap(model_class, "fit", _timed_fit)
+    _wrap(model_class, "fit_generator", _timed_fit)
+    _wrap(model_class, "compile", _compile_with_xla)
 
 
-def watch_callbacks(module: Any) -> None:
-    _wrap(getattr(module, "CallbackList", None), "on_train_begin", _announced)
+def _wrap_callback_list(module: Any) -> None:
+    _wrap(getattr(module, "CallbackList", None), "on_train_begin", _watched_train_begin)
 
 
 def _wrap(owner: Any, name: str, wrapper: Callable[[Method], Method]) -> None:
+    """Replaces a class's method with what `wrapper` makes of it, once, and keeps its signature."""
     original = getattr(owner, name, None)
     if original is not None and not hasattr(original, "_runner_probe"):
         wrapped: Any = functools.wraps(original)(wrapper(original))
@@ -39,47 +59,46 @@ def _wrap(owner: Any, name: str, wrapper: Callable[[Method], Method]) -> None:
         setattr(owner, name, wrapped)
 
 
-def _parameters(method: Method) -> List[str]:
-    """Those that may be given by position, less `self`."""
-    parameters = list(inspect.signature(method).parameters.values())[1:]
+def _positional_names(method: Method) -> List[str]:
+    parameters = list(inspect.signature(method).parameters.values())[1:]  # Without `self`.
     return [each.name for each in parameters if each.kind == each.POSITIONAL_OR_KEYWORD]
 
 
-def _timed(original: Method) -> Method:
-    names = _parameters(original)
+def _timed_fit(original: Method) -> Method:
+    names = _positional_names(original)
 
     def fit(self: Any, *args: Any, **kwargs: Any) -> Any:
-        if running.timer is not None:
+        if current.training is not None:
             history = original(self, *args, **kwargs)
-            attempt(evidence.of_model, self)
+            attempt(lambda: evidence.report_model(KerasModel(self)))
             return history
         arguments = dict(zip(names, args), **kwargs)
         if variables.DIAGNOSE in options:
-            running.timer = diagnose
+            current.training = Training()  # The trial fits are then nested, and so are not timed.
             diagnose.instead_of_fit(self, arguments)
-        timer = running.timer = Fit(self, arguments)
+        training = current.training = KerasFit(self, arguments)
         try:
             return original(self, *args, **kwargs)
         finally:
-            running.timer = None
-            attempt(timer.end)
+            current.training = None
+            attempt(training.end)
 
     return fit
 
 
-def _announced(original: Method) -> Method:
+def _watched_train_begin(original: Method) -> Method:
     def on_train_begin(self: Any, *args: Any, **kwargs: Any) -> Any:
         if variables.WRITABLE in options or variables.QUICK in options:
             attempt(protection.check, self.callbacks)
-        if isinstance(running.timer, Fit):
-            attempt(running.timer.begin, self)
+        if isinstance(current.training, KerasFit):
+            attempt(current.training.begin, self)
         return original(self, *args, **kwargs)
 
     return on_train_begin
 
 
-def _configured(original: Method) -> Method:
-    names = _parameters(original)
+def _compile_with_xla(original: Method) -> Method:
+    names = _positional_names(original)
 
     def compile(self: Any, *args: Any, **kwargs: Any) -> Any:
         attempt(evidence.forget, self)

@@ -1,0 +1,108 @@
+"""What a hook tells the recorder about one training. Each default means "none" or "not known"."""
+
+from typing import Any, Callable, Dict, NamedTuple, Optional, Sequence
+
+
+class Plan(NamedTuple):
+    epochs: Optional[int] = None
+    steps: Optional[int] = None
+    """The number of steps in each epoch."""
+    batch_size: Optional[int] = None
+
+
+class EpochResult(NamedTuple):
+    metrics: Dict[str, float]
+    """The numbers that the epoch logged, with its `loss`."""
+    steps: Optional[int] = None
+    """The script's own count, where the hook does not report each step."""
+    validated: bool = False
+    """True if the epoch had a validation, even one whose start and end the hook did not see."""
+
+
+class StopPlan:
+    """What `--quick` must know to stop a training, and the means to cut one of its epochs short."""
+
+    caveats: Sequence[str] = ()
+    """Codes for what the projection cannot see, as docs/quick.md lists them."""
+    why_not_projected: Optional[str] = None
+    why_epoch_runs_whole: Optional[str] = None
+    warmup_epochs = 0
+    """How many epochs at the start are known to be unlike the rest, as when they fill a cache."""
+    caches_validation = False
+    has_callbacks = False
+    """True if callbacks may take time at the end of each epoch."""
+    has_own_callbacks = False
+    """True if the user wrote any of those callbacks."""
+    can_abridge = False
+    """True if `leave_steps` works. Otherwise the training is stopped between whole epochs."""
+    can_restart = False
+    """True if another epoch starts afresh after one was cut short."""
+    stalls_before_steps = False
+    """True if the wait before an epoch's first step is a stall, which the host estimates."""
+    between_epochs: Optional[Callable[[], None]] = None
+    """Does the work that the input does between two epochs, which an abridged epoch skips."""
+
+    def __init__(self, epochs: int) -> None:
+        self.epochs = epochs
+        """The number of the last epoch, counting from 1."""
+
+    def validations_from(self, epoch: int) -> int:
+        """Returns how many validations are due in this epoch, counted from 0, and later ones."""
+        return 0
+
+    def validation_steps(self) -> Optional[int]:
+        """Returns the number of steps in a validation. It is asked once validation has begun."""
+        return None
+
+    def is_ending(self) -> bool:
+        """True if the script has asked for training to end, as early stopping does."""
+        return False
+
+    def leave_steps(self, should_validate: Callable[[], bool]) -> None:
+        """Makes the loop skip the rest of the epoch's steps, and validate if `should_validate`."""
+
+    def resume_steps(self) -> None:
+        """Undoes `leave_steps`, so that the loop begins another epoch."""
+
+    def sample_stalls(
+        self, steady_epochs: int, validation_abridged: bool, window: float
+    ) -> Optional[Dict[str, Any]]:
+        """Returns the `stalls` of the `stop` event, if the whole epochs showed too few."""
+        return None
+
+
+class Training:
+    """One fit, or one pass through a loop, as its hook sees it."""
+
+    loop: Optional[str] = None
+    """The file and line of a loop that the script marks. None for a fit."""
+    steps_per_call = 1
+    """How many steps run between one `begin_step` and its `end_step`."""
+    queues_steps = False
+    """True if a step may return before the device has done it."""
+
+    def plan(self) -> Plan:
+        return Plan()
+
+    def stop_plan(self) -> StopPlan:
+        """Is asked only under `--quick`."""
+        return StopPlan(self.plan().epochs or 0)
+
+    def count_updates(self) -> Optional[int]:
+        """Returns the model's own count of its steps. It may wait for the device."""
+        return None
+
+    def count_traces(self) -> Optional[int]:
+        """Returns how often the step has been traced or compiled so far."""
+        return None
+
+    def epoch_result(self) -> EpochResult:
+        """Is asked once the epoch's clock has stopped, so it may wait for the device."""
+        return EpochResult({})
+
+    def report_evidence(self, urgent: bool) -> Optional[str]:
+        """Reports the device and the settings, and returns the model's key if there is one.
+
+        This is asked after each epoch. Unless it is `urgent`, a recent report may be left to stand.
+        """
+        return None
