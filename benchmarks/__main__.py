@@ -19,7 +19,7 @@ Benchmark = Callable[[Bench], Outcome]
 
 
 def benchmarks(run_seconds: float) -> dict[str, Benchmark]:
-    """The short ones first, so that a fault shows before an hour has gone."""
+    """Returns the benchmarks by name. The short ones are first, so that a fault shows early."""
     return {
         "accuracy": accuracy.measure,
         "probe": probe.measure,
@@ -33,7 +33,7 @@ def benchmarks(run_seconds: float) -> dict[str, Benchmark]:
 
 
 def choose(asked: list[str], known: list[str]) -> list[str]:
-    """`quick` stands for every `quick-...`."""
+    """Returns the benchmarks that were asked for. `quick` stands for every `quick-...`."""
     chosen = []
     for word in asked or known:
         names = [name for name in known if word in (name, name.partition("-")[0])]

@@ -18,7 +18,7 @@ _QUEUED = "Waiting for another comparison"
 
 
 class BenchError(Exception):
-    """There is no figure to be had."""
+    """A benchmark could not be measured."""
 
 
 def say(text: str) -> None:
@@ -41,7 +41,7 @@ class Compared:
 
     @property
     def target(self) -> dict[str, Any]:
-        """Of a job that has only one."""
+        """Returns the report of the job's only target."""
         (target,) = self.case["targets"].values()
         return dict(target)
 
@@ -96,7 +96,7 @@ class Bench:
         return Compared(finished.elapsed_seconds, folder, case)
 
     def merge(self, label: str, parts: Sequence[Compared]) -> Compared:
-        """As one comparison, which took as long as all of them."""
+        """Reports several comparisons as one, which took as long as all of them."""
         folders = [part.folder for part in parts]
         finished = self.run(label, [RUNNER, "report", *folders, "--format=json"])
         (case,) = json.loads(finished.stdout.read_bytes())["cases"]

@@ -37,7 +37,7 @@ def within(measure: str, value: float, truth: float, share: float) -> Row:
 
 
 def _shown(value: float, limit: float) -> str:
-    """Three digits, or more where rounding would make a near miss look like the limit itself."""
+    """Writes three digits, or more if rounding would make a near miss look like the limit."""
     digits = 3
     while value != limit and float(f"{value:.{digits}g}") == limit:
         digits += 1

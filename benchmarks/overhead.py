@@ -53,6 +53,6 @@ def _bare_run(image: str, *options: str) -> str:
 
 
 def _first_core(bench: Bench, image: str) -> int:
-    """The one that `cpus: 1` pins a job to. Asking also warms the engine for both sides."""
+    """Returns the core that `cpus: 1` pins a job to. Asking also warms the engine up."""
     ask = ["python", "-c", "import os; print(min(os.sched_getaffinity(0)))"]
     return int(bench.run("core", ["docker", "run", "--rm", image, *ask]).stdout.read_text())

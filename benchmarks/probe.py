@@ -1,4 +1,4 @@
-"""What the probe adds to a training step, and whether Keras dispatches as it does without it."""
+"""What the probe adds to a step and to a fit, and whether it changes how Keras dispatches."""
 
 import json
 import sys
@@ -35,7 +35,19 @@ def measure(bench: Bench) -> Outcome:
         raw[f"{mode}_blocks"] = len(blocks)
         raw[f"{mode}_cost_quartiles_microseconds"] = quantiles(costs)
         raw[f"{mode}_keras_alone_microseconds"] = 1e6 * median(block["plain"] for block in blocks)
-    return Outcome(rows, raw)
+    return Outcome(rows + _cost_of_fits(bench), raw)
+
+
+def _cost_of_fits(bench: Bench) -> list[Row]:
+    (run,) = bench.compare("fits", "fits.yaml").target["runs"]
+    own = _measured(Path(run["log"]))
+    cost = (sum(each["fit"] for each in own) - run["train_seconds"]) / len(own)
+    pairs = zip(run["epoch_seconds"], own, strict=True)
+    gap = median(abs(seconds - each["epoch"]) for seconds, each in pairs)
+    return [
+        under("The probe's cost for each fit", 1e3 * cost, 2, " ms"),
+        under("An epoch's time against the script's own clock", 1e3 * gap, 5, " ms"),
+    ]
 
 
 def _log(bench: Bench, label: str, job: str, flags: list[str]) -> Path:

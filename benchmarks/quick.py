@@ -74,7 +74,7 @@ def measure(bench: Bench, shape: Shape, run_seconds: float) -> Outcome:
 def _first_full_run(
     bench: Bench, shape: Shape, run_seconds: float
 ) -> tuple[Compared, dict[str, int]]:
-    """Also gives the size at which the other runs do the same work."""
+    """Returns the first full run, and the params with which the others do the same work."""
 
     def run(label: str, **params: float) -> Compared:
         return bench.compare(label, shape.job, "--repeats=1", **params)

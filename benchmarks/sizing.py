@@ -9,7 +9,7 @@ _MIN_STEPS = 4
 
 @dataclass(frozen=True)
 class Shape:
-    """Has either a number of epochs or a length for them. The other follows from the run's."""
+    """A kind of job. It fixes either the number of epochs or their length."""
 
     title: str
     job: str
@@ -22,9 +22,9 @@ class Shape:
 @dataclass(frozen=True)
 class Pace:
     outside_seconds: float
-    """Before and after `fit`."""
+    """The time before and after `fit`."""
     step_seconds: float
-    """With its share of validation. Without TensorFlow's idle waits, which no trial predicts."""
+    """A step with its share of validation, and without stalls, which no trial predicts."""
 
 
 def pace_of(trial: dict[str, Any], shape: Shape) -> Pace:

@@ -1,0 +1,4 @@
+command: python fits.py
+repeats: 1
+engine: docker
+device: cpu
