@@ -1,62 +1,86 @@
 """Custom loops and `epoch_pattern`, from the job to the report."""
 
+import pytest
 
-def report_on(work, script, **keys):
-    work.job(script, engine="process", **keys)
-    return work.compare()
-
-
-def notes(work):
-    return " ".join(work.runner("report", work.out).stdout.split())
+from runner.results.events import Epoch
+from runner.results.reader import read_results
+from tests.analysis.build import case, codes, run
 
 
-def test_two_loops_are_two_kinds_of_training_and_no_slowdown(work):
+def report_on(cli, script, **keys):
+    cli.job(script, engine="process", **keys)
+    return cli.compare()
+
+
+@pytest.mark.real
+def test_two_loops_of_a_job_are_two_kinds_of_training(cli):
     script = """
-        import time, runner_probe
+        import runner_probe
         for _ in runner_probe.epochs(range(6)):
-            time.sleep(0.02)
-        for _ in runner_probe.epochs(range(6)):
-            time.sleep(0.15)
+            pass
+        for _ in runner_probe.epochs(range(5)):
+            pass
     """
-    done = report_on(work, script, targets={"a": {}, "b": {}})
-    assert len(done.case["speedups"]["b"]["fits"]) == 2
-    assert "slowdown" not in done.findings
+    fits = report_on(cli, script).case["targets"]["a"]["fits"]
+    assert [fit["epochs"] for fit in fits] == [6, 5]
 
 
-def test_a_phase_counts_recursion_once_and_a_generator_while_it_works(work):
+def test_a_slower_second_loop_has_its_own_speedup_and_is_no_slowdown():
+    first = [Epoch(seconds=0.02, loop="train.py:2", loop_pass=0)] * 6
+    second = [Epoch(seconds=0.15, loop="train.py:4", loop_pass=1)] * 6
+    targets = {name: [run(*first, *second)] for name in "ab"}
+    assert len(case(targets)["speedups"]["b"]["fits"]) == 2
+    assert codes(targets) == []
+
+
+@pytest.mark.real
+def test_a_phase_counts_recursion_once_and_a_generator_while_it_works(cli):
     script = """
         import time, runner_probe
 
         @runner_probe.phase("recursive")
         def recurse(depth):
-            time.sleep(0.1)
+            time.sleep(0.02)
             if depth:
                 recurse(depth - 1)
 
         @runner_probe.phase("generator")
         def batches():
             for number in range(3):
-                time.sleep(0.1)
+                time.sleep(0.02)
                 yield number
 
+        began = time.monotonic()
         recurse(4)
-        assert [time.sleep(0.3) or number for number in batches()] == [0, 1, 2]
+        between = time.monotonic()
+        assert [time.sleep(0.06) or number for number in batches()] == [0, 1, 2]
+        print(between - began, time.monotonic() - between)
     """
-    phases = report_on(work, script).case["targets"]["a"]["phases"]
-    assert 0.5 <= phases["recursive"]["time"]["seconds"] < 1.2
-    assert 0.3 <= phases["generator"]["time"]["seconds"] < 0.9
+    done = report_on(cli, script)
+    around_recursion, around_loop = map(float, done.log().split())
+    phases = done.runs()[0]["phase_seconds"]
+    assert 0.1 <= phases["recursive"] <= around_recursion
+    assert 0.06 <= phases["generator"] <= around_loop - 3 * 0.06
 
 
-def test_a_slow_start_under_a_pattern_is_not_called_slow_warmup(work):
-    script = "import time; time.sleep(3.3)\nfor n in range(4): time.sleep(0.1); print('epoch', n)"
-    done = report_on(work, script, epoch_pattern="epoch")
+@pytest.mark.real
+def test_only_the_first_epoch_of_a_pattern_includes_startup(cli):
+    done = report_on(cli, "for n in range(4): print('epoch', n)", epoch_pattern="epoch")
     assert len(done.runs()[0]["epoch_seconds"]) == 4
-    assert "slow-warmup" not in done.findings
+    epochs = read_results(cli.out).runs[0].all(Epoch)
+    assert [bool(epoch.includes_startup) for epoch in epochs] == [True, False, False, False]
 
 
-def test_impossible_seconds_and_an_output_that_never_came_are_pointed_out(work):
+@pytest.mark.parametrize(("includes_startup", "found"), [(True, []), (None, ["slow-warmup"])])
+def test_a_slow_start_under_a_pattern_is_not_called_slow_warmup(includes_startup, found):
+    epochs = [Epoch(seconds=3.4, includes_startup=includes_startup), *[Epoch(seconds=0.1)] * 3]
+    assert codes({"a": [run(*epochs, startup=0)]}) == found
+
+
+@pytest.mark.real
+def test_impossible_seconds_and_an_output_that_never_came_are_pointed_out(cli):
     pattern = r"took (?P<seconds>\d+)"
-    report_on(work, "print('took 200 ms')", epoch_pattern=pattern, outputs=["modle.keras"])
-    text = notes(work)
+    report_on(cli, "print('took 200 ms')", epoch_pattern=pattern, outputs=["modle.keras"])
+    text = " ".join(cli.runner("report", cli.out).stdout.split())
     assert "add up to 200 s" in text
     assert "no file matched modle.keras" in text

@@ -1,4 +1,4 @@
-import time
+import sys
 
 import pytest
 
@@ -168,13 +168,36 @@ def test_params_are_numbers_only_where_nothing_is_lost():
     assert case({"cpu": walls(1)}, params=params)["params"] == typed
 
 
-@pytest.mark.parametrize(
-    ("fits", "epochs", "models"), [(1, 100_000, 1), (3000, 1, 1), (999, 2, 999)]
-)
-def test_a_very_long_job_is_reported_quickly_and_compactly(fits, epochs, models):
+def long_job(fits, epochs, models):
     events = [e for k in range(fits) for e in fit([0.01] * epochs, k, model=str(k % models))]
     job = run(*events, ON_GPU)
-    started = time.process_time()
-    text = render(report({"cpu": [job], "gpu": gpu([job])}), "terminal")
-    assert time.process_time() - started < 30
-    assert len(text.splitlines()) < 70
+    return {"cpu": [job], "gpu": gpu([job])}
+
+
+@pytest.mark.parametrize("size", [(1, 10_000, 1), (3000, 1, 1), (999, 2, 999)])
+def test_a_very_long_job_is_reported_compactly(size):
+    assert len(render(report(long_job(*size)), "terminal").splitlines()) < 70
+
+
+def lines_executed(targets):
+    """Counts the work of reporting, which unlike its time is the same on any machine."""
+    count = 0
+
+    def trace(frame, event, argument):
+        nonlocal count
+        count += event == "line"
+        return trace if "/runner/" in frame.f_code.co_filename else None
+
+    before = sys.gettrace()
+    sys.settrace(trace)
+    try:
+        render(report(targets), "terminal")
+    finally:
+        sys.settrace(before)
+    return count
+
+
+@pytest.mark.parametrize("size", [lambda n: (1, n, 1), lambda n: (n, 1, 1), lambda n: (n, 2, n)])
+def test_reporting_takes_work_in_proportion_to_the_job(size):
+    small, large = (lines_executed(long_job(*size(n))) for n in (100, 200))
+    assert small < large <= 2.05 * small

@@ -8,14 +8,15 @@ from tests.examples.running import compare_example, found
 
 
 @pytest.mark.parametrize("name", example_names())
-def test_every_example_is_a_whole_job_that_the_docs_describe(work, name):
-    assert work.runner("init", name).code == 0
-    assert work.runner("compare", "job.yaml", "--dry-run").code == 0
+def test_every_example_is_a_whole_job_that_the_docs_describe(cli, name):
+    assert cli.runner("init", name).code == 0
+    assert cli.runner("compare", "job.yaml", "--dry-run").code == 0
     assert f"runner init {name}" in (Path(__file__).parents[2] / "docs/examples.md").read_text()
 
 
-def test_fast_rcnn_learns_and_writes_its_scores(work):
-    done = compare_example(work, "fast-rcnn", "--only", "cpu", epochs=3, images=192)
+@pytest.mark.real
+def test_fast_rcnn_learns_and_writes_its_scores(cli):
+    done = compare_example(cli, "fast-rcnn", "--only", "cpu", epochs=3, images=192)
     (run,) = done.runs("cpu")
     # Chance is 25%, and the validation images are the test set.
     assert run["final_metrics"]["val_accuracy"] > 0.75
@@ -25,15 +26,17 @@ def test_fast_rcnn_learns_and_writes_its_scores(work):
     assert np.load(Path(run["outputs"], "scores-train.npy")).shape == (192, 16, 4)
 
 
-@pytest.mark.images
-def test_fast_rcnn_compiles_under_xla_as_it_must_on_a_gpu(work):
-    work.runner("init", "fast-rcnn")
-    work.job(command="python fast_rcnn.py --epochs 1 --images 64", xla=True, engine="process")
-    assert work.compare().case["targets"]["a"]["setup"]["xla"] is True
+@pytest.mark.slow
+@pytest.mark.real
+def test_fast_rcnn_compiles_under_xla_as_it_must_on_a_gpu(cli):
+    cli.runner("init", "fast-rcnn")
+    cli.job(command="python fast_rcnn.py --epochs 1 --images 64", xla=True, engine="process")
+    assert cli.compare().case["targets"]["a"]["setup"]["xla"] is True
 
 
-def test_fit_loop_blames_only_the_fit_for_each_sample(work):
-    case = compare_example(work, "fit-loop", api="functional", samples=30).case
+@pytest.mark.real
+def test_fit_loop_blames_only_the_fit_for_each_sample(cli):
+    case = compare_example(cli, "fit-loop", api="functional", samples=30).case
     runs = {name: target["runs"][0] for name, target in case["targets"].items()}
     assert [len(run["epoch_seconds"]) for run in runs.values()] == [30, 1, 30]
     assert case["speedups"]["train-on-batch"]["steady"]["ratio"] > 2
@@ -61,10 +64,11 @@ def test_tf_versions_times_real_epochs_on_three_tensorflows(work):
     assert all(speedup["train"]["ratio"] < 0.7 for speedup in each["speedups"].values())
 
 
-def test_array_loading_reads_the_disk_only_when_cold_and_touched(work, engine):
+@pytest.mark.real
+def test_array_loading_reads_the_disk_only_when_cold_and_touched(cli, engine):
     # In a container, the two formats that show the trap are enough.
     only = ["--only=npy", "--only=mmap"] if engine == "docker" else []
-    done = compare_example(work, "array-loading", *only, engine=engine, megabytes=40, epochs=2)
+    done = compare_example(cli, "array-loading", *only, engine=engine, megabytes=40, epochs=2)
     cold, warm = (case["targets"] for case in done.report["cases"])
 
     def share_read(target, phase):
@@ -77,8 +81,9 @@ def test_array_loading_reads_the_disk_only_when_cold_and_touched(work, engine):
     assert len({target["runs"][0]["final_metrics"]["total"] for target in cold.values()}) == 1
 
 
-def test_sequence_padding_learns_the_same_under_the_mask_and_buckets_are_faster(work):
-    done = compare_example(work, "sequence-padding", epochs=2, sequences=128)
+@pytest.mark.real
+def test_sequence_padding_learns_the_same_under_the_mask_and_buckets_are_faster(cli):
+    done = compare_example(cli, "sequence-padding", epochs=2, sequences=128)
     longest, per_batch, buckets = (done.runs(name)[0]["loss"] for name in done.case["targets"])
     assert longest == pytest.approx(per_batch, rel=1e-3)
     assert buckets[1] < buckets[0]
@@ -87,8 +92,9 @@ def test_sequence_padding_learns_the_same_under_the_mask_and_buckets_are_faster(
     assert steps["buckets"] < steps["longest"]
 
 
-def test_batch_size_gives_each_case_larger_steps(work):
-    report = compare_example(work, "batch-size", "--only=one-core", epochs=2, steps=10).report
+@pytest.mark.real
+def test_batch_size_gives_each_case_larger_steps(cli):
+    report = compare_example(cli, "batch-size", "--only=one-core", epochs=2, steps=10).report
     assert [case["params"]["batch_size"] for case in report["cases"]] == [4, 128, 4096]
     small, _, large = (case["targets"]["one-core"] for case in report["cases"])
     assert large["setup"]["cores"] == 1

@@ -88,7 +88,8 @@ def _late_epochs(run: TimedRun) -> int:
 
 
 def _retraced_epochs(run: TimedRun) -> int:
-    """Counts later epochs that traced again, if half did. Then no fast epoch shows the cost."""
+    """Returns the number of later epochs that traced again, or 0 if fewer than half did."""
+    # If retracing never ends, no fast epoch shows what it costs, so only a count can find it.
     later = [epoch for fit in run.fits for epoch in fit.epochs[1:]]
     retraced = sum(1 for epoch in later if epoch.traces)
     return retraced if retraced >= max(2, len(later) / 2) else 0

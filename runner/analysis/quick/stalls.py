@@ -109,7 +109,7 @@ def _mean_stall(life_seconds: float, probability: float) -> float:
 
 
 def _mean_stall_with_validation(training: float, validation: float, probability: float) -> float:
-    """The training iterator lives through validation, and through any stall at its end."""
+    # The training iterator lives through validation, and through any stall at its end.
     life = training + validation
     longer = life + _mean_stall(validation, 1) if validation else life
     without, after_stall = _mean_stall(life, probability), _mean_stall(longer, probability)

@@ -12,7 +12,7 @@ from runner.analysis.runs.training import sort_into_kinds
 from runner.results.events import Stop
 
 Program = tuple[object, ...]
-"""Equal for commands that run the same script, whatever their arguments, and are timed alike."""
+"""Commands have the same Program if they run one script, with any arguments, timed in one way."""
 FitCounts = dict[Program, int]
 
 _SCRIPT = re.compile(r"[^-=][^=]*\.(?:py|ipynb|sh|R|jl|js)")

@@ -49,7 +49,7 @@ def test_a_gpu_with_no_evidence_keeps_its_speedup_with_a_warning():
     ("machine", "price", "expected"),
     [("one", 2, ["price-assumed"]), ("two", 2, []), ("one", 1, [])],
 )
-def test_a_price_is_assumed_only_beside_a_dearer_target(machine, price, expected):
+def test_a_price_is_assumed_only_beside_a_pricier_target(machine, price, expected):
     targets = {"cpu": runs(JOB), "gpu": gpu(runs(JOB, ON_GPU), machine_id=machine)}
     assert codes(targets, prices={"cpu": 1, "gpu": price}) == expected
 

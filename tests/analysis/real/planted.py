@@ -1,4 +1,7 @@
-"""Keras jobs with one cause of trouble each: `planted.py JOB sick`, or `healthy` for its twin."""
+"""Keras jobs with one cause of trouble each: `planted.py JOB sick`, or `healthy` for its twin.
+
+JOB may be several names with commas between them. They run in turn, and share one start-up.
+"""
 
 import os
 import sys
@@ -147,4 +150,5 @@ def plain():
     network(optimizer=optimizer).fit(X, Y, 32, epochs=6, callbacks=[stop], validation_split=0.25)
 
 
-globals()[sys.argv[1]]()
+for name in sys.argv[1].split(","):
+    globals()[name]()
