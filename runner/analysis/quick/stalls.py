@@ -26,10 +26,6 @@ _PROBABILITY_FACTORS, _ARRAYS_FACTOR = (0.5, 1, 2), 1.5
 _TRIALS_WORTH_EPOCHS = 6
 
 
-def busy_seconds(epoch: Epoch) -> float:
-    return epoch.busy_seconds
-
-
 def is_stall(seconds: float) -> bool:
     return seconds >= STALL_SECONDS
 
