@@ -13,7 +13,7 @@ def read(path: str) -> Optional[str]:
 
 
 def field(path: str, name: str) -> Optional[str]:
-    """From a file of `name: value` lines."""
+    """Returns one value from a file of `name: value` lines."""
     for line in (read(path) or "").splitlines():
         key, _, value = line.partition(":")
         if key.strip() == name:
@@ -22,7 +22,7 @@ def field(path: str, name: str) -> Optional[str]:
 
 
 def size_field(path: str, name: str) -> Optional[int]:
-    """In bytes, from a line such as `MemTotal: 16 kB`."""
+    """Returns the bytes in a line such as `MemTotal: 16 kB`."""
     value = field(path, name)
     return int(value.split()[0]) * 1024 if value else None
 
@@ -35,7 +35,7 @@ def resident_bytes(pid: int, with_files: bool = True) -> Optional[int]:
 
 
 def memory_kills() -> int:
-    """How many processes the kernel has killed for memory since boot, in any cgroup."""
+    """Returns the number of processes that the kernel has killed for memory since boot."""
     words = (read("/proc/vmstat") or "").split()
     return int(dict(zip(words[::2], words[1::2])).get("oom_kill", 0))
 

@@ -1,1 +1,1 @@
-"""Where a run executes: a container or a plain process, behind the protocol in base.py."""
+"""Starts a run in a container or as a plain process, behind the protocol in base.py."""

@@ -1,6 +1,6 @@
-"""What every engine does: put the probe beside a job, and hand back what it says."""
+"""The protocol of an engine, which starts the probe beside a job and returns what it reports."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -12,13 +12,14 @@ from runner.engines.probe_spec import ProbeSpec, RunOptions
 from runner.hosts.base import Answer
 
 Question = Literal["facts", "check"]
-# A first GPU check may have to compile kernels for a new card.
+# A generous guess, since the first check of a new GPU may have to compile kernels for it.
 ANSWER_SECONDS = 1800
+_MAX_LINE_BYTES = 16 * 2**20  # A judgement: far above any line of the probe's, and cheap to hold.
 
 
 @dataclass(frozen=True)
 class Placement:
-    """What a job runs in, and what it may use."""
+    """The Python and image that a job runs in, and the hardware that it may use."""
 
     python: str
     image: str | None = None
@@ -29,11 +30,11 @@ class Placement:
     env: Mapping[str, str] = field(default_factory=dict, repr=False)
 
     def environment(self) -> dict[str, str]:
-        """The job's variables, then ours: `device` decides what it sees, whatever they say."""
+        """Returns the job's variables. Those that choose its GPU override any in `env`."""
         if self.gpu:
             uuid = self.gpu.uuid
             return {**self.env, "CUDA_VISIBLE_DEVICES": uuid, "NVIDIA_VISIBLE_DEVICES": uuid}
-        # `void` keeps the cards out even where nvidia is Docker's default runtime.
+        # `void` hides the GPUs even where nvidia is Docker's default runtime.
         hidden = {"CUDA_VISIBLE_DEVICES": "-1", "NVIDIA_VISIBLE_DEVICES": "void"}
         return {**self.env, **hidden, "JAX_PLATFORMS": "cpu"}
 
@@ -47,7 +48,7 @@ class RunRequest:
     data: Mapping[str, Path] = field(default_factory=dict)
     """Paths on the engine's own machine."""
     uploads: Mapping[str, str] = field(default_factory=dict)
-    """Data that was sent to another machine, by the name of its volume."""
+    """For data that was sent to another machine: its name in the job's folder, and its volume."""
     options: RunOptions = field(default_factory=RunOptions)
 
     def spec(self, workdir: str, scratch: str) -> ProbeSpec:
@@ -69,16 +70,16 @@ class RunRequest:
 
 @dataclass(frozen=True)
 class Ending:
-    """What the engine saw that the probe could not."""
+    """What the engine knows about the end of a run, and the probe cannot report."""
 
     probe_errors: str = ""
     out_of_memory: bool = False
-    """The kernel killed one of the job's processes."""
+    """True if the kernel killed one of the job's processes for memory."""
 
 
 class Running(Protocol):
     def lines(self) -> Iterator[bytes]:
-        """The probe's stream, until it exits. Lines may come again; stop at the last one."""
+        """Yields the probe's lines. They may repeat, so the caller stops at the `exit` event."""
 
     def ending(self) -> Ending: ...
 
@@ -92,4 +93,14 @@ class Engine(Protocol):
     def ask(self, placement: Placement, question: Question) -> Answer: ...
 
     def start(self, request: RunRequest) -> AbstractContextManager[Running]:
-        """Leaving the context ends the job and removes every trace of it."""
+        """Starts a run. Leaving the context ends the job and removes its files."""
+
+
+def whole_lines(chunks: Iterable[bytes]) -> Iterator[bytes]:
+    """Splits chunks into lines. An unfinished line is cut off or not ours, so it is dropped."""
+    rest = b""
+    for chunk in chunks:
+        *lines, rest = (rest + chunk).split(b"\n")
+        yield from lines
+        if len(rest) > _MAX_LINE_BYTES:
+            rest = b""

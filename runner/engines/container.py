@@ -1,32 +1,70 @@
-"""One container, from its creation to its removal."""
+"""Drives one container from its creation to its removal, even if the link to it drops."""
 
 import secrets
 import threading
-from collections.abc import Iterable, Iterator
+import time
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
+from dataclasses import dataclass
 from http import HTTPStatus
-from itertools import takewhile
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeVar
 
+from runner.durations import as_clock
 from runner.engines.archives import unpack_outputs
-from runner.engines.base import Ending
+from runner.engines.base import Ending, whole_lines
 from runner.engines.docker_faults import explained
-from runner.engines.lines import whole_lines
-from runner.engines.reconnect import Reconnect
 from runner.errors import NotReadyError
-from runner.hosts.base import Answer, EngineLost
+from runner.hosts.base import Answer, EngineLost, Host
 from runner.lifetime.ownership import our_mark
 from runner.lifetime.signals import uninterrupted
-from runner.lifetime.threads import interruptible, interruptibly
+from runner.lifetime.threads import interruptible, interruptibly, pause
+from runner.observer import Observer
 
 if TYPE_CHECKING:
     from docker import APIClient
 
+T = TypeVar("T")
+
 ROOT = "/runner"
 OWNER_LABEL = "device-runner.owner"
-_REMOVAL_SECONDS = 30
+_REMOVAL_SECONDS = 30  # A judgement: enough for a busy engine, and bearable after Ctrl-C.
 _CHUNK_BYTES = 2**18
+_RETRY_SECONDS = 1
+
+
+@dataclass
+class Reconnect:
+    """Waits for an engine that has stopped answering. It is `exhausted` once it has given up."""
+
+    host: Host
+    observer: Observer
+    exhausted: bool = False
+
+    def retry(self, request: Callable[[], T]) -> T:
+        """Repeats `request` until the engine answers, so it must be safe to make twice."""
+        deadline = None
+        while True:
+            try:
+                answer = interruptibly(request)
+            except EngineLost as error:
+                if deadline is None and not self.exhausted:
+                    deadline = time.monotonic() + self.host.patience_seconds
+                    self.observer.warn(
+                        f"Lost the engine on {self.host.name}; "
+                        f"trying again for {as_clock(self.host.patience_seconds)}"
+                    )
+                if deadline is None or time.monotonic() > deadline:
+                    self.exhausted = True
+                    raise EngineLost(
+                        f"the engine on {self.host.name} stopped answering and did not come back",
+                        "When it is back, `runner resume` on this results folder runs the rest.",
+                    ) from error
+                pause(_RETRY_SECONDS)
+            else:
+                if deadline is not None:
+                    self.observer.note(f"Reattached to {self.host.name}")
+                return answer
 
 
 class Container:
@@ -36,22 +74,12 @@ class Container:
         self._reconnect = reconnect
 
     def put(self, folder: str, archive: bytes | Iterable[bytes]) -> None:
-        abandoned = threading.Event()
+        """Unpacks a tar archive into a folder of the container."""
+        with _stoppable() as stoppable, explained("copy files into a container"):
+            chunks = stoppable([archive] if isinstance(archive, bytes) else archive)
+            interruptibly(lambda: self._client.put_archive(self._name, folder, chunks))
 
-        def chunks() -> Iterator[bytes]:
-            for chunk in [archive] if isinstance(archive, bytes) else archive:
-                # The engine removes no container while a copy into it goes on.
-                if abandoned.is_set():
-                    raise EngineLost("the copy was abandoned")
-                yield chunk
-
-        try:
-            with explained("copy files into a container"):
-                interruptibly(lambda: self._client.put_archive(self._name, folder, chunks()))
-        finally:
-            abandoned.set()
-
-    def holds(self, path: str) -> bool:
+    def has_file(self, path: str) -> bool:
         from docker.errors import NotFound
 
         with explained("look into a container"), suppress(NotFound):
@@ -63,13 +91,14 @@ class Container:
             self._client.start(self._name)
 
     def answer(self, seconds: int) -> Answer:
+        """Waits for the container to exit, and returns its code and output."""
         with explained(f"finish a check within {seconds:g} s"):
             ended = interruptibly(lambda: self._client.wait(self._name, timeout=seconds))
             stdout = self._client.logs(self._name, stderr=False).decode(errors="replace")
-            return Answer(ended["StatusCode"], stdout, self._errors())
+            return Answer(ended["StatusCode"], stdout, self._stderr())
 
     def lines(self) -> Iterator[bytes]:
-        """The whole stream, again and again, until the reader has seen its last line.
+        """Yields the probe's lines from the start, again each time that the stream ends.
 
         A broken stream looks like its end, and a followed one can miss the last lines. So a
         stream counts as whole only if the container had stopped before, and the link outlived it.
@@ -88,16 +117,15 @@ class Container:
             with explained("inspect the run"):
                 # The engine marks a kill for memory only once the container has stopped.
                 self._client.wait(self._name)
-                return Ending(self._errors(), out_of_memory=self._state()["OOMKilled"])
+                return Ending(self._stderr(), out_of_memory=self._state()["OOMKilled"])
 
         return self._reconnect.retry(ask)
 
     def fetch_outputs(self, destination: Path) -> None:
-        """Not through the SDK, whose stream has no timeout and cannot be closed half way."""
+        # Not through the SDK, whose stream has no timeout and cannot be closed half way.
         client = self._client
         url = f"{client.base_url}/v{client.api_version}/containers/{self._name}/archive"
         query = {"path": f"{ROOT}/scratch/outputs"}
-        abandoned = threading.Event()
 
         def fetch() -> None:
             with (
@@ -106,25 +134,41 @@ class Container:
             ):
                 if response.status_code != HTTPStatus.NOT_FOUND:
                     response.raise_for_status()
-                    chunks = response.iter_content(_CHUNK_BYTES)
-                    unpack_outputs(takewhile(lambda _: not abandoned.is_set(), chunks), destination)
+                    unpack_outputs(stoppable(response.iter_content(_CHUNK_BYTES)), destination)
 
-        try:
+        with _stoppable() as stoppable:
             self._reconnect.retry(fetch)
-        finally:
-            abandoned.set()
 
     def _state(self) -> dict[str, Any]:
         with explained("inspect the run"):
             return dict(self._client.inspect_container(self._name)["State"])
 
-    def _errors(self) -> str:
+    def _stderr(self) -> str:
         return self._client.logs(self._name, stdout=False, tail=200).decode(errors="replace")
 
 
 @contextmanager
+def _stoppable() -> Iterator[Callable[[Iterable[bytes]], Iterator[bytes]]]:
+    """Gives a wrapper for a copy's chunks, which ends the copy's thread when the context ends."""
+    abandoned = threading.Event()
+
+    def stoppable(chunks: Iterable[bytes]) -> Iterator[bytes]:
+        for chunk in chunks:
+            # The engine removes no container while a copy goes on.
+            if abandoned.is_set():
+                raise EngineLost("the copy was abandoned")
+            yield chunk
+
+    try:
+        yield stoppable
+    finally:
+        abandoned.set()
+
+
+@contextmanager
 def container(client: "APIClient", reconnect: Reconnect, **config: Any) -> Iterator[Container]:
-    # Named by us, so that it can be removed even if the answer to `create` never came.
+    """Creates a container, and removes it when the context ends."""
+    # We choose the name, so that it can be removed even if the answer to `create` never came.
     name = f"device-runner-{secrets.token_hex(6)}"
     try:
         with uninterrupted(), explained("create a container"):
@@ -139,7 +183,7 @@ def container(client: "APIClient", reconnect: Reconnect, **config: Any) -> Itera
 
 
 def remove_container(client: "APIClient", name: str) -> bool:
-    """Whether it is gone. Ctrl-C waits for this, so a dead link is not waited for."""
+    """Returns True if the container is gone. It gives up soon, since Ctrl-C waits for it."""
     from docker.errors import NotFound
 
     gone = threading.Event()

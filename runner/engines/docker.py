@@ -9,12 +9,10 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from runner.devices.inventory import Gpu
-from runner.engines.archives import JOB_FOLDER, joined, pack, probe_files
+from runner.engines.archives import JOB_FOLDER, PROBE_MAIN, DataFiles, joined, pack, probe_files
 from runner.engines.base import ANSWER_SECONDS, Placement, Question, RunRequest
-from runner.engines.container import OWNER_LABEL, ROOT, Container, container
-from runner.engines.data_files import DataFiles
+from runner.engines.container import OWNER_LABEL, ROOT, Container, Reconnect, container
 from runner.engines.docker_faults import explained
-from runner.engines.reconnect import Reconnect
 from runner.hosts.base import Answer, Host
 from runner.lifetime.ownership import our_mark
 from runner.lifetime.threads import interruptibly
@@ -23,12 +21,10 @@ from runner.observer import Observer
 if TYPE_CHECKING:
     from docker import APIClient
 
-DOWNLOAD_CACHE_VOLUME = "device-runner-keras"
+DOWNLOAD_CACHE_VOLUME = "device-runner-keras"  # Users' engines already hold it under this name.
 DATA_VOLUME_PREFIX = "device-runner-data-"
-_FOLDERS = (JOB_FOLDER, "scratch", "keras")
+_FOLDERS = (JOB_FOLDER, "scratch", "cache")
 _JOB, _SCRATCH, _CACHE, _DATA = (f"{ROOT}/{name}" for name in (*_FOLDERS, "data"))
-_PROBE = f"{ROOT}/probe/runner_probe/__main__.py"
-_SPEC = f"{ROOT}/spec.json"
 
 
 class DockerEngine:
@@ -47,7 +43,7 @@ class DockerEngine:
 
     def ask(self, placement: Placement, question: Question) -> Answer:
         with self._container(placement, [question]) as made:
-            made.put("/", pack({f"{ROOT}/{name}": text for name, text in _probe().items()}))
+            made.put("/", pack({f"{ROOT}/{name}": text for name, text in probe_files().items()}))
             made.start()
             return made.answer(ANSWER_SECONDS)
 
@@ -74,19 +70,19 @@ class DockerEngine:
             posixpath.join(JOB_FOLDER, name): f"{_DATA}/{volume}/content"
             for name, volume in request.uploads.items()
         }
-        with self._container(placement, ["run", _SPEC], mounts) as made:
-            files = _probe() | {posixpath.basename(_SPEC): spec.to_json().encode()}
+        with self._container(placement, ["run", f"{ROOT}/spec.json"], mounts) as made:
+            files = probe_files() | {"spec.json": spec.to_json().encode()}
             made.put(ROOT, joined(pack(files, _FOLDERS, links), request.code))
             made.start()
             yield made
 
     def upload(self, source: Path, placement: Placement) -> str:
-        """Gives the volume that holds this data, which is sent only if the engine lacks it."""
+        """Sends data to the engine, unless it is there already. Returns the name of its volume."""
         files = DataFiles(source)
         volume = DATA_VOLUME_PREFIX + interruptibly(files.content_hash)[:24]
         mounts = [_mount("volume", volume, _DATA, read_only=False)]
         with self._container(placement, [], mounts) as made:
-            if not made.holds(f"{_DATA}/complete"):
+            if not made.has_file(f"{_DATA}/complete"):
                 size = f"{files.total_bytes / 1e6:,.1f} MB"
                 self._observer.note(f"Uploading {source} ({size}) to {self.host.name}")
                 made.put(_DATA, files.archive())
@@ -117,7 +113,7 @@ class DockerEngine:
             self.client,
             self.reconnect,
             image=placement.image,
-            entrypoint=[placement.python, _PROBE],
+            entrypoint=[placement.python, f"{ROOT}/{PROBE_MAIN}"],
             command=arguments,
             environment=placement.environment(),
             healthcheck={"test": ["NONE"]},
@@ -126,18 +122,14 @@ class DockerEngine:
 
     def _device_request(self, gpu: Gpu) -> dict[str, object]:
         if self.is_podman:
-            # Podman drops any other kind of request without a word.
+            # Podman drops any other kind of request silently.
             return {"Driver": "cdi", "DeviceIDs": [f"nvidia.com/gpu={gpu.uuid}"]}
         request: dict[str, object] = {"Driver": "nvidia", "Capabilities": [["gpu"]]}
         if "microsoft" in self.info.get("KernelVersion", "").lower():
-            # WSL2 can only grant all cards; CUDA_VISIBLE_DEVICES then picks ours.
+            # WSL2 can only grant all GPUs; CUDA_VISIBLE_DEVICES then picks ours.
             return {**request, "Count": -1}
         return {**request, "DeviceIDs": [gpu.uuid]}
 
 
 def _mount(kind: str, source: object, target: str, read_only: bool = True) -> dict[str, object]:
     return {"Type": kind, "Source": str(source), "Target": target, "ReadOnly": read_only}
-
-
-def _probe() -> dict[str, bytes]:
-    return {f"probe/{name}": content for name, content in probe_files().items()}

@@ -1,4 +1,4 @@
-"""Turns what a Docker engine says into a cause and the command that mends it."""
+"""Turns a Docker engine's error into a cause and a remedy."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -11,8 +11,8 @@ FREE_DISK = "See what takes the space with `docker system df`; `docker system pr
 _WRITE_CDI = "sudo nvidia-ctk cdi generate --output=/etc/cdi/nvidia.yaml"
 _NO_TOOLKIT = "Docker cannot pass a GPU to a container: the NVIDIA Container Toolkit is missing"
 
-# The first whose words appear in the engine's message applies.
-_KNOWN: tuple[tuple[tuple[str, ...], str, str], ...] = (
+# Each row holds phrases, a cause and a remedy. The first with a phrase in the message applies.
+_KNOWN_ERRORS: tuple[tuple[tuple[str, ...], str, str], ...] = (
     (
         (
             "could not select device driver",
@@ -49,14 +49,16 @@ _KNOWN: tuple[tuple[tuple[str, ...], str, str], ...] = (
 
 
 def explain(said: str, doing: str) -> NotReadyError:
-    for signs, cause, remedy in _KNOWN:
-        if any(sign in said.lower() for sign in signs):
+    """Returns the error to show for the engine's message. `doing` completes "could not ..."."""
+    for phrases, cause, remedy in _KNOWN_ERRORS:
+        if any(phrase in said.lower() for phrase in phrases):
             return NotReadyError(f"{cause} (it said: {said.strip()})", remedy)
     return NotReadyError(f"Docker could not {doing}: {said.strip()}")
 
 
 @contextmanager
 def explained(doing: str) -> Iterator[None]:
+    """Turns the Docker SDK's exceptions into NotReadyError, or EngineLost for a broken link."""
     from http.client import HTTPException
     from tarfile import ReadError
 

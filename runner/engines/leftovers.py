@@ -1,4 +1,4 @@
-"""Containers and processes that a runner started, and whose they are."""
+"""Finds the containers and processes that any runner has started."""
 
 from collections.abc import Callable
 from contextlib import suppress
@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from docker import APIClient
 
 RUN_VARIABLE = "RUNNER_RUN"
-"""Names its run's scratch folder, in every process of the process engine."""
+"""Set in every process of the process engine, to the name of its run's scratch folder."""
 
 
 @dataclass(frozen=True)
@@ -38,6 +38,7 @@ def runner_containers(client: "APIClient") -> list[KnownContainer]:
 
 
 def kill_processes(of_run: Callable[[str], bool]) -> list[int]:
+    """Kills the processes whose RUN_VARIABLE is accepted by `of_run`, and returns their ids."""
     killed = []
     for process in psutil.process_iter():
         with suppress(psutil.Error, OSError):

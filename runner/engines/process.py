@@ -9,10 +9,9 @@ from contextlib import contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
 
-from runner.engines.archives import JOB_FOLDER, probe_files
-from runner.engines.base import ANSWER_SECONDS, Ending, Placement, Question, RunRequest
+from runner.engines.archives import JOB_FOLDER, PROBE_MAIN, probe_files
+from runner.engines.base import ANSWER_SECONDS, Ending, Placement, Question, RunRequest, whole_lines
 from runner.engines.leftovers import RUN_VARIABLE, kill_processes
-from runner.engines.lines import whole_lines
 from runner.hosts.base import Answer
 from runner.hosts.local import run_command
 from runner.lifetime.scratch import scratch_folder, writing_scratch
@@ -20,24 +19,24 @@ from runner.lifetime.signals import uninterrupted
 from runner.lifetime.threads import pause
 
 _POLL_SECONDS = 0.1
-_STOP_SECONDS = 10
+_STOP_SECONDS = 10  # A judgement: the probe gives the job 2 s to end, and then has to report.
 
 
 class ProcessEngine:
     name = "process"
 
     def ask(self, placement: Placement, question: Question) -> Answer:
-        with _run_folder() as root:
-            argv = [placement.python, _entry(root), question]
+        with _folder_with_probe() as root:
+            argv = [placement.python, str(root / PROBE_MAIN), question]
             return run_command(argv, ANSWER_SECONDS, _environment(placement, root))
 
     @contextmanager
-    def start(self, request: RunRequest) -> Iterator["_Process"]:
-        with _run_folder() as root:
-            _lay_out(request, root)
+    def start(self, request: RunRequest) -> Iterator["_RunningProbe"]:
+        with _folder_with_probe() as root:
+            _write_job_and_spec(request, root)
             with (root / "stream").open("wb") as stream, (root / "errors").open("wb") as errors:
                 probe = subprocess.Popen(
-                    [request.placement.python, _entry(root), "run", root / "spec.json"],
+                    [request.placement.python, root / PROBE_MAIN, "run", root / "spec.json"],
                     stdin=subprocess.DEVNULL,
                     stdout=stream,
                     stderr=errors,
@@ -46,13 +45,13 @@ class ProcessEngine:
                     start_new_session=True,
                 )
             try:
-                yield _Process(probe, root)
+                yield _RunningProbe(probe, root)
             finally:
                 with uninterrupted():
                     _stop(probe, root)
 
 
-class _Process:
+class _RunningProbe:
     def __init__(self, probe: "subprocess.Popen[bytes]", root: Path) -> None:
         self._probe = probe
         self._root = root
@@ -80,16 +79,16 @@ class _Process:
 
 
 @contextmanager
-def _run_folder() -> Iterator[Path]:
+def _folder_with_probe() -> Iterator[Path]:
     with scratch_folder() as root:
         with writing_scratch():
             for name, content in probe_files().items():
-                (root / "probe" / name).parent.mkdir(parents=True, exist_ok=True)
-                (root / "probe" / name).write_bytes(content)
+                (root / name).parent.mkdir(parents=True, exist_ok=True)
+                (root / name).write_bytes(content)
         yield root
 
 
-def _lay_out(request: RunRequest, root: Path) -> None:
+def _write_job_and_spec(request: RunRequest, root: Path) -> None:
     job, scratch = root / JOB_FOLDER, root / "scratch"
     spec = replace(
         request.spec(str(job), str(scratch)),
@@ -109,10 +108,6 @@ def _lay_out(request: RunRequest, root: Path) -> None:
             (job / name).parent.mkdir(parents=True, exist_ok=True)
             (job / name).symlink_to(source)
         (root / "spec.json").write_text(spec.to_json())
-
-
-def _entry(root: Path) -> str:
-    return str(root / "probe" / "runner_probe" / "__main__.py")
 
 
 def _environment(placement: Placement, root: Path) -> dict[str, str]:

@@ -1,4 +1,4 @@
-"""What the runner needs of a machine."""
+"""The protocol of a host: a machine that runs commands and has a Docker engine."""
 
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
@@ -10,13 +10,13 @@ from runner.errors import NotReadyError
 if TYPE_CHECKING:
     from docker import APIClient
 
-NOT_FOUND = 127
-TIMED_OUT = 124
+NOT_FOUND = 127  # The shell's exit code for a missing program.
+TIMED_OUT = 124  # The exit code of `timeout`.
 # Not under TMPDIR: every user and shell of a machine must agree on it.
 LOCK_FILE = "/tmp/device-runner.lock"
 
 Renew = Callable[[], None]
-"""Waits until a lock that a broken link has lost is held again."""
+"""Takes the machine's lock again, if a broken link has released it."""
 
 
 class EngineLost(NotReadyError):
@@ -42,22 +42,22 @@ class Host(Protocol):
 
     @property
     def is_local(self) -> bool:
-        """Whether it sees this machine's files."""
+        """True if the host can see this machine's files."""
 
     @property
     def patience_seconds(self) -> float:
-        """How long its engine may be silent before it counts as gone."""
+        """The time for which the runner tries to reconnect to an engine that stopped answering."""
 
     def docker(self) -> "APIClient":
-        """A client whose engine has answered; else NotReadyError."""
+        """Connects to the host's Docker engine. Raises NotReadyError if it does not answer."""
 
     def run(self, argv: Sequence[str]) -> Answer:
         """Runs a short command. The code is NOT_FOUND if there is no such program."""
 
     def lock(self, on_wait: Callable[[], None]) -> AbstractContextManager[Renew]:
-        """Keeps every other comparison off the machine, until we leave or die."""
+        """Keeps every other comparison off the machine, until the context ends or we die."""
 
 
 def identity(host: Host) -> str:
-    """Equal for two names of one machine. Cloned VMs share every other id, but not this one."""
+    """Returns the machine's boot id, which is the one id that cloned VMs do not share."""
     return host.run(["cat", "/proc/sys/kernel/random/boot_id"]).stdout.strip() or host.name

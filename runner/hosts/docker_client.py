@@ -1,4 +1,4 @@
-"""Connecting to a Docker engine, and saying why it does not answer."""
+"""Connects to a Docker engine, or says why it does not answer."""
 
 import shutil
 import socket
@@ -10,6 +10,7 @@ from runner.hosts.endpoints import Endpoint
 if TYPE_CHECKING:
     from docker import APIClient
 
+# Judgements: a dead engine is reported soon, and a busy one has time for any one request.
 _CONNECT_SECONDS = 20
 _REQUEST_SECONDS = 300
 
@@ -23,12 +24,13 @@ def connect(endpoint: Endpoint) -> "APIClient":
     except (DockerException, OSError) as error:
         raise no_engine(endpoint.url, str(error), bool(shutil.which("docker"))) from error
     client.timeout = _REQUEST_SECONDS
-    _share_one_pool(client)
-    _notice_silence(client)
+    _share_one_connection_pool(client)
+    _enable_keep_alives(client)
     return client
 
 
 def no_engine(place: str, detail: str, installed: bool) -> NotReadyError:
+    """Returns the error for an engine that gave no answer, with the likeliest remedy."""
     if "permission denied" in detail.lower():
         return NotReadyError(
             f"you have no permission to use the Docker engine at {place}",
@@ -42,8 +44,8 @@ def no_engine(place: str, detail: str, installed: bool) -> NotReadyError:
     )
 
 
-def _share_one_pool(client: "APIClient") -> None:
-    """The SDK opens a socket's connections afresh for each URL; over ssh, each is a login."""
+def _share_one_connection_pool(client: "APIClient") -> None:
+    # The SDK opens new connections for each URL, and over ssh each one is a login.
     from docker.transport import UnixHTTPAdapter
 
     adapter: Any = client.get_adapter(client.base_url)
@@ -52,13 +54,12 @@ def _share_one_pool(client: "APIClient") -> None:
         vars(adapter)["get_connection"] = lambda _url, proxies=None: for_url(client.base_url)
 
 
-def _notice_silence(client: "APIClient") -> None:
-    """A followed log has no timeout, so over TCP only keep-alives show that the link has died."""
+def _enable_keep_alives(client: "APIClient") -> None:
+    # A followed log has no timeout, so over TCP only keep-alives show that the link has died.
     timing = {"TCP_KEEPIDLE": 5, "TCP_KEEPALIVE": 5, "TCP_KEEPINTVL": 5, "TCP_KEEPCNT": 3}
-    tcp = {**timing, "TCP_NODELAY": 1}
     options = [(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)] + [
         (socket.IPPROTO_TCP, getattr(socket, name), value)
-        for name, value in tcp.items()
+        for name, value in {**timing, "TCP_NODELAY": 1}.items()
         if hasattr(socket, name)
     ]
     adapter: Any = client.get_adapter(client.base_url)

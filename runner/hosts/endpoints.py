@@ -1,4 +1,4 @@
-"""Which engine a Docker context, or the environment, names.
+"""Finds the address of the engine that a Docker context, or the environment, names.
 
 Contexts are read here because the SDK gives the local engine for an unknown name, and finds
 no context at all until a config.json exists.
@@ -25,7 +25,7 @@ class Endpoint:
 
 
 def default_endpoint() -> Endpoint:
-    """The engine that the `docker` command would use."""
+    """Returns the engine that the `docker` command would use."""
     if url := os.environ.get("DOCKER_HOST"):
         from docker.errors import DockerException
         from docker.utils import kwargs_from_env
@@ -34,7 +34,7 @@ def default_endpoint() -> Endpoint:
             return Endpoint(url, kwargs_from_env().get("tls"))
         except DockerException as error:
             raise UsageError(f"DOCKER_HOST's TLS settings cannot be used: {error}") from error
-    current = _read(_config_folder() / "config.json").get("currentContext")
+    current = _read_json(_config_folder() / "config.json").get("currentContext")
     return context_endpoint(os.environ.get("DOCKER_CONTEXT") or current or "default")
 
 
@@ -46,7 +46,7 @@ def context_endpoint(name: str) -> Endpoint:
     contexts = _config_folder() / "contexts"
     known = ["default"]
     for path in sorted(contexts.glob("meta/*/meta.json")):
-        context = _read(path)
+        context = _read_json(path)
         docker = context.get("Endpoints", {}).get("docker", {})
         if context.get("Name") == name and docker.get("Host"):
             keys = contexts / "tls" / path.parent.name / "docker"
@@ -75,7 +75,7 @@ def _config_folder() -> Path:
     return Path(os.environ.get("DOCKER_CONFIG") or Path.home() / ".docker")
 
 
-def _read(path: Path) -> dict[str, Any]:
+def _read_json(path: Path) -> dict[str, Any]:
     try:
         return dict(json.loads(path.read_bytes().strip() or b"{}"))
     except (FileNotFoundError, PermissionError):

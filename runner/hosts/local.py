@@ -1,6 +1,7 @@
-"""This machine."""
+"""This machine as a host: its commands, its Docker engine and its lock."""
 
 import os
+import signal
 import subprocess
 from collections import deque
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -17,7 +18,7 @@ from runner.lifetime.threads import ReadTimedOut, interruptible, interruptibly, 
 if TYPE_CHECKING:
     from docker import APIClient
 
-_COMMAND_SECONDS = 45
+_COMMAND_SECONDS = 45  # A judgement: it separates a slow nvidia-smi from one that hangs.
 _LOCK_POLL_SECONDS = 0.25
 _KEPT_LINES = 500
 
@@ -96,25 +97,26 @@ def end_group(process: "subprocess.Popen[str] | subprocess.Popen[bytes]") -> Non
     # Once the process has been waited for, its id may belong to another.
     if process.returncode is None:
         with suppress(ProcessLookupError, PermissionError):
-            os.killpg(process.pid, 9)
+            os.killpg(process.pid, signal.SIGKILL)
         with suppress(subprocess.TimeoutExpired):
             process.wait(5)
 
 
 @contextmanager
 def file_lock(path: str, on_wait: Callable[[], None]) -> Iterator[Renew]:
+    """Holds an exclusive lock on a file. Calls `on_wait` once, if another process has it."""
     descriptor = _open_lock(path)
     try:
-        if not try_lock(descriptor):
+        if not _try_lock(descriptor):
             on_wait()
-            while not try_lock(descriptor):
+            while not _try_lock(descriptor):
                 pause(_LOCK_POLL_SECONDS)
         yield lambda: None
     finally:
         os.close(descriptor)
 
 
-def try_lock(descriptor: int) -> bool:
+def _try_lock(descriptor: int) -> bool:
     import fcntl
 
     try:
@@ -125,7 +127,7 @@ def try_lock(descriptor: int) -> bool:
 
 
 def _open_lock(path: str) -> int:
-    # Made and opened apart: in /tmp, Linux refuses O_CREAT on another user's file.
+    # Created and opened in two steps: in /tmp, Linux refuses O_CREAT on another user's file.
     try:
         with suppress(FileExistsError):
             created = os.open(path, os.O_CREAT | os.O_EXCL | os.O_WRONLY)

@@ -16,42 +16,40 @@ Owner = Literal["us", "alive", "dead", "elsewhere"]
 
 
 def our_mark() -> str:
-    """Safe in a file's name and in a label."""
+    """Returns a text that identifies this process, and is safe in a file name or a label."""
     return _mark(os.getpid())
 
 
 def owner_of(mark: str) -> Owner:
-    """`elsewhere` is another computer's runner, of which we cannot tell whether it lives."""
+    """Returns the state of the runner that made a mark. On another computer it is `elsewhere`."""
     computer, _, rest = mark.partition("-")
     pid = rest.partition("-")[0]
-    if computer != _computer() or not pid.isdecimal():
+    if computer != _computer_id() or not pid.isdecimal():
         return "elsewhere"
     if mark == our_mark():
         return "us"
     try:
-        alive = (
-            psutil.Process(int(pid)).status() != psutil.STATUS_ZOMBIE and _mark(int(pid)) == mark
-        )
+        is_zombie = psutil.Process(int(pid)).status() == psutil.STATUS_ZOMBIE
+        return "dead" if is_zombie or _mark(int(pid)) != mark else "alive"
     except psutil.NoSuchProcess:
         return "dead"
     except psutil.AccessDenied:
         return "alive"
-    return "alive" if alive else "dead"
 
 
 def _mark(pid: int) -> str:
-    """The start time tells a process from a later one with the same id."""
+    # The start time tells a process from a later one with the same id.
     try:
         # In ticks since boot, which setting the clock does not move.
         started = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[19]
     except OSError:
         started = str(int(psutil.Process(pid).create_time()))
-    return f"{_computer()}-{pid}-{started}"
+    return f"{_computer_id()}-{pid}-{started}"
 
 
 @cache
-def _computer() -> str:
-    """Names the space in which process ids mean something, so a container is its own computer."""
+def _computer_id() -> str:
+    """Returns an id of this machine and pid namespace, so a container is its own computer."""
     if sys.platform == "darwin":
         # A Mac's name changes with its network.
         uuid = ctypes.create_string_buffer(16)

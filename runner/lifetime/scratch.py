@@ -13,11 +13,11 @@ from runner.lifetime.signals import uninterrupted
 
 @contextmanager
 def scratch_folder() -> Iterator[Path]:
-    """On disk, where /tmp may be memory."""
+    """Yields a temporary folder. It is in the cache folder, because /tmp may be in memory."""
     with writing_scratch():
-        _parent().mkdir(parents=True, exist_ok=True)
+        _scratch_root().mkdir(parents=True, exist_ok=True)
         folder = tempfile.TemporaryDirectory(
-            prefix=f"{our_mark()}.", dir=_parent(), ignore_cleanup_errors=True
+            prefix=f"{our_mark()}.", dir=_scratch_root(), ignore_cleanup_errors=True
         )
     try:
         yield Path(folder.name)
@@ -28,6 +28,7 @@ def scratch_folder() -> Iterator[Path]:
 
 @contextmanager
 def writing_scratch() -> Iterator[None]:
+    """Turns an OSError into advice on how to make room for the working folders."""
     try:
         yield
     except OSError as error:
@@ -42,8 +43,8 @@ def is_abandoned(folder_name: str) -> bool:
 
 
 def abandoned_folders() -> list[Path]:
-    return [folder for folder in _parent().glob("*") if is_abandoned(folder.name)]
+    return [folder for folder in _scratch_root().glob("*") if is_abandoned(folder.name)]
 
 
-def _parent() -> Path:
+def _scratch_root() -> Path:
     return resources.cache_dir() / "scratch"

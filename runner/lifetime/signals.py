@@ -1,4 +1,4 @@
-"""Ending cleanly on Ctrl-C, SIGTERM and a closed terminal."""
+"""Ends the runner cleanly on Ctrl-C, SIGTERM and a closed terminal."""
 
 import signal
 import threading
@@ -11,7 +11,7 @@ _NAMES = ("SIGINT", "SIGTERM", "SIGHUP")
 
 @contextmanager
 def signals_interrupt() -> Iterator[None]:
-    """Makes each of them a KeyboardInterrupt, so that one path cleans up after all."""
+    """Makes SIGINT, SIGTERM and SIGHUP raise KeyboardInterrupt, so one path cleans up for all."""
     with _handled_by(signal.default_int_handler):
         yield
 

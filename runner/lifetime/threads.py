@@ -105,25 +105,25 @@ def interruptible(items: Iterable[T], timeout_seconds: float | None = None) -> I
     Another thread reads the source. Whoever owns the source must still close it.
     """
     deadline = math.inf if timeout_seconds is None else time.monotonic() + timeout_seconds
-    handed: queue.Queue[list[T] | BaseException] = queue.Queue(16)
+    buffer: queue.Queue[list[T] | BaseException] = queue.Queue(16)
     abandoned = threading.Event()
 
     def pump() -> None:
         try:
             for item in items:
-                handed.put([item])
+                buffer.put([item])
                 if abandoned.is_set():
                     return
-            handed.put([])
+            buffer.put([])
         except BaseException as error:
-            handed.put(error)
+            buffer.put(error)
 
     threading.Thread(target=pump, daemon=True).start()
     try:
         while time.monotonic() < deadline:
             pause(0)
             try:
-                got = handed.get(timeout=_POLL_SECONDS)
+                got = buffer.get(timeout=_POLL_SECONDS)
             except queue.Empty:
                 continue
             if isinstance(got, BaseException):
@@ -134,8 +134,8 @@ def interruptible(items: Iterable[T], timeout_seconds: float | None = None) -> I
         raise ReadTimedOut
     finally:
         abandoned.set()
-        while not handed.empty():
-            handed.get()
+        while not buffer.empty():
+            buffer.get()
 
 
 def interruptibly(call: Callable[[], T]) -> T:

@@ -1,8 +1,7 @@
 import io
 import tarfile
 
-from runner.engines.archives import link_member, unpack_outputs
-from runner.engines.data_files import DataFiles
+from runner.engines.archives import DataFiles, link_member, unpack_outputs
 
 
 def test_outputs_cannot_land_outside_their_folder(tmp_path):

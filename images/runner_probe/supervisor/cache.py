@@ -1,30 +1,37 @@
-"""The folders that a first run fills: Keras's downloads, and kernels that the driver compiles."""
+"""Watches the folders that a first run fills: frameworks' downloads, and compiled GPU kernels."""
 
 import glob
 import os
 from contextlib import suppress
 from typing import Optional, Set, Tuple
 
-_FOLDERS = ("datasets", "models")
-_KERNELS = "~/.nv/ComputeCache"
+# Each row is a framework's home, the variable that names another, and the download folders in both.
+# Both are watched: some versions ignore the variable. No two rows may use one folder name.
+_FRAMEWORK_CACHES = [("~/.keras", "KERAS_HOME", ("datasets", "models"))]
+_KERNEL_CACHE = "~/.nv/ComputeCache"
 
 
 class Caches:
-    def __init__(self, backing: Optional[str], kernels: bool) -> None:
-        # tf.keras downloads to the first of these even when KERAS_HOME is set.
-        homes = [os.path.expanduser(home) for home in ("~/.keras", os.getenv("KERAS_HOME")) if home]
-        self._folders = [os.path.join(home, name) for home in homes for name in _FOLDERS]
+    def __init__(self, kept_in: Optional[str], kernels: bool) -> None:
+        """Notes what the caches hold. With `kept_in`, each first becomes a link into it."""
+        self._folders = [
+            os.path.join(os.path.expanduser(home), name)
+            for default_home, variable, names in _FRAMEWORK_CACHES
+            for home in filter(None, [default_home, os.getenv(variable)])
+            for name in names
+        ]
         if kernels:
-            self._folders.append(os.getenv("CUDA_CACHE_PATH") or os.path.expanduser(_KERNELS))
-        for folder in self._folders if backing else ():
-            _link(folder, os.path.abspath(os.path.join(backing or "", os.path.basename(folder))))
+            self._folders.append(os.getenv("CUDA_CACHE_PATH") or os.path.expanduser(_KERNEL_CACHE))
+        if kept_in:
+            for folder in self._folders:
+                _link(folder, os.path.abspath(os.path.join(kept_in, os.path.basename(folder))))
         self._before = self._contents()
 
     def grew(self) -> bool:
         return bool(self._contents() - self._before)
 
     def _contents(self) -> Set[Tuple[str, int]]:
-        """Two levels show any download, and an unpacked data set may hold a million files."""
+        """Lists paths and sizes, only two levels deep: a dataset may hold a million files."""
         found = set()
         for folder in map(glob.escape, self._folders):
             for path in glob.glob(folder + "/*") + glob.glob(folder + "/*/*"):
@@ -34,7 +41,7 @@ class Caches:
 
 
 def _link(path: str, target: str) -> None:
-    """A folder that an image has already filled stays as it is."""
+    """Makes `path` a link to `target`, unless it is a folder that an image has already filled."""
     with suppress(OSError):
         os.makedirs(target, exist_ok=True)
         os.makedirs(os.path.dirname(path), exist_ok=True)

@@ -1,4 +1,4 @@
-"""The files that a job leaves in its folder: which are kept, and which large ones are not."""
+"""Keeps the files that match `outputs`, and lists the large files that are discarded."""
 
 import fnmatch
 import os
@@ -9,11 +9,11 @@ from typing import Callable, Dict, Iterator, List, Tuple
 
 from runner_probe.supervisor.spec import Spec
 
-LARGE_BYTES = 10_000_000
+LARGE_BYTES = 10_000_000  # A judgement: it separates checkpoints from logs and plots.
 _MAX_DISCARDED = 100
 
 
-class Files:
+class JobFiles:
     def __init__(self, spec: Spec) -> None:
         self._spec = spec
         self.unmatched = list(spec.outputs)
@@ -24,14 +24,14 @@ class Files:
         }
 
     def collect(self, note: Callable[[str], None]) -> Dict[str, int]:
-        """Puts the outputs in their place, and gives the sizes of the largest discarded files."""
+        """Puts the outputs in their place, and returns the sizes of the largest discarded files."""
         patterns = {text: os.path.normpath(text).split("/") for text in self._spec.outputs}
         discarded = []
         for name, status in _regular_files(self._spec.workdir):
             size = status.st_size
-            naming = [text for text in patterns if _matches(patterns[text], name.split("/"))]
-            if naming:
-                self.unmatched = [text for text in self.unmatched if text not in naming]
+            matched = [text for text in patterns if _matches(patterns[text], name.split("/"))]
+            if matched:
+                self.unmatched = [text for text in self.unmatched if text not in matched]
                 try:
                     self._keep(name)
                 except OSError as error:
@@ -53,7 +53,7 @@ class Files:
 
 
 def _regular_files(root: str) -> Iterator[Tuple[str, os.stat_result]]:
-    """Links and mounts lead to the user's `data`, so they are not followed."""
+    """Yields each file's relative path and status. Links and mounts are `data`, and skipped."""
     for folder, folders, names in os.walk(root):
         folders[:] = [name for name in folders if not os.path.ismount(os.path.join(folder, name))]
         for path in (os.path.join(folder, name) for name in names):
@@ -64,7 +64,7 @@ def _regular_files(root: str) -> Iterator[Tuple[str, os.stat_result]]:
 
 
 def _matches(pattern: List[str], path: List[str]) -> bool:
-    """A pattern that names a folder takes all that is in it."""
+    """True if a glob, split at slashes, matches the path or a folder that holds it."""
     if not pattern or pattern == ["."]:
         return True
     if pattern[0] == "**":

@@ -1,4 +1,4 @@
-"""A network namespace with only loopback."""
+"""Cuts the job off from the network, for `network: false` under the process engine."""
 
 import ctypes
 import fcntl
@@ -11,7 +11,7 @@ _SIOCSIFFLAGS, _IFF_UP = 0x8914, 1
 
 
 def isolate() -> None:
-    """Moves this process, and so all that it starts. It must have only one thread."""
+    """Moves this process to a network namespace with only loopback. It must have one thread."""
     libc = ctypes.CDLL(None, use_errno=True)
     if not hasattr(libc, "unshare"):
         raise OSError("this system has no network namespaces")

@@ -1,4 +1,4 @@
-"""The `run` command: one job, from preparing its surroundings to the `exit` event."""
+"""The `run` command: prepares for one job, follows it, and sends its `exit` event."""
 
 import json
 import os
@@ -10,24 +10,23 @@ from typing import Optional
 from runner_probe import system, variables
 from runner_probe.supervisor import network
 from runner_probe.supervisor.cache import Caches
-from runner_probe.supervisor.files import Files
-from runner_probe.supervisor.nvml import Card
+from runner_probe.supervisor.files import JobFiles
 from runner_probe.supervisor.spec import Spec
 from runner_probe.supervisor.stream import Stream
-from runner_probe.supervisor.telemetry import Telemetry
+from runner_probe.supervisor.telemetry import NvmlGpu, Telemetry
 from runner_probe.supervisor.watch import Alarm, Watch
 
-_CANNOT_START = 127
+_CANNOT_START = 127  # As a shell's exit code for a missing program.
 
 
 def supervise(spec: Spec) -> None:
     stream, alarm = Stream(), Alarm()
     try:
         _prepare(spec)
-        cache, files = Caches(spec.cache_folder, spec.cache_kernels), Files(spec)
+        cache, files = Caches(spec.cache_folder, spec.cache_kernels), JobFiles(spec)
         watch = Watch(spec, stream, alarm, _telemetry(spec.gpu_uuid))
     except (OSError, ValueError, re.error, subprocess.SubprocessError) as error:
-        stream.note(f"cannot start {spec.command[0]!r}: {_reason(error, spec)}")
+        stream.note(f"cannot start {spec.command[0]!r}: {_why_it_cannot_start(error, spec)}")
         stream.send({"type": "exit", "code": _CANNOT_START})
         stream.flush()
         return
@@ -36,7 +35,7 @@ def supervise(spec: Spec) -> None:
     if not watch.cut_short:  # Its checkpoints are half-trained.
         ending["discarded"] = files.collect(stream.note)
         ending["unmatched_outputs"] = files.unmatched
-    stream.end_output()
+    stream.send_tail()
     stream.send(usage)
     stream.send(ending)
     stream.flush()
@@ -60,7 +59,7 @@ def _prepare(spec: Spec) -> None:
 
 
 def _list_old_temporaries(scratch: str) -> None:
-    """Lets the job tell a temporary folder that it made from one that holds the user's files."""
+    """Lists what /tmp and the like hold now, so that the job's own folders can be told apart."""
     listing = {}
     for root in filter(None, [os.getenv("TMPDIR"), "/tmp", "/var/tmp", "/dev/shm"]):
         with suppress(OSError):
@@ -71,12 +70,12 @@ def _list_old_temporaries(scratch: str) -> None:
 
 def _telemetry(uuid: Optional[str]) -> Optional[Telemetry]:
     try:
-        return Telemetry(Card(uuid)) if uuid else None
+        return Telemetry(NvmlGpu(uuid)) if uuid else None
     except OSError:
         return None
 
 
-def _reason(error: Exception, spec: Spec) -> str:
+def _why_it_cannot_start(error: Exception, spec: Spec) -> str:
     program = os.path.join(spec.workdir, spec.command[0])
     if isinstance(error, FileNotFoundError):
         if not os.path.isfile(program):

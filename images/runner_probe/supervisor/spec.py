@@ -1,4 +1,4 @@
-"""What the host asks of one run: see docs/probe-protocol.md."""
+"""Reads what the host asks of one run: see docs/probe-protocol.md."""
 
 import json
 import os
@@ -34,13 +34,8 @@ class Spec:
         self.quick_seconds: Optional[float] = keys.get("quick_seconds")
         self.warmup: Optional[int] = keys.get("warmup")
 
-    def environment(self) -> Dict[str, str]:
-        """Of the job."""
-        inherited = {
-            name: value
-            for name, value in os.environ.items()
-            if not name.startswith(variables.PREFIX)
-        }
+    def job_environment(self) -> Dict[str, str]:
+        inherited = {k: v for k, v in os.environ.items() if not k.startswith(variables.PREFIX)}
         added = {
             "PYTHONPATH": os.pathsep.join(filter(None, [_BOOT, inherited.get("PYTHONPATH")])),
             "PYTHONUNBUFFERED": 1,

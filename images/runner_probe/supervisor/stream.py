@@ -1,17 +1,24 @@
-"""The numbered lines that the host reads, and the capped log inside them."""
+"""Collects the events of the job's processes, and writes the numbered lines that the host reads."""
 
 import base64
 import json
 import math
+import os
 import sys
 import time
-from typing import Any, Dict
+from typing import Any, Dict, Iterator, Optional, Set
+
+from runner_probe import variables
+from runner_probe.supervisor.spec import Spec
 
 Event = Dict[str, Any]
 
+# The log keeps this much of the output's start and end. Both are judgements that bound its size.
 HEAD_BYTES = 4 << 20
 TAIL_BYTES = 1 << 20
-_LINE_BYTES = 32 << 10
+_OUTPUT_BYTES_PER_LINE = 32 << 10
+_TIMING_EVENTS = ("fit-begin", "epoch", "fit-end")
+_EVENT_BYTES_PER_TICK = 1 << 20
 
 
 class Stream:
@@ -23,7 +30,7 @@ class Stream:
         self._tail = bytearray()
 
     def send(self, event: Event) -> None:
-        """An event may say with `at` when it happened."""
+        """Writes an event. Its time is its `at` key, on the monotonic clock, or else now."""
         line = _storable(event)
         seconds = line.pop("at", time.monotonic()) - self.started
         line.update(seq=self._seq, t=round(max(0.0, seconds), 6))
@@ -34,6 +41,7 @@ class Stream:
         sys.stdout.flush()
 
     def output(self, data: bytes) -> None:
+        """Sends the job's output until the head is full, and then keeps the tail for the end."""
         room = max(0, HEAD_BYTES - self._output_bytes)
         self._output_bytes += len(data)
         self._send_output(data[:room])
@@ -41,23 +49,23 @@ class Stream:
         del self._tail[:-TAIL_BYTES]
 
     def note(self, text: str) -> None:
-        """A line of the probe's own in the job's log."""
+        """Adds a line of the probe's own to the job's log."""
         self.output(f"runner: {text}\n".encode("utf-8", "replace"))
 
-    def end_output(self) -> None:
+    def send_tail(self) -> None:
         left_out = self._output_bytes - HEAD_BYTES - len(self._tail)
         if left_out > 0:
             self._send_output(f"\n[runner: {left_out} bytes of output left out]\n".encode())
         self._send_output(bytes(self._tail))
 
     def _send_output(self, data: bytes) -> None:
-        for start in range(0, len(data), _LINE_BYTES):
-            text = base64.b64encode(data[start : start + _LINE_BYTES]).decode("ascii")
+        for start in range(0, len(data), _OUTPUT_BYTES_PER_LINE):
+            text = base64.b64encode(data[start : start + _OUTPUT_BYTES_PER_LINE]).decode("ascii")
             self.send({"type": "output", "data": text})
 
 
 def _storable(value: Any) -> Any:
-    """JSON has no NaN or infinity, and no place for the lone surrogates of a bad file name."""
+    """Replaces what JSON cannot hold: NaN, infinity, and the surrogates of a bad file name."""
     if isinstance(value, dict):
         return {_storable(key): _storable(item) for key, item in value.items()}
     if isinstance(value, float) and not math.isfinite(value):
@@ -65,3 +73,57 @@ def _storable(value: Any) -> Any:
     if isinstance(value, str):
         return value.encode("utf-8", "replace").decode("utf-8")
     return value
+
+
+class Inbox:
+    """Reads the file to which the job's processes append events, and joins them into one run."""
+
+    def __init__(self, spec: Spec) -> None:
+        self._file = open(os.path.join(spec.scratch, variables.EVENTS_FILE), "w+b")  # noqa: SIM115
+        self._unfinished = b""
+        self._ignored = _TIMING_EVENTS if spec.epoch_pattern else ()
+        self._numbers: Dict[str, Dict[str, int]] = {"fit": {}, "loop_pass": {}}
+        self._models: Set[str] = set()
+        self._device_seen = False
+        self._provisional: Dict[str, Event] = {}
+
+    def take(self) -> Iterator[Event]:
+        """Yields new events, only so many that a flood cannot delay the job's timeout."""
+        for piece in self._file.readlines(_EVENT_BYTES_PER_TICK):
+            line, self._unfinished = self._unfinished + piece, b""
+            if not line.endswith(b"\n"):
+                self._unfinished = line
+                return
+            try:
+                event = self._accept(json.loads(line.decode("ascii")))
+            except (ValueError, LookupError, TypeError):
+                continue  # Torn by a full disk, or by a process killed as it wrote.
+            if event is not None:
+                yield event
+
+    def take_rest(self) -> Iterator[Event]:
+        size = os.fstat(self._file.fileno()).st_size
+        while self._file.tell() < size:
+            yield from self.take()
+        self._file.close()
+        if not self._device_seen:
+            yield from self._provisional.values()
+
+    def _accept(self, event: Event) -> Optional[Event]:
+        """Returns the event with its fit and loop numbered, or None if it is not to be sent."""
+        kind = event["type"]
+        if kind in self._ignored:
+            return None
+        if event.pop("provisional", False):
+            # "No GPU so far" holds only if no process of the run ever shows better evidence.
+            self._provisional[kind] = event
+            return None
+        if kind == "model":
+            if event["key"] in self._models:
+                return None
+            self._models.add(event["key"])
+        self._device_seen |= kind == "device"
+        for key, numbers in self._numbers.items():
+            if event.get(key) is not None:
+                event[key] = numbers.setdefault(event[key], len(numbers))
+        return event

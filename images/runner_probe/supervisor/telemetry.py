@@ -1,27 +1,82 @@
-"""Samples the GPU while the job runs, and sums the samples up."""
+"""Samples the job's GPU through NVML, NVIDIA's management library, and summarises the samples."""
 
 import bisect
+import ctypes
 import threading
 import time
-from typing import Any, Dict, Iterable, List, Optional, Tuple
-
-from runner_probe.supervisor.nvml import Card, Reading
+from typing import Any, Dict, Iterable, List, NamedTuple, Optional, Tuple
 
 _SAMPLE_SECONDS = 0.25
-_DRIVER_WINDOW_SECONDS = 1.0
-_HUNG_SECONDS = 5.0
+_DRIVER_WINDOW_SECONDS = 1.0  # The longest time over which NVML averages utilisation.
+_HUNG_SECONDS = 5.0  # A judgement: it separates a slow reading from a driver that hangs.
+_FUNCTION_NOT_FOUND, _GPU_IS_LOST = 13, 15  # From nvmlReturn_t in nvml.h.
+
+
+class Reading(NamedTuple):
+    utilisation_percent: Optional[int]
+    memory_bytes: Optional[int]
+    milliwatts: Optional[int]
+    millijoules: Optional[int]
+
+
+class NvmlGpu:
+    def __init__(self, uuid: str) -> None:
+        """Finds a GPU. Raises OSError if NVML does not load, or does not know the UUID."""
+        self.lost: Optional[str] = None
+        self._library = ctypes.CDLL("libnvidia-ml.so.1")
+        self._library.nvmlErrorString.restype = ctypes.c_char_p
+        self._answered = False
+        self._device = ctypes.c_void_p()
+        status = self._call("nvmlInit_v2") or self._call(
+            "nvmlDeviceGetHandleByUUID", uuid.encode(), ctypes.byref(self._device)
+        )
+        if status:
+            raise OSError(self._describe(status))
+        # A MIG instance has its own memory, but only the whole GPU has power and energy.
+        parent = ctypes.c_void_p()
+        is_whole = self._call(
+            "nvmlDeviceGetDeviceHandleFromMigDeviceHandle", self._device, ctypes.byref(parent)
+        )
+        self._whole = self._device if is_whole else parent
+
+    def read(self) -> Reading:
+        rates = (ctypes.c_uint * 2)()  # nvmlUtilization_t: gpu, memory
+        memory = (ctypes.c_ulonglong * 3)()  # nvmlMemory_t: total, free, used
+        power, energy = (ctypes.c_uint * 1)(), (ctypes.c_ulonglong * 1)()
+        statuses = (
+            self._call("nvmlDeviceGetUtilizationRates", self._device, rates),
+            self._call("nvmlDeviceGetMemoryInfo", self._device, memory),
+            self._call("nvmlDeviceGetPowerUsage", self._whole, power),
+            self._call("nvmlDeviceGetTotalEnergyConsumption", self._whole, energy),
+        )
+        # A healthy GPU may lack any one counter. It is lost if it says so, or if all go silent.
+        if _GPU_IS_LOST in statuses:
+            self.lost = self._describe(_GPU_IS_LOST)
+        elif not all(statuses):
+            self._answered, self.lost = True, None
+        elif self._answered:
+            self.lost = self._describe(statuses[1])
+        values = (rates[0], memory[2], power[0], energy[0])
+        return Reading(*(None if status else value for status, value in zip(statuses, values)))
+
+    def _call(self, name: str, *arguments: object) -> int:
+        function = getattr(self._library, name, None)
+        return int(function(*arguments)) if function else _FUNCTION_NOT_FOUND
+
+    def _describe(self, status: int) -> str:
+        return str(self._library.nvmlErrorString(status).decode("utf-8", "replace"))
 
 
 class Telemetry:
-    """Has its own thread, since a call to a failing driver may never return."""
+    """Samples a GPU in its own thread, since a call to a failing driver may never return."""
 
-    def __init__(self, card: Card) -> None:
-        self._card = card
-        self._before = card.read()
+    def __init__(self, gpu: NvmlGpu) -> None:
+        self._gpu = gpu
+        self._before = gpu.read()
         if self._before.utilisation_percent:
             # The driver's window may still hold the end of our own previous run.
             time.sleep(_DRIVER_WINDOW_SECONDS)
-            self._before = card.read()
+            self._before = gpu.read()
         self._times: List[float] = []
         self._readings: List[Reading] = []
         self._epochs: List[Tuple[float, float]] = []
@@ -35,15 +90,18 @@ class Telemetry:
         self._epochs.append((ended - seconds, ended))
 
     def finish(self, wall_seconds: float) -> Dict[str, Any]:
+        """Stops sampling, and returns the `gpu` part of the `usage` event."""
         self._done.set()
         self._thread.join(_HUNG_SECONDS)
-        lost = "the driver stopped answering" if self._thread.is_alive() else self._card.lost
+        lost = "the driver stopped answering" if self._thread.is_alive() else self._gpu.lost
         readings = list(self._readings)
         memory = [each.memory_bytes for each in readings if each.memory_bytes is not None]
         milliwatts = _mean(each.milliwatts for each in readings)
         watts = None if milliwatts is None else milliwatts / 1000
         return {
-            "utilisation_percent": _mean(each.utilisation_percent for each in self._in_epochs()),
+            "utilisation_percent": _mean(
+                each.utilisation_percent for each in self._epoch_readings()
+            ),
             "utilisation_before_percent": self._before.utilisation_percent,
             "memory_before_bytes": self._before.memory_bytes,
             "peak_memory_bytes": max(memory) if memory else None,
@@ -56,10 +114,10 @@ class Telemetry:
         done = False
         while not done:
             done = self._done.wait(_SAMPLE_SECONDS)
-            self._readings.append(self._card.read())
+            self._readings.append(self._gpu.read())
             self._times.append(time.monotonic())
 
-    def _in_epochs(self) -> List[Reading]:
+    def _epoch_readings(self) -> List[Reading]:
         if not self._epochs:
             return self._readings
         spans = (
@@ -72,7 +130,7 @@ class Telemetry:
         first, last = self._before.millijoules, self._readings[-1].millijoules
         if first is not None and last is not None and last > first:
             return (last - first) / 1000
-        # Cards before Volta have no energy counter.
+        # GPUs before Volta have no energy counter.
         return None if watts is None else watts * wall_seconds
 
 

@@ -8,25 +8,23 @@ import time
 from typing import Iterable, Optional, Tuple
 
 from runner_probe import system
-from runner_probe.supervisor.inbox import Inbox
-from runner_probe.supervisor.output import Output
-from runner_probe.supervisor.pattern import EpochPattern
+from runner_probe.supervisor.output import EpochPattern, JobOutput
 from runner_probe.supervisor.spec import Spec
-from runner_probe.supervisor.stream import Event, Stream
+from runner_probe.supervisor.stream import Event, Inbox, Stream
 from runner_probe.supervisor.telemetry import Telemetry
-from runner_probe.supervisor.tree import Tree, is_alive
-from runner_probe.supervisor.usage import Usage, holds_more_than
+from runner_probe.supervisor.tree import ProcessTree, UsageMeter, holds_more_than, is_alive
 
+# Judgements: waking this seldom takes next to no CPU from the job, and still looks prompt.
 _TICK_SECONDS = 0.1
 _SAMPLE_SECONDS = 0.5
-_GRACE_SECONDS = 2.0
-_FLOOD_BYTES = 32 << 10
+_GRACE_SECONDS = 2.0  # A judgement: the time between SIGTERM and SIGKILL.
+_FLOOD_BYTES = 32 << 10  # A judgement: a job that prints more in a tick might fill its pipe.
 _NEVER = float("inf")
-_ONLY_FIT = {"type": "diagnosis", "declined": "the job does not train with Keras's fit"}
+_CANNOT_DIAGNOSE = {"type": "diagnosis", "declined": "the job does not train with Keras's fit"}
 
 
 class Alarm:
-    """Cuts the supervisor's sleep short."""
+    """Wakes the supervisor when the job exits or a signal arrives."""
 
     def __init__(self) -> None:
         self.interrupted = False
@@ -49,23 +47,23 @@ class Watch:
         """Starts the job."""
         self._spec, self._stream, self._alarm, self._gpu = spec, stream, alarm, gpu
         self.cut_short = False
-        """Whether `--quick` ended the job."""
-        self._stopped: Optional[str] = None
+        """True if `--quick` ended the job."""
+        self._stop_reason: Optional[str] = None
         self._forced_code: Optional[int] = None
         self._kill_at, self._sample_at = _NEVER, 0.0
         self._memory_kills = system.memory_kills()
         self._inbox = Inbox(spec)
-        self._output = Output(terminal=bool(spec.epoch_pattern))
+        self._output = JobOutput(terminal=bool(spec.epoch_pattern))
         pattern = re.compile(spec.epoch_pattern) if spec.epoch_pattern else None
-        self._usage = Usage(spec.cpus or system.allowed_cores())
-        self._tree = Tree(spec, self._output.writer, alarm.ring)
+        self._usage = UsageMeter(spec.cpus or system.allowed_cores())
+        self._tree = ProcessTree(spec, self._output.writer, alarm.ring)
         os.close(self._output.writer)
         started = stream.started = self._tree.started
         self._deadline = started + (spec.timeout_seconds or _NEVER)
         self._pattern = EpochPattern(pattern, started) if pattern else None
 
     def until_exit(self) -> Tuple[Event, Event]:
-        """Gives the events `usage` and `exit`."""
+        """Relays the job's events and output until it ends. Returns `usage` and `exit`."""
         try:
             self._follow()
         finally:
@@ -76,15 +74,15 @@ class Watch:
         while self._relay_output():
             pass
         self._send(self._pattern.close() if self._pattern else [])
-        self._send(self._inbox.close())
+        self._send(self._inbox.take_rest())
         if self._spec.diagnose and self._tree.code == 0:
-            self._send([_ONLY_FIT])
+            self._send([_CANNOT_DIAGNOSE])
         usage["gpu"] = self._gpu.finish(wall_seconds) if self._gpu else None
         code = self._tree.code if self._forced_code is None else self._forced_code
         # 137 is how a shell around the job passes the kill on.
         if code in (-signal.SIGKILL, 137) and system.memory_kills() > self._memory_kills:
-            self._stopped = self._stopped or "out-of-memory"
-        ending = {"wall_seconds": wall_seconds, "code": code, "stopped": self._stopped}
+            self._stop_reason = self._stop_reason or "out-of-memory"
+        ending = {"wall_seconds": wall_seconds, "code": code, "stopped": self._stop_reason}
         return usage, dict(ending, type="exit")
 
     def _follow(self) -> None:
@@ -101,15 +99,15 @@ class Watch:
             self._sleep(until_output=flooding or self._pattern is not None)
 
     def _sleep(self, until_output: bool) -> None:
-        """Waking for each line would take a core from the job each time it draws a bar."""
+        """Sleeps for a tick. Waking for each line of output would take a core from the job."""
         sources = [self._alarm.reader]
         if until_output and self._output.is_open:
             sources.append(self._output.reader)
-        left = min(self._kill_at, _NEVER if self._stopped else self._deadline) - time.monotonic()
-        if (
-            self._alarm.reader
-            in select.select(sources, [], [], max(0, min(_TICK_SECONDS, left)))[0]
-        ):
+        left = (
+            min(self._kill_at, _NEVER if self._stop_reason else self._deadline) - time.monotonic()
+        )
+        ready, _, _ = select.select(sources, [], [], max(0, min(_TICK_SECONDS, left)))
+        if self._alarm.reader in ready:
             os.read(self._alarm.reader, 1024)
 
     def _relay_output(self) -> int:
@@ -121,6 +119,7 @@ class Watch:
         return len(data)
 
     def _send(self, events: Iterable[Event]) -> None:
+        """Passes events on to the host, and acts on those that end the job or an epoch."""
         for event in events:
             kind = event["type"]
             if kind in ("diagnosis", "refusal", "stop"):
@@ -135,7 +134,7 @@ class Watch:
             if kind == "stop" and self._gpu and event.get("stretches"):
                 self._gpu.add_epoch(event["at"], event["abridged_seconds"])
             if kind == "epoch" and self._spec.diagnose:
-                self._send([_ONLY_FIT])
+                self._send([_CANNOT_DIAGNOSE])
 
     def _check_limits(self) -> None:
         spec, now = self._spec, time.monotonic()
@@ -146,11 +145,11 @@ class Watch:
         if now >= self._sample_at:
             self._sample_at = now + (_TICK_SECONDS if spec.memory_bytes else _SAMPLE_SECONDS)
             pids = self._tree.pids()
-            self._usage.sample(pids)
+            self._usage.sample_memory(pids)
             if spec.memory_bytes and holds_more_than(spec.memory_bytes, pids):
                 self._stop("out-of-memory", 0.0)
 
     def _stop(self, reason: str, grace_seconds: float) -> None:
-        if self._stopped is None and self._forced_code is None and self._tree.ended is None:
-            self._stopped, self._kill_at = reason, time.monotonic() + grace_seconds
-            self._tree.send(signal.SIGTERM if grace_seconds else signal.SIGKILL)
+        if self._stop_reason is None and self._forced_code is None and self._tree.ended is None:
+            self._stop_reason, self._kill_at = reason, time.monotonic() + grace_seconds
+            self._tree.send_signal(signal.SIGTERM if grace_seconds else signal.SIGKILL)

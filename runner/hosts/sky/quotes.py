@@ -1,15 +1,18 @@
-"""Asks SkyPilot what it would rent, and for how much."""
+"""Asks SkyPilot what it would rent, and reads the price from the table that it prints."""
 
+import re
 from dataclasses import dataclass
 
 from runner.errors import NotReadyError, UsageError
-from runner.hosts.sky.command import failure_of, run_sky
-from runner.hosts.sky.offers import OfferReader
-from runner.hosts.sky.task import launch_arguments, new_name
+from runner.hosts.sky.command import failure_of, launch_arguments, new_vm_name, run_sky
 from runner.job.model import Cloud
 
-_DRY_RUN_SECONDS = 600
+_DRY_RUN_SECONDS = 600  # A generous guess, which only has to end a `sky` that hangs.
 _BAD_REQUEST = ("InvalidSkyPilotConfigError", "ValueError")
+_CHOSEN = "\N{HEAVY CHECK MARK}"
+_PRICE_COLUMN = "COST ($)"
+# These clouds hand out containers, or the user's own machines.
+_WITHOUT_DOCKER = ("kubernetes", "runpod", "slurm", "ssh", "vast")
 
 
 @dataclass(frozen=True)
@@ -26,16 +29,53 @@ class Quote:
 
 
 def quote(cloud: Cloud) -> Quote:
-    """Rents nothing."""
-    reader = OfferReader()
-    with launch_arguments(new_name(), cloud) as arguments:
+    """Returns the offer that SkyPilot would choose, from a dry run that rents nothing."""
+    with launch_arguments(new_vm_name(), cloud) as arguments:
         answer = run_sky([*arguments, "--dryrun"], _DRY_RUN_SECONDS)
     if not answer.ok:
-        exception, words = failure_of(answer)
+        exception, message = failure_of(answer)
         if exception in _BAD_REQUEST:
-            raise UsageError(f"SkyPilot refuses `cloud`: {words}")
-        raise NotReadyError(f"SkyPilot has no VM to offer: {words}")
+            raise UsageError(f"SkyPilot refuses `cloud`: {message}")
+        raise NotReadyError(f"SkyPilot has no VM to offer: {message}")
+    reader = OfferReader(cloud)
     for line in answer.stdout.splitlines():
         reader.read(line)
-    offer = reader.offer()
-    return Quote(cloud, offer.description, offer.price_per_hour)
+    return reader.offer()
+
+
+class OfferReader:
+    """Reads the table that `sky launch` prints each time that it chooses where to try."""
+
+    def __init__(self, cloud: Cloud) -> None:
+        self._cloud = cloud
+        self._columns: list[str] = []
+        self._chosen: dict[str, str] = {}
+
+    def read(self, line: str) -> bool:
+        """Takes the next line of output. Returns True if it is a newly chosen offer."""
+        cells = re.split(r"\s{2,}", line.strip())
+        if _PRICE_COLUMN in cells:
+            self._columns, self._chosen = cells, {}
+        elif self._columns and cells[-1] == _CHOSEN:
+            if len(cells) == len(self._columns):
+                self._chosen = dict(zip(self._columns, cells, strict=True))
+            return True
+        return False
+
+    def offer(self) -> Quote:
+        """Returns the latest choice. Raises NotReadyError if it has no price or no Docker."""
+        price = self._chosen.get(_PRICE_COLUMN, "")
+        place = re.sub("[()]", "", self._chosen.get("INFRA", ""))
+        if place.lower().partition(" ")[0] in _WITHOUT_DOCKER:
+            raise NotReadyError(
+                f"SkyPilot chose {place}, which gives no VM with a Docker engine",
+                "Name another cloud, as in `cloud: {infra: aws}`.",
+            )
+        if not re.fullmatch(r"[0-9]+\.[0-9]+", price) or not float(price):
+            raise NotReadyError(
+                "SkyPilot gave no price that the runner can read, so the cost has no bound",
+                "The runner reads the output of SkyPilot 0.14. "
+                "A VM that you start yourself can be used with `host: ssh://NAME`.",
+            )
+        parts = (place, self._chosen.get("INSTANCE", "-"), self._chosen.get("GPUS", "-"))
+        return Quote(self._cloud, " ".join(part for part in parts if part != "-"), float(price))

@@ -16,8 +16,8 @@ import psutil
 import pytest
 
 from runner.errors import NotReadyError, UsageError
-from runner.hosts.sky import Quote, VmNotEndedError, end_vm, ending, quote, rented
-from runner.hosts.sky.task import launch_arguments
+from runner.hosts.sky import Quote, VmNotEndedError, end_vm, quote, rental, rented
+from runner.hosts.sky.command import launch_arguments
 from runner.job import Cloud
 from runner.resources import cache_dir
 
@@ -191,7 +191,7 @@ def test_an_interrupted_launch_is_cancelled_and_its_vm_ended(home):
 
 
 def test_a_down_that_fails_is_noticed_and_can_be_made_good(home, monkeypatch):
-    monkeypatch.setattr(ending, "_RETRY_SECONDS", ())
+    monkeypatch.setattr(rental, "_RETRY_SECONDS", ())
     write(home / "outage")
     with pytest.raises(VmNotEndedError, match="service-unavailable"):
         interrupt_a_launch(home)

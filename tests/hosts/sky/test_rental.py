@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 from runner.errors import NotReadyError, UsageError
-from runner.hosts.sky import Quote, VmNotEndedError, end_vm, ending, leftover_vms, rented
+from runner.hosts.sky import Quote, VmNotEndedError, end_vm, leftover_vms, rental, rented
 from runner.job import Cloud
 from runner.lifetime.signals import signals_interrupt
 from runner.lifetime.threads import map_in_threads
@@ -28,7 +28,7 @@ with rented(quote(Cloud({}, 1)), len):
 
 @pytest.fixture(autouse=True)
 def quick_retries(monkeypatch):
-    monkeypatch.setattr(ending, "_RETRY_SECONDS", (0,))
+    monkeypatch.setattr(rental, "_RETRY_SECONDS", (0,))
 
 
 def records():
@@ -65,7 +65,7 @@ def test_the_lower_of_the_users_cap_and_the_quote_applies(sky, own, cap):
     assert sky.tasks()[0]["resources"]["max_hourly_cost"] == cap
 
 
-def test_a_failover_that_is_no_dearer_gives_its_own_price(sky):
+def test_a_failover_that_is_no_pricier_gives_its_own_price(sky):
     sky.set(failover=0.5)
     vm = rent()
     assert (vm.description, vm.price_per_hour) == ("AWS us-west-2 g4dn.xlarge T4:1", 0.5)
@@ -80,7 +80,7 @@ def test_a_failover_that_is_no_dearer_gives_its_own_price(sky):
         ({"prices": {"T4": 0}}, "no price"),
     ],
 )
-def test_a_launch_that_fails_or_grows_dearer_leaves_nothing(sky, fault, said):
+def test_a_launch_that_fails_or_grows_pricier_leaves_nothing(sky, fault, said):
     sky.set(**fault)
     with pytest.raises(NotReadyError, match=said):
         rent()
@@ -137,9 +137,9 @@ def test_ctrl_c_neither_cuts_the_ending_short_nor_hides_its_failure(
     sky, monkeypatch, failing, error
 ):
     sky.set(failing_downs=failing)
-    attempt = ending._try_to_end
+    attempt = rental._try_to_end
     monkeypatch.setattr(
-        ending, "_try_to_end", lambda name: signal.raise_signal(signal.SIGINT) or attempt(name)
+        rental, "_try_to_end", lambda name: signal.raise_signal(signal.SIGINT) or attempt(name)
     )
     with pytest.raises(error), signals_interrupt():
         rent()
