@@ -9,7 +9,6 @@ from runner.hosts.base import EngineLost
 
 FREE_DISK = "See what takes the space with `docker system df`; `docker system prune` frees some."
 _WRITE_CDI = "sudo nvidia-ctk cdi generate --output=/etc/cdi/nvidia.yaml"
-_NO_TOOLKIT = "Docker cannot pass a GPU to a container: the NVIDIA Container Toolkit is missing"
 
 # Each row holds phrases, a cause and a remedy. The first with a phrase in the message applies.
 _KNOWN_ERRORS: tuple[tuple[tuple[str, ...], str, str], ...] = (
@@ -20,7 +19,7 @@ _KNOWN_ERRORS: tuple[tuple[tuple[str, ...], str, str], ...] = (
             "amd cdi spec not found",
             "unknown or invalid runtime name: nvidia",
         ),
-        _NO_TOOLKIT,
+        "Docker cannot pass a GPU to a container: the NVIDIA Container Toolkit is missing",
         f"{INSTALL_TOOLKIT}\nDocker from a snap cannot use it: install docker.io instead.",
     ),
     (("unresolvable cdi devices",), "the engine has no CDI description of this GPU", _WRITE_CDI),

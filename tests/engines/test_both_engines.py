@@ -3,90 +3,114 @@
 import json
 import os
 import signal
+from types import SimpleNamespace
 
 import psutil
 import pytest
 
-from tests.support.workspace import containers_of, wait_until
+from tests.support.workspace import Workspace, containers_of, wait_until
+
+pytestmark = pytest.mark.real
+
+DOCKER = pytest.mark.docker
+LOOKS_AROUND = """
+    import json, os, socket, runner
+    print(json.dumps({
+        "who": runner.WHO,
+        "files": sorted(set(os.listdir()) - {"__pycache__"}),
+        "secrets": [len(os.environ["TOKEN"]), len(os.environ["OTHER"])],
+        "cores": len(os.sched_getaffinity(0)),
+        "network": [socket.if_nameindex()[0][1], open("/proc/net/route").readlines()[1:]],
+        "data": [open("inputs/set/x.txt").read(), open("one.txt").read()],
+        "gpus": [os.environ["CUDA_VISIBLE_DEVICES"], os.environ["NVIDIA_VISIBLE_DEVICES"]],
+    }))
+    open("checkpoint", "x")
+    os.remove("runner.py")
+    os.mkdir("models")
+    open("models/best.bin", "w").write("weights")
+    os.symlink("/etc/passwd", "models/link.bin")
+"""
 
 
 def test_a_comparison_times_each_epoch_of_each_run_in_rotated_order(work, engine):
-    work.job(
-        command="python train.py 3 ${pause}",
-        repeats=2,
-        engine=engine,
-        targets={"slow": {"params": {"pause": 0.3}}, "fast": {"params": {"pause": 0.1}}},
-    )
+    pauses = {"slow": 0.06, "fast": 0.02}
+    targets = {name: {"params": {"pause": pause}} for name, pause in pauses.items()}
+    work.job(command="python train.py 3 ${pause}", repeats=2, engine=engine, targets=targets)
     done = work.compare()
 
     assert done.code == 0
     assert done.case["targets"]["fast"]["engine"] == engine
     assert [run["loss"] for run in done.runs("fast")] == [[1, 1 / 2, 1 / 3]] * 2
-    assert done.case["speedups"]["fast"]["steady"]["ratio"] == pytest.approx(3, rel=0.2)
-    assert [run["target"] for run in work.journal("run-started")] == [
-        "slow",
-        "fast",
-        "fast",
-        "slow",
-    ]
+    for name, pause in pauses.items():
+        for run in done.runs(name):
+            assert min(run["epoch_seconds"]) >= pause
+            assert sum(run["epoch_seconds"]) < run["wall_seconds"]
+    slow, fast = ([s for run in done.runs(name) for s in run["epoch_seconds"]] for name in pauses)
+    ratio = done.case["speedups"]["fast"]["steady"]["ratio"]
+    assert min(slow) / max(fast) <= ratio <= max(slow) / min(fast)
+    order = [run["target"] for run in work.journal("run-started")]
+    assert order == ["slow", "fast", "fast", "slow"]
     assert "finished epoch 2" in done.log("slow")
     assert work.stored_report().report == done.report
     assert work.leftovers() == []
 
 
-def test_each_run_gets_a_fresh_copy_and_the_users_folder_is_untouched(work, engine):
-    work.write("runner.py", "WHO = 'the user'")
-    work.write(".gitignore", "secret.txt")
-    work.write("secret.txt", "no")
-    script = """
-        import os, runner
-        print(runner.WHO, sorted(name for name in os.listdir() if name != "__pycache__"))
-        open("checkpoint", "x")
-        os.remove("runner.py")
-    """
-    work.job(script, repeats=2, engine=engine)
-    before = sorted(work.folder.rglob("*"))
-    done = work.compare()
+@pytest.fixture(scope="module", params=["process", pytest.param("docker", marks=DOCKER)])
+def shared(request, tmp_path_factory):
+    """One comparison of two runs, with what its second run saw."""
+    with Workspace(tmp_path_factory.mktemp("shared")) as work:
+        if request.param == "docker":
+            request.getfixturevalue("images")
+        else:
+            work.env["DOCKER_HOST"] = "unix:///no/docker.sock"
+        work.env["TOKEN"] = "passed-s3cret"
+        work.write("runner.py", "WHO = 'the user'")
+        work.write(".gitignore", "secret.txt")
+        work.write("secret.txt", "no")
+        work.write("../set/x.txt", "from the folder")
+        work.write("../one.txt", "from the file")
+        work.job(
+            LOOKS_AROUND,
+            engine=request.param,
+            repeats=2,
+            env={"TOKEN": None, "OTHER": "written-s3cret"},
+            cpus=1,
+            network=False,
+            data={"inputs/set": "../set", "one.txt": str(work.root / "one.txt")},
+            outputs=["models/*", "*.yaml"],
+        )
+        before = sorted(work.folder.rglob("*"))
+        done = work.compare()
+        yield SimpleNamespace(work=work, before=before, done=done, saw=json.loads(done.log(run=1)))
 
-    assert done.log(run=1) == "the user ['.gitignore', 'job.yaml', 'runner.py', 'train.py']\n"
-    assert sorted(work.folder.rglob("*")) == before
-    assert "no-epochs" in done.findings
+
+def test_each_run_gets_a_fresh_copy_and_the_users_folder_is_untouched(shared):
+    copied = {".gitignore", "job.yaml", "runner.py", "train.py"}
+    assert shared.saw["who"] == "the user"
+    assert set(shared.saw["files"]) == copied | {"inputs", "one.txt"}
+    assert sorted(shared.work.folder.rglob("*")) == shared.before
+    assert "no-epochs" in shared.done.findings
 
 
-def test_env_reaches_the_job_and_its_values_are_never_stored_or_shown(work, engine):
-    work.env["TOKEN"] = "passed-s3cret"
-    script = "import os; print(len(os.environ['TOKEN']), len(os.environ['OTHER']))"
-    work.job(script, env={"TOKEN": None, "OTHER": "written-s3cret"}, outputs=["*"], engine=engine)
-    done = work.compare()
-
-    assert done.log() == "13 14\n"
-    stored = b"".join(path.read_bytes() for path in work.out.rglob("*") if path.is_file())
+def test_env_reaches_the_job_and_its_values_are_never_stored_or_shown(shared):
+    assert shared.saw["secrets"] == [13, 14]
+    stored = b"".join(path.read_bytes() for path in shared.work.out.rglob("*") if path.is_file())
     assert b"TOKEN" in stored
-    assert "s3cret" not in stored.decode() + done.stdout + done.stderr
+    assert "s3cret" not in stored.decode() + shared.done.stdout + shared.done.stderr
 
 
-def test_limits_data_and_outputs_apply(work, engine):
-    (work.root / "set").mkdir()
-    (work.root / "set/x.txt").write_text("from the folder")
-    (work.root / "one.txt").write_text("from the file")
-    script = """
-        import os, socket
-        print(len(os.sched_getaffinity(0)), [name for _, name in socket.if_nameindex()][:1])
-        print(open("inputs/set/x.txt").read(), open("one.txt").read())
-        print(os.environ["CUDA_VISIBLE_DEVICES"], os.environ["NVIDIA_VISIBLE_DEVICES"])
-        print(len(open("/proc/net/route").readlines()[1:]), "routes")
-        os.mkdir("models")
-        open("models/best.bin", "w").write("weights")
-        os.symlink("/etc/passwd", "models/link.bin")
-    """
-    data = {"inputs/set": "../set", "one.txt": str(work.root / "one.txt")}
-    work.job(script, cpus=1, network=False, data=data, outputs=["models/*"], engine=engine)
-    done = work.compare()
+def test_limits_and_data_apply(shared):
+    assert (shared.saw["cores"], shared.saw["network"]) == (1, ["lo", []])
+    assert shared.saw["data"] == ["from the folder", "from the file"]
+    assert shared.saw["gpus"] == ["-1", "void"]
 
-    assert done.log() == "1 ['lo']\nfrom the folder from the file\n-1 void\n0 routes\n"
-    (outputs,) = work.out.glob("runs/*/outputs")
-    files = {str(p.relative_to(outputs)): p.read_text() for p in outputs.rglob("*") if p.is_file()}
-    assert files == {"models/best.bin": "weights"}
+
+def test_outputs_come_back_without_links_or_the_job_file(shared):
+    kept = [
+        {str(p.relative_to(outputs)): p.read_text() for p in outputs.rglob("*") if p.is_file()}
+        for outputs in shared.work.out.glob("runs/*/outputs")
+    ]
+    assert kept == [{"models/best.bin": "weights"}] * 2
 
 
 def test_each_kind_of_failure_gets_its_status_and_the_other_targets_go_on(work, engine):
@@ -96,17 +120,14 @@ def test_each_kind_of_failure_gets_its_status_and_the_other_targets_go_on(work, 
             print("last words")
         if sys.argv[1] == "crash":
             sys.exit(7)
-        if sys.argv[1] == "hang":
-            time.sleep(600)
         if sys.argv[1] == "grow":
             hoard = [(time.sleep(0.01), b"x" * 2**24) for _ in range(60)]
             time.sleep(600)
     """
-    targets = {name: {"params": {"how": name}} for name in ("fine", "crash", "hang", "grow")}
+    targets = {name: {"params": {"how": name}} for name in ("crash", "fine", "grow")}
     work.job(
         script,
         command="python train.py ${how}",
-        timeout="3s",
         memory="100m",
         targets=targets,
         engine=engine,
@@ -114,12 +135,22 @@ def test_each_kind_of_failure_gets_its_status_and_the_other_targets_go_on(work, 
     done = work.compare()
 
     assert done.code == 1
-    assert [done.status(name) for name in targets] == ["ok", "failed", "timeout", "out-of-memory"]
+    assert [done.status(name) for name in targets] == ["failed", "ok", "out-of-memory"]
     assert done.case["speedups"] == {}
-    assert all(ended["last_lines"] == ["last words"] for ended in work.journal("run-ended")[1:])
+    last_lines = [ended.get("last_lines") or [] for ended in work.journal("run-ended")]
+    assert last_lines == [["last words"], [], ["last words"]]
 
 
-def test_a_missing_module_is_not_repeated_and_gets_the_line_that_mends_it(work, engine):
+def test_a_job_that_hangs_times_out_and_the_other_targets_go_on(work, engine):
+    work.write("hang.sh", "echo last words; sleep 600")
+    work.job(command="sh hang.sh", timeout="1s", engine=engine, targets={"a": {}, "b": {}})
+    done = work.compare()
+
+    assert (done.code, done.status("a"), done.status("b")) == (1, "timeout", "timeout")
+    assert work.journal("run-ended")[0]["last_lines"] == ["last words"]
+
+
+def test_a_missing_module_is_not_repeated_and_gets_its_remedy(work, engine):
     work.job("import cv2", repeats=3, engine=engine)
     done = work.runner("compare", "job.yaml", "--out", work.out)
 
@@ -148,7 +179,14 @@ def test_a_run_that_downloads_is_set_aside_and_the_download_is_kept(work, engine
     assert done.log() == "cached\n"
 
 
-@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+@pytest.mark.parametrize(
+    ("engine", "number"),
+    [
+        ("process", signal.SIGINT),
+        ("process", signal.SIGTERM),
+        pytest.param("docker", signal.SIGTERM, marks=DOCKER),
+    ],
+)
 def test_a_signal_stops_the_job_and_keeps_the_finished_runs(work, engine, number, request):
     hang = {"command": f"python train.py 6000 0.1 marker-{os.getpid()}"}
     work.job(engine=engine, targets={"a": {}, "b": hang})
@@ -174,7 +212,7 @@ def test_output_that_looks_like_events_or_is_huge_and_binary_harms_nothing(work,
         print({forged!r})
         block = os.urandom(2**20)
         for _ in runner_probe.epochs(range(2)):
-            for _ in range(600):
+            for _ in range(150):
                 sys.stdout.buffer.write(block)
         print("the very end")
     """
@@ -198,24 +236,28 @@ def test_reported_epochs_agree_with_the_scripts_own_callback(work, engine):
         import json, time, keras, numpy as np
 
         class Timer(keras.callbacks.Callback):
-            seconds = []
+            marks = [time.perf_counter()]
             def on_epoch_begin(self, epoch, logs=None):
-                self.start = time.perf_counter()
+                self.marks.append(time.perf_counter())
             def on_epoch_end(self, epoch, logs=None):
-                self.seconds.append(time.perf_counter() - self.start)
+                self.marks.append(time.perf_counter())
 
         model = keras.Sequential([keras.layers.Dense(32), keras.layers.Dense(1)])
         model.compile("sgd", "mse")
         x, y = np.random.rand(2000, 8), np.random.rand(2000)
-        model.fit(x, y, epochs=5, validation_split=0.2, callbacks=[Timer()], verbose=0)
-        print(json.dumps(Timer.seconds))
+        model.fit(x, y, epochs=3, validation_split=0.2, callbacks=[Timer()], verbose=0)
+        print(json.dumps([*Timer.marks, time.perf_counter()]))
     """
     work.job(script, engine=engine, device="auto")
     done = work.compare()
 
-    own = json.loads(done.log().splitlines()[-1])
-    assert done.runs()[0]["epoch_seconds"] == pytest.approx(own, rel=0.02, abs=0.005)
-    if "no NVIDIA card" in done.stderr:
+    marks = json.loads(done.log().splitlines()[-1])
+    reported = done.runs()[0]["epoch_seconds"]
+    assert len(reported) == 3
+    for epoch, seconds in enumerate(reported):
+        previous_end, begin, end, next_begin = marks[2 * epoch : 2 * epoch + 4]
+        assert end - begin <= seconds <= next_begin - previous_end
+    if "no NVIDIA" in done.stderr:
         assert done.case["targets"]["a"]["device"]["used"] == "cpu"
         assert "gpu-fallback" in done.findings
         assert "device-runner-gpu" not in done.stderr

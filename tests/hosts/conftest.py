@@ -1,5 +1,6 @@
 import pytest
 
+from tests.hosts.jobs import Gates
 from tests.support import sshd
 
 
@@ -7,3 +8,8 @@ from tests.support import sshd
 def vm(daemon):
     with sshd.vm(daemon) as machine:
         yield machine
+
+
+@pytest.fixture
+def gates(vm):
+    return Gates(vm)

@@ -2,10 +2,10 @@
 
 import signal
 import subprocess
-import sys
 
 import pytest
 
+from tests.hosts.jobs import SCRIPT, shorten_waits
 from tests.support import sky as stand_in
 from tests.support.sshd import configure_ssh
 from tests.support.workspace import wait_until
@@ -13,14 +13,18 @@ from tests.support.workspace import wait_until
 pytestmark = pytest.mark.docker
 
 T4 = {"accelerators": "T4", "infra": "aws", "max_hours": 2}
-IMPATIENT = (
-    "import runner.cli, runner.machines.holding as holding; "
-    "holding.RENTED_RECONNECT_SECONDS = 1; runner.cli.main()"
+GIVES_UP_SOON = "import runner.machines.holding as holding; holding.RENTED_RECONNECT_SECONDS = 0.3"
+CLOCK_THAT_JUMPS = """
+import os, time, types, runner.lifetime.threads as threads
+threads.time = types.SimpleNamespace(
+    sleep=time.sleep, monotonic=lambda: time.monotonic() + {seconds} * os.path.exists({file!r})
 )
+"""
 
 
 @pytest.fixture
 def sky(work, vm):
+    shorten_waits(work)
     config = configure_ssh(work, "")
     return stand_in.install(
         work.root / "bin",
@@ -86,10 +90,13 @@ def test_a_pace_that_will_not_fit_is_told_at_once_and_ctrl_c_ends_the_vm(work, v
 
 
 def test_a_run_is_stopped_when_max_hours_are_over(work, vm, sky):
-    work.job(
-        command="python train.py 9000 0.2", image=vm.daemon.base, cloud=T4 | {"max_hours": 0.003}
-    )
-    done = work.compare("--yes")
+    later = work.root / "two-hours-later"
+    shorten_waits(work, CLOCK_THAT_JUMPS.format(file=str(later), seconds=2 * 3600))
+    work.job(command="python train.py 9000 0.2", image=vm.daemon.base, cloud=T4)
+    started = work.start_comparing("--yes")
+    wait_until(work.epochs_stored)
+    later.touch()
+    done = started.finish()
 
     assert (done.code, done.status()) == (1, "interrupted")
     assert "max_hours were over" in done.stderr
@@ -105,11 +112,12 @@ def test_a_vm_that_fails_preflight_is_ended(work, vm, sky):
     assert sky.running() == []
 
 
-def test_a_pre_empted_vm_is_interrupted_and_resume_asks_before_it_rents_again(work, vm, sky):
-    work.command = [sys.executable, "-I", "-c", IMPATIENT]
-    work.job(command="python train.py 10 0.2", image=vm.daemon.base, cloud=T4, repeats=2)
+def test_a_pre_empted_vm_is_interrupted_and_resume_asks_before_it_rents_again(work, vm, sky, gates):
+    shorten_waits(work, GIVES_UP_SOON)
+    work.job(SCRIPT, image=vm.daemon.base, cloud=T4, data=gates.data, repeats=2)
+    gates.close(1, 1)
     started = work.start_comparing("--yes")
-    wait_until(lambda: work.epochs_stored() > 11)
+    wait_until(lambda: work.epochs_stored() == 4)
     vm.link.cut()
     done = started.finish()
     assert done.code == 1
@@ -117,6 +125,7 @@ def test_a_pre_empted_vm_is_interrupted_and_resume_asks_before_it_rents_again(wo
     assert sky.running() == []
 
     vm.link.restore()
+    gates.open(1, 1)
     assert work.resume().code == 2
     assert len(launches(sky)) == 1
     resumed = work.resume("--yes")
@@ -138,13 +147,15 @@ def test_clean_ends_the_vm_of_a_runner_that_was_killed(work, vm, sky):
     assert sky.running() == []
 
 
-def test_resume_ends_the_vm_of_the_killed_runner_before_it_rents_another(work, vm, sky):
-    work.job(command="python train.py 8 0.2", image=vm.daemon.base, cloud=T4)
+def test_resume_ends_the_vm_of_the_killed_runner_before_it_rents_another(work, vm, sky, gates):
+    work.job(SCRIPT, image=vm.daemon.base, cloud=T4, data=gates.data)
+    gates.close(0, 1)
     started = work.start_comparing("--yes")
     wait_until(work.epochs_stored)
     started.process.kill()
     started.finish()
 
+    gates.open(0, 1)
     assert work.resume("--yes").code == 0
     assert sky.running() == []
 

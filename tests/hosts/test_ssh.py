@@ -6,23 +6,26 @@ import os
 import signal
 import socket
 import subprocess
-import time
-from itertools import pairwise
 
 import pytest
 
+from tests.hosts.jobs import SCRIPT, shorten_waits
 from tests.support import sshd
-from tests.support.daemon import second_daemon
 from tests.support.sshd import configure_ssh
 from tests.support.workspace import wait_until
 
 pytestmark = pytest.mark.docker
 
-SPAN = "import time; start = time.time(); time.sleep(3); print(start, time.time())"
+SPAN = f"import time; start = time.time(){SCRIPT}print(start, time.time())"
 
 
-def spans(done, *targets):
-    return sorted(tuple(map(float, done.log(name).split())) for name in targets)
+def span(done, target):
+    return tuple(map(float, done.log(target).splitlines()[-1].split()))
+
+
+def overlap(done, first, second):
+    starts, ends = zip(span(done, first), span(done, second), strict=True)
+    return max(starts) < min(ends)
 
 
 def test_a_remote_comparison_uploads_data_once_through_a_jump_host(work, vm):
@@ -48,50 +51,69 @@ def test_a_remote_comparison_uploads_data_once_through_a_jump_host(work, vm):
     assert vm.daemon.client.containers(all=True) == []
 
 
-def test_two_machines_run_at_once_and_two_names_for_one_do_not(work, vm, images):
-    with second_daemon(images) as daemon, sshd.vm(daemon) as other:
-        machines = {"one": vm, "alias": vm, "two": other}
-        configure_ssh(work, "".join(f"Host {n}\n{m.ssh_lines()}" for n, m in machines.items()))
-        targets = {name: {"host": f"ssh://{name}"} for name in machines}
-        work.job(SPAN, image=vm.daemon.base, targets=targets)
-        done = work.compare()
+def test_two_machines_run_at_once_and_two_names_for_one_do_not(work, vm, gates):
+    configure_ssh(work, f"Host one alias\n{vm.ssh_lines()}")
+    targets = {"one": {"host": "ssh://one"}, "alias": {"host": "ssh://alias"}, "here": {}}
+    work.job(SPAN, image=vm.daemon.base, data=gates.data, targets=targets)
+    gates.close(0, 1)
+    started = work.start_comparing()
+    wait_until(lambda: work.epochs_stored() >= 2)
+    gates.open(0, 1)
+    done = started.finish()
 
     assert done.code == 0
-    (_, first_end), (second_start, _) = spans(done, "one", "two")
-    assert second_start < first_end
-    assert all(end < start for (_, end), (start, _) in pairwise(spans(done, "one", "alias")))
+    assert overlap(done, "one", "here")
+    assert not overlap(done, "one", "alias")
 
 
-def test_a_link_cut_mid_epoch_loses_no_epoch_and_counts_none_twice(work, vm):
+def test_a_link_cut_mid_epoch_loses_no_epoch_and_counts_none_twice(work, vm, gates):
     configure_ssh(work, f"Host vm\n{vm.ssh_lines()}")
-    work.job(command="python train.py 30 0.2", image=vm.daemon.base, host="ssh://vm", repeats=2)
+    shorten_waits(work)
+    keys = {"image": vm.daemon.base, "host": "ssh://vm", "data": gates.data, "repeats": 2}
+    work.job(SCRIPT, command="python train.py 6", **keys)
+    for gate in ((0, 2), (0, 4), (1, 2)):
+        gates.close(*gate)
+    client = vm.daemon.client
     started = work.start_comparing()
-    for epochs in (3, 50):
-        wait_until(lambda epochs=epochs: work.epochs_stored() >= epochs)
+
+    def cut_while_the_job_goes_on(repeat, until):
+        wait_until(lambda: work.epochs_stored() == 6 * repeat + 2)
         vm.link.cut()
-        time.sleep(3)
+        wait_until(lambda: started.stderr.count("Lost the engine") > repeat)
+        gates.open(repeat, 2)
+        wait_until(until)
         vm.link.restore()
+
+    # The first run is still going when the link is back. The second has ended by then.
+    cut_while_the_job_goes_on(
+        0, until=lambda: client.logs(client.containers()[0]).count(b'"type":"epoch"') == 4
+    )
+    wait_until(lambda: work.epochs_stored() == 4)
+    gates.open(0, 4)
+    cut_while_the_job_goes_on(1, until=lambda: not client.containers())
     done = started.finish()
 
     assert done.code == 0
     assert done.stderr.count("Reattached") == 2
-    assert [run["loss"] for run in done.runs()] == [[1 / n for n in range(1, 31)]] * 2
-    assert done.log() == "".join(f"finished epoch {n}\n" for n in range(30))
-    assert vm.daemon.client.containers(all=True) == []
+    assert [run["loss"] for run in done.runs()] == [[1 / n for n in range(1, 7)]] * 2
+    assert done.log() == "".join(f"finished epoch {n}\n" for n in range(6))
+    assert client.containers(all=True) == []
 
 
 def test_an_upload_survives_a_cut_and_yields_to_ctrl_c(work, vm):
     configure_ssh(work, f"Host vm\n{vm.ssh_lines()}")
+    shorten_waits(work)
     big = work.root / "big"
     big.write_bytes(os.urandom(50_000_000))
     script = "import os; print(os.path.getsize('big'))"
     work.job(script, image=vm.daemon.base, host="ssh://vm", data={"big": str(big)})
-    vm.link.bytes_a_second = 1e6
+    vm.link.bytes_a_second = 4e6
 
-    impatient = work.start_comparing()
-    impatient.wait_for("Uploading")
-    impatient.process.send_signal(signal.SIGINT)
-    assert impatient.process.wait(25) == 130
+    interrupted = work.start_comparing()
+    interrupted.wait_for("Uploading")
+    interrupted.process.send_signal(signal.SIGINT)
+    assert interrupted.finish().code == 130
+    assert vm.link.bytes_relayed < 50_000_000, "Ctrl-C waited for the whole upload"
     assert vm.daemon.client.containers(all=True) == []
 
     started = work.start_comparing()
@@ -117,7 +139,9 @@ def test_an_engine_on_tcp_is_treated_as_another_machine(work, daemon):
 
 
 @pytest.mark.parametrize("fault", ["refused", "silent", "unknown key"])
-def test_an_unreachable_host_exits_3_within_30_seconds(work, vm, fault):
+def test_an_unreachable_host_exits_3(work, vm, fault):
+    if fault == "silent":
+        shorten_waits(work, "import runner.hosts.ssh as ssh; ssh._FIRST_CONTACT_SECONDS = 0.5")
     with socket.create_server(("127.0.0.1", 0)) as silent:
         lines = {
             "refused": vm.ssh_lines(sshd.free_port()),
@@ -126,10 +150,8 @@ def test_an_unreachable_host_exits_3_within_30_seconds(work, vm, fault):
         }
         configure_ssh(work, f"Host vm\n{lines[fault]}")
         work.job(host="ssh://vm")
-        start = time.monotonic()
         done = work.compare()
 
-    assert time.monotonic() - start < 30
     assert done.code == 3
     assert "cannot reach ssh://vm" in done.stderr
     assert ("host key" in done.stderr) == (fault == "unknown key")

@@ -4,6 +4,8 @@ import pytest
 
 from tests.probe.harness import run
 
+pytestmark = pytest.mark.real
+
 DOWNLOAD = """
     import os
     folder = os.path.expanduser("~/.keras/datasets")
@@ -63,6 +65,13 @@ def test_a_download_outlives_the_home_folder(tmp_path):
     runs = [run(tmp_path / name, DOWNLOAD, cache_folder=str(cache)).ok() for name in "ab"]
     assert [result.exit.cache_grew for result in runs] == [True, False]
     assert (cache / "datasets" / "mnist.npz").read_text() == "digits"
+
+
+def test_a_download_to_a_home_that_a_variable_names_is_kept_too(tmp_path):
+    script = DOWNLOAD.replace("~/.keras", str(tmp_path / "elsewhere"))
+    env = {"KERAS_HOME": tmp_path / "elsewhere"}
+    assert run(tmp_path, script, env=env, cache_folder=str(tmp_path / "cache")).ok().exit.cache_grew
+    assert (tmp_path / "cache" / "datasets" / "mnist.npz").read_text() == "digits"
 
 
 def test_data_sets_that_an_image_holds_are_left_alone(tmp_path):

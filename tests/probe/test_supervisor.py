@@ -9,6 +9,8 @@ import pytest
 
 from tests.probe.harness import ask, finish, run, start
 
+pytestmark = pytest.mark.real
+
 DAEMON = """
     import os, signal, sys, time
     if os.fork() == 0:
@@ -23,6 +25,16 @@ DAEMON = """
     while not os.path.exists("pid"):
         time.sleep(0.01)
     time.sleep(float(sys.argv[1]))
+"""
+# The supervisor then has no tick: only the job's exit wakes it, and 0.2 s late.
+WAKES_LATE = """
+import os, select, time
+def late(readers, writers, errors, timeout, select=select.select):
+    open(os.path.dirname(__file__) + "/work/asleep", "w").close()
+    ready = select(readers, writers, errors)
+    time.sleep(0.2)
+    return ready
+select.select = late
 """
 
 
@@ -49,9 +61,11 @@ def test_stdin_is_empty(tmp_path):
     assert run(tmp_path, command=["readlink", "/proc/self/fd/0"]).output == "/dev/null\n"
 
 
-def test_wall_time_is_not_rounded_to_a_tick(tmp_path):
-    walls = [run(tmp_path, command=["sleep", "0.12"]).exit.wall_seconds for _ in range(4)]
-    assert 0.12 <= min(walls) < 0.17
+def test_wall_time_ends_at_the_jobs_exit_and_not_when_the_supervisor_wakes(tmp_path):
+    (tmp_path / "sitecustomize.py").write_text(WAKES_LATE)
+    job = "until [ -e asleep ]; do sleep 0.01; done; sleep 0.12"
+    ended = run(tmp_path, command=["sh", "-c", job], env={"PYTHONPATH": tmp_path}).exit
+    assert 0.12 <= ended.wall_seconds <= ended.t - 0.2
 
 
 @pytest.mark.parametrize(

@@ -2,9 +2,11 @@ import pytest
 
 from tests.probe.harness import run
 
+pytestmark = pytest.mark.real
+
 STEER = """
 import os, time, runner_probe
-def card(state, seconds):
+def set_gpu(state, seconds):
     with open("next", "w") as file:
         file.write(state)
     os.rename("next", os.environ["CARD_STATE"])
@@ -25,7 +27,7 @@ def gpu_usage(tmp_path, nvidia):
 
 def test_utilisation_is_of_the_epochs_and_energy_of_the_run(gpu_usage):
     script = (
-        "time.sleep(0.6); card('0 80 50', 0.1)\nfor _ in runner_probe.epochs('a'): time.sleep(1)"
+        "time.sleep(0.6); set_gpu('0 80 50', 0.1)\nfor _ in runner_probe.epochs('a'): time.sleep(1)"
     )
     gpu, _ = gpu_usage(script, before="0 30 8")
     assert gpu.model_dump() == {
@@ -44,17 +46,17 @@ def test_without_an_energy_counter_power_is_summed(gpu_usage):
     assert gpu.energy_joules == pytest.approx(70 * wall_seconds)
 
 
-def test_a_mig_instance_has_no_utilisation_and_its_cards_power(gpu_usage):
+def test_a_mig_instance_has_no_utilisation_and_the_whole_gpus_power(gpu_usage):
     gpu, _ = gpu_usage("", uuid="MIG-part")
     assert (gpu.utilisation_percent, gpu.utilisation_before_percent) == (None, None)
     assert (gpu.power_watts, gpu.lost) == (70, None)
 
 
 @pytest.mark.parametrize(("status", "text"), [(15, "GPU is lost"), (999, "Unknown Error")])
-def test_a_card_lost_mid_run_is_reported(gpu_usage, status, text):
-    gpu, _ = gpu_usage(f"card('{status} 0 0', 0)")
+def test_a_gpu_lost_mid_run_is_reported(gpu_usage, status, text):
+    gpu, _ = gpu_usage(f"set_gpu('{status} 0 0', 0)")
     assert (gpu.lost, gpu.energy_joules) == (text, None)
 
 
-def test_a_card_that_the_driver_does_not_know_has_no_telemetry(gpu_usage):
+def test_a_gpu_that_the_driver_does_not_know_has_no_telemetry(gpu_usage):
     assert gpu_usage("", uuid="GPU-other")[0] is None

@@ -5,15 +5,14 @@ It prints what SkyPilot 0.14.1 prints, and has its traps: a launch outlives its 
 """
 
 import fcntl
+import io
 import json
 import os
 import shlex
 import sys
 import time
-from contextlib import contextmanager
+from contextlib import contextmanager, redirect_stdout
 from pathlib import Path
-
-import yaml
 
 DEFAULT_PRICE = 0.526
 _KEYS = {
@@ -54,7 +53,7 @@ class StandInSky:
         return self.get("running") + self.get("launching")
 
     def tasks(self):
-        """Of dry runs and launches alike, in order."""
+        """Returns the tasks of dry runs and launches alike, in order."""
         return self.get("tasks")
 
     def get(self, key):
@@ -71,6 +70,21 @@ class StandInSky:
         """
         with self.state() as state:
             state.update(settings)
+
+    def run_in_process(self, arguments):
+        """Returns the exit code and the lines of one command. The code is None if it stalls."""
+        code = 0
+        with redirect_stdout(io.StringIO()) as output:
+            try:
+                _main(self.folder, *arguments)
+            except _Stalled:
+                code = None
+            except SystemExit as ended:
+                code = ended.code
+                if isinstance(code, str):
+                    print(code)
+                    code = 1
+        return code, output.getvalue().splitlines()
 
     @contextmanager
     def state(self):
@@ -97,7 +111,13 @@ def table(infra, accelerators, price):
     return "\n".join(["Considered resources (1 node):", rule, head, rule, *body, rule])
 
 
+class _Stalled(Exception):
+    pass
+
+
 def _launch(sky, arguments):
+    import yaml  # Here, since it would double the time of every other command.
+
     name = arguments[arguments.index("--cluster") + 1]
     task = yaml.safe_load(Path(next(a for a in arguments if a.endswith(".yaml"))).read_text())
     with sky.state() as state:
@@ -132,7 +152,7 @@ def _provision(sky, name, kind):
         print("↺ Trying other potential resources.")
         print(table("AWS (us-west-2)", kind, state["failover"]))
     if state.get("stall"):
-        time.sleep(120)
+        raise _Stalled
     print(f"✓ Cluster launched: {name}.")
 
 
@@ -163,7 +183,6 @@ def _api(sky, arguments):
 
 
 def _main(folder, command, *arguments):
-    sys.stdout.reconfigure(encoding="utf-8", line_buffering=True)
     sky = StandInSky(Path(folder))
     with sky.state() as state:
         state["calls"].append([command, *arguments])
@@ -179,4 +198,8 @@ def _main(folder, command, *arguments):
 
 
 if __name__ == "__main__":
-    _main(*sys.argv[1:])
+    sys.stdout.reconfigure(encoding="utf-8", line_buffering=True)
+    try:
+        _main(*sys.argv[1:])
+    except _Stalled:
+        time.sleep(120)

@@ -28,6 +28,7 @@ class Link:
     def __init__(self, to):
         self._to = to
         self.bytes_a_second = math.inf
+        self.bytes_relayed = 0
         self._listener = socket.create_server(("127.0.0.1", 0))
         self.port = self._listener.getsockname()[1]
         self._open = []
@@ -74,6 +75,7 @@ class Link:
         with suppress(OSError):
             while data := source.recv(2**16):
                 sink.sendall(data)
+                self.bytes_relayed += len(data)
                 time.sleep(len(data) / self.bytes_a_second)
         with suppress(OSError):
             sink.shutdown(socket.SHUT_RDWR)
@@ -85,7 +87,7 @@ class Vm:
         self.link = Link(port)
 
     def ssh_lines(self, port=None, trusted=True):
-        """What follows `Host NAME` in an ssh configuration."""
+        """Returns what follows `Host NAME` in an ssh configuration."""
         known_hosts = self.folder / ("known_hosts" if trusted else "nobody")
         return (
             f"  HostName 127.0.0.1\n  Port {port or self.link.port}\n  HostKeyAlias vm\n"
@@ -96,7 +98,7 @@ class Vm:
 
 @contextmanager
 def vm(daemon):
-    """It has its own boot id and /tmp, so the runner takes it for another machine."""
+    """Starts an sshd with its own boot id and /tmp, which the runner takes for another machine."""
     needs.root()
     sshd = needs.program("sshd")
     folder = Path(tempfile.mkdtemp(prefix="runner-test-", dir="/var/tmp"))

@@ -56,10 +56,9 @@ class EpochPattern:
         self._pattern = pattern
         self._decoder = codecs.getincrementaldecoder("utf-8")("replace")
         self._text = ""
-        self._text_at = started
         self._started = self._previous_at = started
         self._held: Optional[Match[str]] = None
-        self._held_at = started
+        self._text_at = self._held_at = started
         self._found: List[Event] = []
 
     def feed(self, data: bytes, now: float) -> List[Event]:

@@ -70,7 +70,7 @@ def _launch(name: str, quote: Quote, on_line: Callable[[str], None]) -> Quote:
             raise NotReadyError(
                 f"{quote.description} is not available at ${quote.price_per_hour:.2f} an hour; "
                 f"the next offer is {offer.description} at ${offer.price_per_hour:.2f}",
-                "Try again later, or name the more expensive region: `cloud: {infra: CLOUD/REGION}`.",
+                "Try again later, or name that offer's region: `cloud: {infra: CLOUD/REGION}`.",
             )
         on_line(line)
 

@@ -17,10 +17,10 @@ def withheld(sky, resources):
     return set(re.findall(r"(\w+)\.remote_identity=NO_UPLOAD", " ".join(sky.calls()[-1])))
 
 
-def test_a_quote_is_the_chosen_row_and_rents_nothing(sky):
+def test_a_quote_is_the_chosen_row_and_rents_nothing(sky_program):
     assert quote(T4) == Quote(T4, "AWS us-east-1 g4dn.xlarge T4:1", 0.53)
     assert quote(Cloud({}, 1)).description == "AWS us-east-1 m6i.xlarge"
-    assert sky.running() == []
+    assert sky_program.running() == []
 
 
 def test_the_last_choice_of_a_dry_run_counts(sky):
@@ -29,7 +29,7 @@ def test_the_last_choice_of_a_dry_run_counts(sky):
     assert quote(T4).price_per_hour == 0.6
 
 
-def test_a_refused_key_is_a_usage_error_in_skypilots_words(sky):
+def test_a_refused_key_is_a_usage_error_in_skypilots_words(sky_program):
     with pytest.raises(UsageError, match="unsupported field 'colour'"):
         quote(Cloud({"colour": "red"}, 1))
 
@@ -61,17 +61,23 @@ def test_without_sky_the_error_says_how_to_install_it(monkeypatch, tmp_path):
         quote(T4)
 
 
-def test_sky_cannot_prompt_or_get_ctrl_c_and_reports_no_usage(sky):
+def test_sky_cannot_prompt_or_get_ctrl_c_and_reports_no_usage(sky_program):
     quote(T4)
-    process = sky.get("last_process")
+    process = sky_program.get("last_process")
     assert process["session"] != os.getsid(0)
     assert (process["has_stdin"], process["usage_off"]) == (False, "1")
 
 
-def test_a_sky_that_hangs_is_killed(sky):
-    (sky.folder / "sky").write_text("#!/bin/sh\nsleep 100\n")
-    answer = run_sky([], 0.1)
+def test_a_sky_that_hangs_is_killed(sky_program):
+    (sky_program.folder / "sky").write_text("#!/bin/sh\nsleep 100\n")
+    answer = run_sky([], 0.01)
     assert (answer.ok, failure_of(answer)[0]) == (False, "TimeoutError")
+
+
+def test_a_sky_that_cannot_start_says_why(sky_program):
+    (sky_program.folder / "sky").write_text("#!/no/python\n")
+    with pytest.raises(NotReadyError, match=r"`sky` cannot be started: .*No such file"):
+        quote(T4)
 
 
 def test_credentials_are_copied_only_where_a_vm_may_need_them_to_end_itself(sky):

@@ -4,6 +4,7 @@ import subprocess
 import sys
 import threading
 import time
+from contextlib import ExitStack
 from pathlib import Path
 
 import pytest
@@ -12,7 +13,7 @@ from runner.errors import NotReadyError, UsageError
 from runner.hosts.sky import Quote, VmNotEndedError, end_vm, leftover_vms, rental, rented
 from runner.job import Cloud
 from runner.lifetime.signals import signals_interrupt
-from runner.lifetime.threads import map_in_threads
+from runner.lifetime.threads import OutOfTime, map_in_threads, pause, time_limit
 from runner.resources import cache_dir
 
 QUOTE = Quote(Cloud({"accelerators": "T4", "use_spot": False}, 0.51), "a T4", 0.53)
@@ -40,15 +41,15 @@ def rent(quote=QUOTE, on_line=len):
         return vm
 
 
-def test_a_vm_is_reachable_while_rented_and_gone_after(sky, tmp_path):
+def test_a_vm_is_reachable_while_rented_and_gone_after(sky_program, tmp_path):
     lines, before = [], time.monotonic()
     with rented(QUOTE, lines.append) as vm:
-        assert sky.running() == [vm.name]
+        assert sky_program.running() == [vm.name]
         assert (vm.ssh_url, vm.price_per_hour) == (f"ssh://{vm.name}", 0.53)
         assert f"Host {vm.name}\nPort 2222" in (tmp_path / "ssh").read_text()
         assert before <= vm.deadline - 0.51 * 3600 <= time.monotonic()
         assert (len(records()), leftover_vms()) == (1, [])
-    assert (sky.running(), records()) == ([], [])
+    assert (sky_program.running(), records()) == ([], [])
     assert f"✓ Cluster launched: {vm.name}." in lines
 
 
@@ -94,8 +95,8 @@ def test_an_error_during_the_rental_ends_the_vm(sky, error):
     assert sky.running() == []
 
 
-def test_a_cancelled_thread_cancels_its_own_launch_and_no_other(sky):
-    sky.set(stall=True, launching=["theirs"])
+def test_a_cancelled_thread_cancels_its_own_launch_and_no_other(sky_program):
+    sky_program.set(stall=True, launching=["theirs"])
     launching = threading.Event()
 
     def interrupt():
@@ -107,7 +108,17 @@ def test_a_cancelled_thread_cancels_its_own_launch_and_no_other(sky):
 
     with pytest.raises(KeyboardInterrupt):
         map_in_threads(lambda work: work(), [launch, interrupt])
-    assert (sky.running(), records()) == (["theirs"], [])
+    assert (sky_program.running(), records()) == (["theirs"], [])
+
+
+def test_a_vm_is_ended_after_its_time_limit_too(sky_program):
+    with ExitStack() as until_the_vm_has_ended:
+        over = time_limit(-1, OutOfTime("over"))
+        with rented(QUOTE, len):
+            until_the_vm_has_ended.enter_context(over)
+        with pytest.raises(OutOfTime):
+            pause(0)
+    assert (sky_program.running(), records()) == ([], [])
 
 
 def test_a_failed_down_is_tried_again(sky):
