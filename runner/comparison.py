@@ -38,7 +38,7 @@ def run_comparison(
             machines = stack.enter_context(pending_machines(job, job.targets, yes, observer))
         folder = choose_folder(out, job.name)
         manifest = manifest_of(job, overrides, diagnose, code.code_hash)
-        with ResultsWriter.create(folder, manifest, code.file_hashes).alone() as results:
+        with ResultsWriter.create(folder, manifest, code.file_hashes).locked() as results:
             planner = Planner(job, diagnose, results, observer)
             run_sessions(machines, planner, code, results, observer)
     return save_report(folder, observer)
@@ -46,7 +46,7 @@ def run_comparison(
 
 def resume_comparison(folder: Path, yes: bool, observer: Observer) -> Report:
     folder = read_results(folder).folder
-    with signals_interrupt(), ResultsWriter(folder).alone() as results:
+    with signals_interrupt(), ResultsWriter(folder).locked() as results:
         planner = ResumePlanner(results, observer)
         job, hashes = planner.job, read_file_hashes(folder)
         unfinished = [target for target in job.targets if planner.lacks_runs(target.name)]

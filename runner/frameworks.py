@@ -28,7 +28,9 @@ JAX = Framework("jax", "JAX", ("jax",), "cuda12")
 TORCH = Framework("torch", "torch", ("torch",), None)
 FRAMEWORKS = {framework.name: framework for framework in (TENSORFLOW, JAX, TORCH)}
 
-TRAINING_MODULES = ("keras", *FRAMEWORKS)
+LIBRARIES = ("keras",)  # They train on top of a framework.
+BACKEND_VARIABLE = "KERAS_BACKEND"
+TRAINING_MODULES = (*LIBRARIES, *FRAMEWORKS)
 HOW_TO_CHOOSE = "If the job trains with another framework, name it: `env: {KERAS_BACKEND: jax}`."
 # The first group is a comma for `os.environ.setdefault(...)`, and `] =` for an assignment.
 _SETS_BACKEND = re.compile(r"""KERAS_BACKEND["'](\]\s*=|,)\s*["'](\w+)["']""")
@@ -39,7 +41,7 @@ def find_framework(
 ) -> Framework | None:
     """Returns the framework that the command's scripts or `env` choose, or None if they do not."""
     source = _read_scripts(folder, command)
-    backend = env.get("KERAS_BACKEND")
+    backend = env.get(BACKEND_VARIABLE)
     imported = set(re.findall(r"(?m)^\s*(?:from|import) (\w+)", source))
     direct = imported & FRAMEWORKS.keys()
     if match := _SETS_BACKEND.search(source):

@@ -1,16 +1,60 @@
-"""Chooses the GPU that a device option means."""
+"""The `device` option, which works as CNTK's deviceId does, and the GPU that it chooses."""
 
+import re
 from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Literal
 
 from runner.devices.inventory import Gpu
-from runner.devices.option import DeviceOption
 from runner.errors import NotReadyError
 
+_INDEX = re.compile(r"/?(?:(?:device:)?(?:cuda|gpu):?)?([0-9]{1,4})")
+_UUID = re.compile(r"(gpu|mig)-([0-9a-f]{8}[0-9a-f-]*)")
 # The compute capability at which each generation starts, from Maxwell to Blackwell.
 _GENERATIONS = (5.0, 6.0, 7.0, 8.0, 8.9, 10.0)
 _GAIN_PER_GENERATION = 1.5  # A guess at speed per watt. It ranks GPUs, and enters no result.
 # A judgement: loads in one band count as equal, so that a desktop's load does not outrank speed.
 _BUSY_BAND_PERCENT = 15
+
+
+@dataclass(frozen=True)
+class DeviceOption:
+    """A parsed `device` value. The kind `any-gpu` is `auto` without the fallback to the CPU."""
+
+    kind: Literal["cpu", "auto", "any-gpu", "index", "uuid"]
+    text: str  # the canonical spelling: `cpu`, `auto`, `gpu`, `1` or `GPU-...`
+
+    @property
+    def target_name(self) -> str:
+        """The name of the target that `--device` makes from this option."""
+        if self.kind == "index":
+            return f"gpu{self.text}"
+        if self.kind == "uuid":
+            return self.text[:12].lower()
+        return "cpu" if self.kind == "cpu" else "gpu"
+
+
+CPU = DeviceOption("cpu", "cpu")
+AUTO = DeviceOption("auto", "auto")
+
+
+def parse_device(text: str) -> DeviceOption:
+    """Parses a `device` value. Raises a ValueError that lists the accepted forms."""
+    word = text.strip().lower()
+    if word in ("cpu", "-1", "cpu:0", "/cpu:0"):
+        return CPU
+    if word == "auto":
+        return AUTO
+    if word in ("gpu", "cuda"):
+        return DeviceOption("any-gpu", "gpu")
+    if match := _INDEX.fullmatch(word):
+        return DeviceOption("index", str(int(match[1])))
+    if match := _UUID.fullmatch(word):
+        return DeviceOption("uuid", f"{match[1].upper()}-{match[2]}")
+    raise ValueError(
+        f"{text!r} is not a device: use cpu (or -1), auto, gpu, "
+        "or a GPU's index or UUID as `nvidia-smi -L` lists it"
+    )
 
 
 def named_gpu(option: DeviceOption, gpus: Sequence[Gpu]) -> Gpu:

@@ -1,20 +1,55 @@
 """The protocol of an engine, which starts the probe beside a job and returns what it reports."""
 
+import json
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Literal, Protocol
 
 from runner.devices.inventory import Gpu
 from runner.devices.support import compiles_kernels
-from runner.engines.probe_spec import ProbeSpec, RunOptions
 from runner.hosts.base import Answer
 
 Question = Literal["facts", "check"]
 # A generous guess, since the first check of a new GPU may have to compile kernels for it.
 ANSWER_SECONDS = 1800
 _MAX_LINE_BYTES = 16 * 2**20  # A judgement: far above any line of the probe's, and cheap to hold.
+
+
+@dataclass(frozen=True, kw_only=True)
+class RunOptions:
+    """The keys that come from the job, and are the same on every engine."""
+
+    timeout_seconds: float | None = None
+    epoch_pattern: str | None = None
+    precision: str | None = None
+    xla: bool | None = None
+    seed: int | None = None
+    outputs: Sequence[str] = ()
+    diagnose: bool = False
+    quick_seconds: float | None = None
+    warmup: int | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class ProbeSpec(RunOptions):
+    """All keys of the file that the probe's `run` command reads: see docs/probe-protocol.md."""
+
+    command: Sequence[str]
+    workdir: str
+    scratch: str
+    cpus: Sequence[int] | None = None
+    gpu_uuid: str | None = None
+    cache_kernels: bool = False
+    cache_folder: str | None = None
+    memory_bytes: int | None = None
+    isolate_network: bool = False
+    protect_user_files: bool = False
+    parent_pid: int | None = None
+
+    def to_json(self) -> str:
+        return json.dumps(asdict(self))
 
 
 @dataclass(frozen=True)

@@ -16,7 +16,7 @@ from runner.engines.base import Ending, whole_lines
 from runner.engines.docker_faults import explained
 from runner.errors import NotReadyError
 from runner.hosts.base import Answer, EngineLost, Host
-from runner.lifetime.ownership import our_mark
+from runner.lifetime.ownership import Owner, our_mark, owner_of
 from runner.lifetime.signals import uninterrupted
 from runner.lifetime.threads import interruptible, interruptibly, pause
 from runner.observer import Observer
@@ -49,10 +49,10 @@ class Reconnect:
                 answer = interruptibly(request)
             except EngineLost as error:
                 if deadline is None and not self.exhausted:
-                    deadline = time.monotonic() + self.host.patience_seconds
+                    deadline = time.monotonic() + self.host.reconnect_seconds
                     self.observer.warn(
                         f"Lost the engine on {self.host.name}; "
-                        f"trying again for {as_clock(self.host.patience_seconds)}"
+                        f"trying again for {as_clock(self.host.reconnect_seconds)}"
                     )
                 if deadline is None or time.monotonic() > deadline:
                     self.exhausted = True
@@ -199,3 +199,22 @@ def remove_container(client: "APIClient", name: str) -> bool:
         removal.start()
         removal.join(_REMOVAL_SECONDS)
     return gone.is_set()
+
+
+@dataclass(frozen=True)
+class KnownContainer:
+    name: str
+    owner: Owner
+    running: bool
+
+
+def runner_containers(client: "APIClient") -> list[KnownContainer]:
+    with explained("list its containers"):
+        listed = client.containers(all=True, filters={"label": OWNER_LABEL})
+    return [
+        KnownContainer(name, owner_of(found["Labels"][OWNER_LABEL]), found["State"] == "running")
+        for found in listed
+        for name in (each.lstrip("/") for each in (found["Names"] or [])[:1])
+        # An image committed from one of our containers would hand the label on.
+        if name.startswith("device-runner-")
+    ]

@@ -4,22 +4,25 @@ import os
 import shutil
 import subprocess
 import tarfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
 
+import psutil
+
 from runner.engines.archives import JOB_FOLDER, PROBE_MAIN, probe_files
 from runner.engines.base import ANSWER_SECONDS, Ending, Placement, Question, RunRequest, whole_lines
-from runner.engines.leftovers import RUN_VARIABLE, kill_processes
 from runner.hosts.base import Answer
 from runner.hosts.local import run_command
-from runner.lifetime.scratch import scratch_folder, writing_scratch
+from runner.lifetime.ownership import scratch_folder, writing_scratch
 from runner.lifetime.signals import uninterrupted
 from runner.lifetime.threads import pause
 
 _POLL_SECONDS = 0.1
 _STOP_SECONDS = 10  # A judgement: the probe gives the job 2 s to end, and then has to report.
+RUN_VARIABLE = "RUNNER_RUN"
+"""Set in every process of the process engine, to the name of its run's scratch folder."""
 
 
 class ProcessEngine:
@@ -125,3 +128,15 @@ def _stop(probe: "subprocess.Popen[bytes]", root: Path) -> None:
     if probe.returncode != 0:
         kill_processes(lambda run: run == root.name)
         probe.wait()
+
+
+def kill_processes(of_run: Callable[[str], bool]) -> list[int]:
+    """Kills the processes whose RUN_VARIABLE is accepted by `of_run`, and returns their ids."""
+    killed = []
+    for process in psutil.process_iter():
+        with suppress(psutil.Error, OSError):
+            run = process.environ().get(RUN_VARIABLE)
+            if run and of_run(run):
+                process.kill()
+                killed.append(process.pid)
+    return killed

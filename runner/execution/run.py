@@ -7,8 +7,7 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from pathlib import Path
 
-from runner.engines.base import Running, RunRequest
-from runner.engines.probe_spec import RunOptions
+from runner.engines.base import Running, RunOptions, RunRequest
 from runner.errors import NotReadyError, ResultsError
 from runner.execution.outcome import Evidence, judge
 from runner.execution.snapshot import Snapshot

@@ -14,7 +14,7 @@ from pathspec import GitIgnoreSpec
 from runner.engines.archives import JOB_FOLDER, folder_member, link_member
 from runner.errors import JobError
 from runner.job.model import Job
-from runner.lifetime.scratch import scratch_folder, writing_scratch
+from runner.lifetime.ownership import scratch_folder, writing_scratch
 from runner.observer import Observer
 from runner.results import layout
 

@@ -45,7 +45,7 @@ class Host(Protocol):
         """True if the host can see this machine's files."""
 
     @property
-    def patience_seconds(self) -> float:
+    def reconnect_seconds(self) -> float:
         """The time for which the runner tries to reconnect to an engine that stopped answering."""
 
     def docker(self) -> "APIClient":

@@ -11,8 +11,7 @@ from typing import TYPE_CHECKING
 
 from runner.errors import NotReadyError
 from runner.hosts.base import LOCK_FILE, NOT_FOUND, TIMED_OUT, Answer, Renew
-from runner.hosts.docker_client import connect
-from runner.hosts.endpoints import Endpoint, default_endpoint
+from runner.hosts.docker_client import Endpoint, connect, default_endpoint
 from runner.lifetime.threads import ReadTimedOut, interruptible, interruptibly, pause
 
 if TYPE_CHECKING:
@@ -28,7 +27,7 @@ class LocalHost:
     endpoint: Endpoint | None = None
     name = "this machine"
     is_local = True
-    patience_seconds = 60.0
+    reconnect_seconds = 60.0
 
     @property
     def has_own_engine(self) -> bool:

@@ -13,8 +13,7 @@ from urllib.parse import unquote, urlsplit
 
 from runner.errors import NotReadyError, UsageError
 from runner.hosts.base import LOCK_FILE, NOT_FOUND, TIMED_OUT, Answer, EngineLost, Renew
-from runner.hosts.docker_client import connect, no_engine
-from runner.hosts.endpoints import Endpoint
+from runner.hosts.docker_client import Endpoint, connect, no_engine
 from runner.hosts.local import end_group, run_command
 from runner.lifetime.threads import interruptible
 
@@ -60,7 +59,7 @@ class SshHost:
 
     def __init__(self, url: str, reconnect_seconds: float) -> None:
         self.name = url
-        self.patience_seconds = reconnect_seconds
+        self.reconnect_seconds = reconnect_seconds
         self.socket_path = ""
         self.options: Sequence[str] = (*_OPTIONS, _UNSHARED)
         self._destination = _destination(url)

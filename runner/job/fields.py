@@ -5,7 +5,7 @@ from typing import Annotated, get_args
 
 from pydantic import AfterValidator, BeforeValidator, PlainValidator, WithJsonSchema
 
-from runner.devices.option import DeviceOption
+from runner.devices.choice import DeviceOption
 from runner.job import limits, remote, values
 from runner.job.document import Null
 from runner.job.mistakes import quote

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
 
-from runner.devices.option import DeviceOption
+from runner.devices.choice import DeviceOption
 
 EngineName = Literal["auto", "docker", "process"]
 Precision = Literal["float", "double", "mixed"]

@@ -7,7 +7,7 @@ from collections.abc import Collection, Mapping
 from pathlib import Path
 from typing import Any
 
-from runner.devices.option import AUTO, CPU, DeviceOption, parse_device
+from runner.devices.choice import AUTO, CPU, DeviceOption, parse_device
 from runner.job import values
 from runner.job.files import absolute_path, why_missing
 from runner.job.mistakes import Mistakes, Where, quote, suggest

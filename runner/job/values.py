@@ -8,7 +8,7 @@ import warnings
 from collections.abc import Sequence
 from typing import Literal
 
-from runner.devices.option import DeviceOption, parse_device
+from runner.devices.choice import DeviceOption, parse_device
 from runner.durations import parse_duration
 from runner.job import limits
 from runner.job.mistakes import quote, suggest

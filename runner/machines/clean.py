@@ -4,15 +4,14 @@ import shutil
 from collections.abc import Iterator
 
 from runner import resources
-from runner.engines.container import OWNER_LABEL, remove_container
+from runner.engines.container import OWNER_LABEL, remove_container, runner_containers
 from runner.engines.docker import DATA_VOLUME_PREFIX, DOWNLOAD_CACHE_VOLUME, DockerEngine
 from runner.engines.docker_faults import explained
-from runner.engines.leftovers import kill_processes, runner_containers
+from runner.engines.process import kill_processes
 from runner.environments.image_store import REPOSITORIES
 from runner.errors import NotReadyError
 from runner.hosts.sky import end_vm, leftover_vms
-from runner.lifetime.ownership import owner_of
-from runner.lifetime.scratch import abandoned_folders, is_abandoned
+from runner.lifetime.ownership import abandoned_folders, is_abandoned, owner_of
 from runner.lifetime.threads import map_in_threads
 from runner.machines.machine import Machine
 from runner.machines.reach import claim

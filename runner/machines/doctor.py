@@ -5,8 +5,8 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Literal
 
+from runner.devices.choice import AUTO
 from runner.devices.inventory import Gpu
-from runner.devices.option import AUTO
 from runner.devices.support import require_support
 from runner.engines.base import Engine, Placement
 from runner.engines.facts import read_facts

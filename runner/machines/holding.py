@@ -153,7 +153,7 @@ def _ask_to_rent(quotes: Sequence[Quote], yes: bool, observer: Observer) -> None
             f"To rent: {offer.description}, ${offer.price_per_hour:.2f} an hour "
             f"for at most {offer.cloud.max_hours:g} h"
         )
-    most = sum(offer.most_per_hour * offer.cloud.max_hours for offer in quotes)
+    most = sum(offer.max_per_hour * offer.cloud.max_hours for offer in quotes)
     cost = f"At most ${most:.2f}, plus disks and the minutes that a VM takes to start and stop."
     if yes:
         observer.note(cost)

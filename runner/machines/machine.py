@@ -6,13 +6,18 @@ from collections.abc import Sequence
 from contextlib import suppress
 from functools import cached_property
 
-from runner.devices.choice import allowed_gpus, best_gpu, busy_band, describe_gpus, named_gpu
+from runner.devices.choice import (
+    DeviceOption,
+    allowed_gpus,
+    best_gpu,
+    busy_band,
+    describe_gpus,
+    named_gpu,
+)
 from runner.devices.inventory import Gpu
-from runner.devices.option import DeviceOption
 from runner.devices.support import is_too_old
-from runner.engines.container import remove_container
+from runner.engines.container import KnownContainer, remove_container, runner_containers
 from runner.engines.docker import DockerEngine
-from runner.engines.leftovers import KnownContainer, runner_containers
 from runner.environments.image_store import ImageStore
 from runner.errors import NotReadyError, RunnerError
 from runner.hosts.base import Host

@@ -13,8 +13,7 @@ from runner.engines.docker import DockerEngine
 from runner.environments.image_store import ImageStore
 from runner.errors import NotReadyError
 from runner.hosts.base import LOCK_FILE, Answer, EngineLost, Host, Renew, identity
-from runner.hosts.docker_client import connect
-from runner.hosts.endpoints import Endpoint, context_endpoint, default_endpoint
+from runner.hosts.docker_client import Endpoint, connect, context_endpoint, default_endpoint
 from runner.hosts.local import LocalHost, file_lock
 from runner.hosts.ssh import ssh_host
 from runner.machines.machine import Machine
@@ -29,7 +28,7 @@ _COMMAND_SECONDS = 60  # A judgement: the commands, such as nvidia-smi, take sec
 
 @contextmanager
 def reach(
-    host: str | None, observer: Observer, patience_seconds: float | None = None
+    host: str | None, observer: Observer, reconnect_seconds: float | None = None
 ) -> Iterator[Machine]:
     """Connects to `host`, or if that is None, to the machine that `docker` would use."""
     if os.name != "posix":
@@ -38,15 +37,15 @@ def reach(
         endpoint = default_endpoint()
     else:
         endpoint = Endpoint(host) if "://" in host else context_endpoint(host)
-    patience = patience_seconds or _RECONNECT_SECONDS
+    reconnect = reconnect_seconds or _RECONNECT_SECONDS
     with ExitStack() as stack:
         reached: Host
         if endpoint.url.startswith("ssh://"):
-            reached = stack.enter_context(ssh_host(endpoint.url, patience))
+            reached = stack.enter_context(ssh_host(endpoint.url, reconnect))
         elif endpoint.url.startswith("unix://") or (host is None and _is_dead_loopback(endpoint)):
             reached = LocalHost(endpoint)
         else:
-            reached = EngineOnlyHost(endpoint, patience, observer)
+            reached = EngineOnlyHost(endpoint, reconnect, observer)
         yield Machine(reached, observer)
 
 
@@ -74,9 +73,9 @@ class EngineOnlyHost:
 
     is_local = False
 
-    def __init__(self, endpoint: Endpoint, patience_seconds: float, observer: Observer) -> None:
+    def __init__(self, endpoint: Endpoint, reconnect_seconds: float, observer: Observer) -> None:
         self.name = endpoint.url
-        self.patience_seconds = patience_seconds
+        self.reconnect_seconds = reconnect_seconds
         self._endpoint = endpoint
         self._observer = observer
 

@@ -5,7 +5,7 @@ import shlex
 from runner.analysis import Report, wording
 from runner.analysis.model.target_values import TargetReport
 from runner.analysis.model.values import CaseReport
-from runner.frameworks import FRAMEWORKS, TRAINING_MODULES
+from runner.frameworks import LIBRARIES
 
 Facts = dict[str, str]
 
@@ -45,8 +45,7 @@ def _hardware(target: TargetReport) -> str:
 def _software(target: TargetReport) -> str:
     setup = target.setup
     frameworks = [setup.backend] if setup.backend else ["tensorflow", "torch", "jax"]
-    libraries = [name for name in TRAINING_MODULES if name not in FRAMEWORKS]
-    names = [name for name in ("python", *frameworks, *libraries) if name in setup.versions]
+    names = [name for name in ("python", *frameworks, *LIBRARIES) if name in setup.versions]
     parts = [target.engine, *(f"{name} {setup.versions[name]}" for name in names)]
     parts += [setup.dtype_policy, "XLA" if setup.xla else None, "TF32" if setup.tf32 else None]
     return ", ".join(filter(None, parts))

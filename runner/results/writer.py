@@ -60,7 +60,7 @@ class ResultsWriter:
         return cls(folder)
 
     @contextmanager
-    def alone(self) -> Iterator["ResultsWriter"]:
+    def locked(self) -> Iterator["ResultsWriter"]:
         """Locks the folder against other comparisons, and repairs a journal cut by a crash."""
         import fcntl
 

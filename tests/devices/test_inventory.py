@@ -3,9 +3,8 @@ from xml.etree import ElementTree
 
 import pytest
 
-from runner.devices.choice import allowed_gpus, best_gpu, named_gpu
+from runner.devices.choice import allowed_gpus, best_gpu, named_gpu, parse_device
 from runner.devices.inventory import parse_gpus
-from runner.devices.option import parse_device
 from runner.errors import NotReadyError
 from tests.support.nvidia import as_csv, card, uuid
 

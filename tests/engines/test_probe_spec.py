@@ -3,7 +3,7 @@ import re
 from dataclasses import fields
 from pathlib import Path
 
-from runner.engines.probe_spec import ProbeSpec
+from runner.engines.base import ProbeSpec
 from runner_probe.supervisor.spec import Spec
 
 KEYS = {field.name for field in fields(ProbeSpec)}

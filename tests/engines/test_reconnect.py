@@ -22,7 +22,7 @@ def link(monkeypatch):
 
     monkeypatch.setattr(container, "pause", pause)
     monkeypatch.setattr(container, "time", SimpleNamespace(monotonic=lambda: link.now))
-    host = SimpleNamespace(name="vm", patience_seconds=60)
+    host = SimpleNamespace(name="vm", reconnect_seconds=60)
     link.reconnect = Reconnect(host, SimpleNamespace(warn=link.said.append, note=link.said.append))
     link.ask = lambda: link.reconnect.retry(request)
     return link

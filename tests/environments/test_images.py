@@ -11,7 +11,7 @@ from contextlib import contextmanager
 import pytest
 
 from runner import resources
-from runner.devices.option import CPU
+from runner.devices.choice import CPU
 from runner.environments.image_store import Image, Recipe
 from runner.environments.images import stock_image, stock_recipe
 from runner.environments.interpreters import python_for

@@ -1,7 +1,7 @@
 import pytest
 
+from runner.devices.choice import CPU
 from runner.devices.inventory import Gpu
-from runner.devices.option import CPU
 from runner.environments.packages import install_steps, starts_empty
 from runner.job.model import Target
 

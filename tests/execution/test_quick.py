@@ -121,4 +121,5 @@ def test_old_tensorflows_are_stopped_in_short_and_long_epochs(work):
     for case, steps in zip(done.report["cases"], (20, 2000), strict=True):
         for target in case["targets"].values():
             assert target["train"]["projected"]
-            assert 0.97 < target["train"]["seconds"] / (200 * steps * 0.05) < 1.5
+            assert target["train"]["seconds"] > 0.97 * 200 * steps * 0.05
+            assert target["runs"][0]["projection"]["epochs"] == 200

@@ -3,7 +3,7 @@ from pathlib import Path
 
 import pytest
 
-from runner.devices.option import CPU, DeviceOption
+from runner.devices.choice import CPU, DeviceOption
 from runner.errors import UsageError
 from runner.job import Cloud, Target, load_job
 from tests.job.samples import EVERY_KEY, RUN, devices, launch

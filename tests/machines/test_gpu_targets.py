@@ -5,8 +5,8 @@ import sys
 import pytest
 
 import runner
+from runner.devices.choice import parse_device
 from runner.devices.inventory import Gpu
-from runner.devices.option import parse_device
 from runner.engines.base import Placement
 from runner.errors import NotReadyError
 from runner.execution.outcome import Evidence, judge

@@ -4,18 +4,7 @@ from functools import cache
 
 from runner.analysis import analyse
 from runner.results import events as ev
-from tests.analysis.build import (
-    ON_GPU,
-    fit,
-    gpu,
-    log,
-    report,
-    results,
-    run,
-    runs,
-    target,
-    walls,
-)
+from tests.analysis.build import ON_GPU, fit, gpu, log, report, results, run, runs, target, walls
 
 VERSIONS = {"python": "3.11.2", "tensorflow": "2.22.0", "keras": "3.16.0"}
 HOSTILE = "[bold]<script>$x$ a|b =1+1 :smile: \x1b[31m\x1b]0;t\x07\r\n\u202e"

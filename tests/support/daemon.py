@@ -13,8 +13,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from runner.errors import NotReadyError
-from runner.hosts.docker_client import connect
-from runner.hosts.endpoints import Endpoint
+from runner.hosts.docker_client import Endpoint, connect
 from tests.support import needs
 from tests.support.workspace import wait_until
 

@@ -9,7 +9,7 @@ from weakref import WeakKeyDictionary
 from runner_probe import cuda
 from runner_probe.job import channel, frameworks
 from runner_probe.job.faults import attempt
-from runner_probe.job.frameworks.base import Framework, Place
+from runner_probe.job.frameworks import Framework, Place
 
 # Looking after every epoch would slow a job of thousands of tiny ones. The interval is a judgement.
 _REFRESH_SECONDS = 10.0

@@ -9,6 +9,7 @@ from runner.analysis.model.values import Finding
 from runner.analysis.runs import work
 from runner.analysis.runs.target_case import Case, TargetCase
 from runner.analysis.statistics import average, t_quantile
+from runner.frameworks import LIBRARIES
 from runner.results.events import FitBegin, Model
 
 # Judgements: two losses differ only if their gap exceeds a share of the larger one, a number of
@@ -156,7 +157,7 @@ def _same_random_numbers(one: TargetCase, other: TargetCase) -> bool:
             target.merged.manifest.seed,
             target.settings.backend,
             target.settings.dtype_policy == "float64",
-            *map(target.versions.get, ("keras", target.settings.backend or "tensorflow")),
+            *map(target.versions.get, (*LIBRARIES, target.settings.backend or "tensorflow")),
         )
         for target in (one, other)
     }

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from runner.analysis import wording
 from runner.analysis.model.values import Finding
 from runner.analysis.runs.target_case import Case, TargetCase
+from runner.frameworks import BACKEND_VARIABLE
 
 
 @dataclass(frozen=True)
@@ -66,7 +67,7 @@ def _software(base: TargetCase, target: TargetCase) -> Iterator[_Difference]:
     remedy = "Give the targets the same image, `python` and `requirements`."
     for name, version in target.versions.items():
         yield _Difference(name, base.versions.get(name), version, asked, remedy)
-    chosen = asked or "KERAS_BACKEND" in base.launch.env + target.launch.env
+    chosen = asked or BACKEND_VARIABLE in base.launch.env + target.launch.env
     chosen = chosen or not base.same_job(target)
     yield _Difference("backend", base.settings.backend, target.settings.backend, chosen, remedy)
 

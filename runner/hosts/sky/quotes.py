@@ -23,7 +23,7 @@ class Quote:
     """In US dollars, rounded to a cent by SkyPilot."""
 
     @property
-    def most_per_hour(self) -> float:
+    def max_per_hour(self) -> float:
         """The highest price that rounds to `price_per_hour`."""
         return round(self.price_per_hour + 0.005, 6)
 

@@ -84,7 +84,7 @@ def _launch(name: str, quote: Quote, on_line: Callable[[str], None]) -> Quote:
 
 def _with_price_cap(quote: Quote) -> Cloud:
     own = quote.cloud.resources.get("max_hourly_cost")
-    cap = min(own, quote.most_per_hour) if isinstance(own, int | float) else quote.most_per_hour
+    cap = min(own, quote.max_per_hour) if isinstance(own, int | float) else quote.max_per_hour
     return replace(quote.cloud, resources={**quote.cloud.resources, "max_hourly_cost": cap})
 
 

@@ -146,7 +146,7 @@ def test_every_choice_in_the_task_gets_the_timer(home):
     ("resources", "description", "price"),
     [
         ({"accelerators": ["A100", "A10"]}, "Lambda us-west-1 gpu_1x_a100 A100:1", 1.2),
-        ({"accelerators": "A10", "max_hourly_cost": A10.most_per_hour}, A10.description, 0.53),
+        ({"accelerators": "A10", "max_hourly_cost": A10.max_per_hour}, A10.description, 0.53),
         ({"infra": "lambda", "cpus": "8+"}, "Lambda us-east-1 cpu_8x", 0.2),
     ],
 )

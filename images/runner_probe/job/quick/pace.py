@@ -18,7 +18,7 @@ _STEP_BUDGET, _EPOCH_BUDGET = 0.03, 0.05
 # Three points are the fewest that can show both a trend and the scatter around it.
 _MIN_LAPS = 3
 # Consecutive laps are correlated, so many of them would prove any trend. They are put in groups.
-_GROUPS = 8
+GROUPS = 8
 # The share of the timed steps that counts as warm-up even if it does not look slow.
 _WARMUP_SHARE = 0.25
 # A lap that takes this many times the usual pace is warm-up, as in the host's rule for epochs.
@@ -88,7 +88,7 @@ def settled_epochs(
     over_budget = seconds_of(laps) >= _EPOCH_BUDGET * pace_of(steady) * (left + len(laps))
     has_stalls = seconds_of(laps) > (1 + _PRECISE) * seconds_of(busy)
     # A few epochs that happened not to stall agree too well.
-    sure = _is_precise(steady) and (len(steady) >= _GROUPS or not has_stalls)
+    sure = _is_precise(steady) and (len(steady) >= GROUPS or not has_stalls)
     return warmup if over_budget or sure or timed >= MAX_WINDOWS * window else None
 
 
@@ -108,7 +108,7 @@ def _is_precise(laps: Sequence[Lap]) -> bool:
 
 def _group_paces(laps: Sequence[Lap]) -> List[float]:
     """Returns the pace of each group of consecutive laps, divided by the pace of all the laps."""
-    count = min(_GROUPS, len(laps))
+    count = min(GROUPS, len(laps))
     edges = [len(laps) * k // count for k in range(count + 1)]
     return [pace_of(laps[start:end]) / pace_of(laps) for start, end in zip(edges, edges[1:])]
 

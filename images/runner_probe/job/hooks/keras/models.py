@@ -6,7 +6,7 @@ from collections import Counter
 from typing import Any, Dict, Iterator, List, Optional
 
 from runner_probe.job.evidence import ModelView
-from runner_probe.job.frameworks.base import Framework, Place
+from runner_probe.job.frameworks import Framework, Place
 
 
 def class_names(value: Any) -> List[str]:
