@@ -14,6 +14,16 @@ class _Event(Record):
     """The time of recording, in seconds since the job's process started."""
 
 
+class _Timing(_Event):
+    """An event that each rank of a distributed training sends for itself."""
+
+    rank: Count | None = None
+    ranks: Count | None = None
+    """The number of processes that share the training. Both are None if there is only one."""
+    group: str | None = None
+    """Equal for the ranks of one launch. The n-th training of each rank is the same training."""
+
+
 class SlowLayer(Record):
     layer: str
     reason: str
@@ -30,7 +40,7 @@ class Model(_Event):
     rnn_without_cudnn: tuple[SlowLayer, ...] = ()
 
 
-class FitBegin(_Event):
+class FitBegin(_Timing):
     type: Literal["fit-begin"] = "fit-begin"
     fit: Count
     """Fits are numbered from 0, over all processes of the run."""
@@ -38,18 +48,63 @@ class FitBegin(_Event):
     planned_steps: Count | None = None
     """The number of steps that each epoch is to have."""
     batch_size: Count | None = None
+    planned_total_steps: Count | None = None
+    """The number of steps in the whole fit, where a trainer states it."""
+    inferred: bool | None = None
+    """True if the probe found this training from its steps, in an unedited loop or a trainer.
+
+    Where the script marks its own epochs, or `epoch_pattern` does, such a fit gives only steps.
+    """
 
 
-class FitEnd(_Event):
+class FitEnd(_Timing):
     type: Literal["fit-end"] = "fit-end"
     fit: Count
     seconds: Seconds
     """The duration of the whole `fit` call."""
     model: str | None = None
     """The key of a Model. FitBegin cannot give it, since the first step may build the model."""
+    loss: float | None = None
+    """The mean loss of the last 20 steps of an inferred fit."""
+    validation_seconds: Seconds | None = None
+    """All validation in an inferred fit, whether or not it belongs to an epoch."""
 
 
-class Epoch(_Event):
+class Steps(_Timing):
+    """A window of consecutive steps, timed until the device had done them. It is not an epoch.
+
+    Each step of a fit is in one window. No window crosses an epoch's end or holds a validation.
+    """
+
+    type: Literal["steps"] = "steps"
+    fit: Count
+    seconds: Seconds
+    steps: Annotated[Count, Field(gt=0)]
+    samples: Count | None = None
+    """The samples that this rank trained on. A loader that reads ahead moves some to the window
+    before, so only a sum over many windows is exact."""
+    loss: float | None = None
+    """The mean over the window's steps."""
+    input_wait_seconds: Seconds | None = None
+    """The part of `seconds` in which the device had no step to run, as it waited for a batch."""
+    approximate: bool | None = None
+    """True if an edge of the window was not seen exactly. It then says nothing about the pace."""
+    traces: Count | None = None
+    """The number of times that the step was traced or compiled in this window."""
+    cpu_seconds: Seconds | None = None
+    rss_bytes: Count | None = None
+
+
+class Untimed(_Event):
+    """The job trains, but the probe cannot tell what its steps are."""
+
+    type: Literal["untimed"] = "untimed"
+    reason: str
+    fit: Count | None = None
+    """A fit whose events so far miss some of its steps, and so must not be used."""
+
+
+class Epoch(_Timing):
     """One epoch. `seconds` includes the idle wait, steps, validation and the script's callbacks."""
 
     type: Literal["epoch"] = "epoch"
@@ -65,6 +120,7 @@ class Epoch(_Event):
     planned_epochs: Count | None = None
     """The length of a custom loop, if it runs over something that has a length."""
     steps: Count | None = None
+    samples: Count | None = None
     loss: float | None = None
     """A loss that is not finite is stored as "NaN", "Infinity" or "-Infinity"."""
     metrics: dict[str, float] = Field(default_factory=dict)
@@ -116,6 +172,8 @@ class Settings(_Event):
     """The settings that the framework really used. Sent again when they change."""
 
     type: Literal["settings"] = "settings"
+    framework: str | None = None
+    """What runs the training loop, such as `lightning`. `backend` is what holds the weights."""
     backend: str | None = None
     xla: bool | None = None
     tf32: bool | None = None
@@ -255,6 +313,8 @@ Event = Annotated[
     | FitBegin
     | FitEnd
     | Epoch
+    | Steps
+    | Untimed
     | Phase
     | Device
     | Settings
