@@ -1,4 +1,5 @@
 import os
+from pathlib import Path
 
 import pytest
 
@@ -36,6 +37,15 @@ def images():
     if not any(map(store.find, ("runner-base:bookworm", "python:3.11-slim-bookworm"))):
         missing("there is no base image; `make test` gets one")
     return store
+
+
+@pytest.fixture(scope="session")
+def torch_python():
+    """The Python that has torch, Lightning, Transformers, Keras, JAX and their libraries."""
+    python = Path(__file__).parents[1] / ".venv-torch" / "bin" / "python"
+    if not python.exists():
+        missing("there is no .venv-torch; `make test` creates it")
+    return python
 
 
 @pytest.fixture(autouse=True)

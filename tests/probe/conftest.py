@@ -1,20 +1,7 @@
 import subprocess
-import sys
 from pathlib import Path
 
 import pytest
-
-
-@pytest.fixture(scope="session")
-def torch_python():
-    """Keras and torch, installed once for all later runs of the tests."""
-    folder = Path.home() / ".cache" / "runner-tests" / "probe-torch"
-    python = folder / "bin" / "python"
-    if not (folder / "complete").exists():
-        subprocess.run([sys.executable, "-m", "venv", folder], check=True)
-        subprocess.run([python, "-m", "pip", "install", "-q", "keras", "torch"], check=True)
-        (folder / "complete").touch()
-    return python
 
 
 @pytest.fixture(scope="session")
