@@ -26,12 +26,105 @@ def fit(seconds, number=0, model="m", batch_size=32, overhead=0.0, **fields):
     return [begin, *epochs, ev.FitEnd(fit=number, seconds=sum(seconds) + overhead, model=model)]
 
 
+def windows(steps, step_seconds, number=0, batch_size=32, first_seconds=None, **fields):
+    """`steps` steps in windows that double up to 64, as the probe sends them.
+
+    `first_seconds` is the time of the first step. `input_wait_share` sets each window's wait.
+    `loss` may be a function of the number of steps done.
+    """
+    share, loss = fields.pop("input_wait_share", None), fields.pop("loss", None)
+    made, done = [], 0
+    while done < steps:
+        count = min(max(done, 1), 64, steps - done)
+        seconds = first_seconds if first_seconds and not done else count * step_seconds
+        done += count
+        made.append(
+            ev.Steps(
+                fit=number,
+                seconds=seconds,
+                steps=count,
+                samples=batch_size and count * batch_size,
+                loss=loss(done) if callable(loss) else loss,
+                input_wait_seconds=None if share is None else share * seconds,
+                **fields,
+            )
+        )
+    return made
+
+
+def stepped(steps, step_seconds, epochs=0, tail=0, validation=None, first_seconds=None, **keys):
+    """An unedited loop of `steps` steps, or of `epochs` epochs of `steps` and then `tail` steps.
+
+    `validation` is the seconds of each epoch's validation, or of all if there is no epoch.
+    `keys` are those of `windows`.
+    """
+    number = keys.get("number", 0)
+    events = [ev.FitBegin(fit=number, inferred=True)]
+    for at, count in enumerate([steps] * (epochs or 1) + [tail]):
+        part = windows(count, step_seconds, first_seconds=None if at else first_seconds, **keys)
+        events += part
+        if at < epochs:
+            seconds = sum(window.seconds for window in part)
+            epoch = ev.Epoch(
+                fit=number,
+                seconds=seconds + (validation or 0),
+                steps=count,
+                samples=sum(window.samples or 0 for window in part) or None,
+                loss=part[-1].loss,
+                step_seconds=seconds,
+                validation_seconds=validation,
+            )
+            events.append(epoch)
+    timed = [event for event in events if isinstance(event, ev.Steps)]
+    validation = validation and validation * (epochs or 1)
+    seconds = sum(window.seconds for window in timed) + (validation or 0)
+    loss = timed[-1].loss
+    return [
+        *events,
+        ev.FitEnd(fit=number, seconds=seconds, model="m", loss=loss, validation_seconds=validation),
+    ]
+
+
+def stepped_runs(
+    steps, step_seconds, *events, scales=(0.99, 1.0, 1.01), startup=5.0, framework="torch", **keys
+):
+    """Repeats of a job with one unedited loop. `keys` are those of `stepped`."""
+    used = ev.Settings(framework=framework)
+    return [
+        run(*stepped(steps, step_seconds * scale, **keys), used, *events, startup=startup)
+        for scale in scales
+    ]
+
+
+def side_by_side(*trainings, ranked=False, startup=5.0):
+    """The events of trainings that all start at once. `ranked` makes them ranks of one launch."""
+    events = []
+    for rank, training in enumerate(trainings):
+        place = {"rank": rank, "ranks": len(trainings), "group": "launch"} if ranked else {}
+        events += [event.model_copy(update=place) for event in _stamped(training, startup)]
+    return sorted(events, key=lambda event: event.t)
+
+
+def _stamped(events, now):
+    """Gives each event that has no time the one at which it would have been sent."""
+    stamped, begun, in_windows = [], now, 0.0
+    for event in events:
+        if isinstance(event, ev.Steps):
+            now, in_windows = now + event.seconds, in_windows + event.seconds
+        elif isinstance(event, ev.Epoch):
+            now, in_windows = now + max(0.0, event.seconds - in_windows), 0.0
+        elif isinstance(event, ev.FitBegin):
+            begun = now
+        elif isinstance(event, ev.FitEnd) and in_windows:
+            now, in_windows = max(now, begun + event.seconds), 0.0
+        stamped.append(event if event.t is not None else event.model_copy(update={"t": now}))
+    return stamped
+
+
 def run(*events, wall=None, startup=5.0, purpose="timed", status="ok", **ended):
     """Stamps the events with times, and ends them with an Exit unless they have one."""
-    now, stamped = startup, []
-    for event in events:
-        now += event.seconds if isinstance(event, ev.Epoch) else 0
-        stamped.append(event if event.t is not None else event.model_copy(update={"t": now}))
+    stamped = _stamped(events, startup)
+    now = stamped[-1].t if stamped else startup
     if not events or not isinstance(events[-1], ev.Exit):
         stamped.append(ev.Exit(wall_seconds=now + 1 if wall is None else wall, code=0))
     return {"events": stamped, "purpose": purpose, "ended": {"status": status, **ended}}

@@ -57,6 +57,24 @@ class ProjectionReport:
 
 
 @dataclass(frozen=True)
+class WindowReport:
+    """Consecutive steps that were timed together, for charts. A window is not an epoch."""
+
+    last_step: int
+    """The number of steps that the run had made when the window ended."""
+    steps: int
+    seconds: float
+    loss: float | None
+    warmup: bool
+    approximate: bool
+    """True if `seconds` says nothing about the pace, so that it should not be drawn."""
+
+    @property
+    def step_seconds(self) -> float:
+        return self.seconds / self.steps
+
+
+@dataclass(frozen=True)
 class RunReport:
     status: Status
     projected: bool
@@ -64,6 +82,11 @@ class RunReport:
     wall_seconds: float | None
     train_seconds: float | None
     steady_epoch_seconds: float | None
+    steps: int | None
+    steady_step_seconds: float | None
+    samples_per_second: float | None
+    input_wait_share: float | None
+    ranks: int | None
     epoch_seconds: tuple[float, ...]
     warmup_epochs: tuple[int, ...]
     """The positions of the warm-up epochs in `epoch_seconds`."""
@@ -79,6 +102,7 @@ class RunReport:
     remedy: str | None
     last_lines: tuple[str, ...]
     epochs: tuple[Epoch, ...] = field(metadata=INTERNAL)
+    windows: tuple[WindowReport, ...] = field(metadata=INTERNAL)
 
     @property
     def epoch_count(self) -> int:
@@ -112,6 +136,7 @@ class Setup:
     image: str | None
     image_id: str | None
     interpreter: str | None
+    framework: str | None
     backend: str | None
     xla: bool | None
     tf32: bool | None
@@ -146,6 +171,12 @@ class TargetReport:
     train: Mean | None
     first_epoch: Mean | None
     steady: Mean | None
+    """The steady epoch. It is None for a job that has no epoch after warm-up."""
+    steps: float | None
+    steady_step: Mean | None
+    samples_per_second: float | None
+    input_wait_share: float | None
+    ranks: int | None
     resolution_seconds: float | None
     steady_resolution_seconds: float | None
     fits: tuple[FitReport, ...]
