@@ -38,7 +38,8 @@ class Answer:
 
 class Host(Protocol):
     @property
-    def name(self) -> str: ...
+    def name(self) -> str:
+        """The machine as messages name it."""
 
     @property
     def is_local(self) -> bool:

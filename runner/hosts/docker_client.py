@@ -56,7 +56,9 @@ def context_endpoint(name: str) -> Endpoint:
         docker = context.get("Endpoints", {}).get("docker", {})
         if context.get("Name") == name and docker.get("Host"):
             keys = contexts / "tls" / path.parent.name / "docker"
-            return Endpoint(docker["Host"], _tls(keys, verify=not docker.get("SkipTLSVerify")))
+            return Endpoint(
+                docker["Host"], _tls_config(keys, verify=not docker.get("SkipTLSVerify"))
+            )
         known.append(str(context.get("Name")))
     raise UsageError(
         f"there is no Docker context named {name!r}",
@@ -64,7 +66,7 @@ def context_endpoint(name: str) -> Endpoint:
     )
 
 
-def _tls(folder: Path, verify: bool) -> "TLSConfig | None":
+def _tls_config(folder: Path, verify: bool) -> "TLSConfig | None":
     from docker.tls import TLSConfig
 
     if not folder.is_dir():

@@ -124,6 +124,7 @@ class ScriptedFit(Training):
             for _ in range(self.validation):
                 clock.time += 0.01
                 recorder.end_validation_step()
+            recorder.end_validation_steps()
             recorder.end_validation()
         if recorder.begin_callbacks():
             clock.time += self.callbacks

@@ -16,7 +16,7 @@ TENSORFLOW, JAX, KERAS_2 = "keras-tensorflow", "keras-jax", "tf_keras-tensorflow
 CASES = {
     TENSORFLOW: """short rare_validation all_steps_given cached cached_over_epochs unknown_length
         shuffled shuffled_and_repeated workers distributed long""",
-    JAX: "tf_data needs_history own_callback named_folder bucket long",
+    JAX: "tf_data needs_history own_callback named_folder bucket saves_after_validation long",
     KERAS_2: "rare_validation tf_data runs_out long",
     "keras-torch": "long",
 }
@@ -84,6 +84,13 @@ def test_a_long_epoch_is_stopped_inside_and_no_model_is_saved(job, keras):
     # Which iterators are dropped: Keras 2 keeps the one over its training arrays.
     dropped = stop.stalls and (stop.stalls.training, stop.stalls.validation)
     assert dropped == {TENSORFLOW: (True, True), KERAS_2: (False, True)}.get(keras)
+
+
+@on(JAX)
+def test_no_callback_sees_the_end_of_an_abridged_epochs_validation(job):
+    events = case(job, "saves_after_validation")
+    assert events.one("stop").validation.steps == 4
+    assert events.written == set()
 
 
 @on(TENSORFLOW)

@@ -62,6 +62,21 @@ def test_a_break_counts_the_epoch_only_after_its_work(tmp_path, before, after, c
     assert [event.type for event in events] == ["epoch"] * count + ["phase", "usage", "exit"]
 
 
+def test_a_break_before_the_work_of_a_later_pass_is_no_epoch(tmp_path):
+    script = """
+        import time, runner_probe
+        from runner_probe.job.frameworks import Clock
+        now = time.monotonic()
+        Clock.now = staticmethod(lambda: now)
+        loop = runner_probe.epochs(range(2))
+        for epoch in loop:
+            now += 0.15
+        for epoch in loop:
+            break
+    """
+    assert len(run(tmp_path, script).ok().all("epoch")) == 2
+
+
 def test_diagnosis_declines_a_custom_loop_and_ends_it(tmp_path):
     script = "import time, runner_probe\nfor _ in runner_probe.epochs(range(9999)): time.sleep(0.1)"
     assert "fit" in run(tmp_path, script, diagnose=True).ok().one("diagnosis").declined

@@ -34,7 +34,7 @@ class ModelView(ABC):
         """Returns the devices that hold the weights."""
 
     @abstractmethod
-    def is_compiled(self) -> bool: ...
+    def uses_jit(self) -> bool: ...
 
     @abstractmethod
     def dtype_policy(self) -> Optional[str]: ...
@@ -117,7 +117,7 @@ def _report(
         _send_if_changed("device", dict(device, **marks))
     settings = {
         "backend": framework.name,
-        "xla": view and (attempt(view.is_compiled) or attempt(framework.compiles_everything)),
+        "xla": view and (attempt(view.uses_jit) or attempt(framework.compiles_everything)),
         "tf32": tf32 and attempt(framework.allows_tf32),
         "dtype_policy": view and attempt(view.dtype_policy),
         "threads": attempt(framework.threads),

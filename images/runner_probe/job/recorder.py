@@ -47,7 +47,6 @@ class Recorder:
         # Unique in the run even if a pid is used again. The supervisor turns it into a number.
         name = f"{os.getpid()}/{next(_numbers)}/{self._started}"
         self._names = {"fit": name} if self._is_fit else {"loop": training.loop, "loop_pass": name}
-        self.last_epoch_seconds: Optional[float] = None
 
     @contextmanager
     def own_work(self) -> Iterator[None]:
@@ -105,10 +104,13 @@ class Recorder:
         if self._stopper:
             self._stopper.end_validation_step()
 
-    def end_validation(self) -> None:
-        self._epoch.validation_ended = self._clock.now()
+    def end_validation_steps(self) -> None:
+        """Lets `--quick` end the job before the script's callbacks see an abridged epoch."""
         if self._stopper:
             self._stopper.end_validation()
+
+    def end_validation(self) -> None:
+        self._epoch.validation_ended = self._clock.now()
 
     def begin_callbacks(self) -> bool:
         """Returns False if the epoch was abridged: then skip its callbacks and `end_epoch`."""
@@ -124,7 +126,7 @@ class Recorder:
     def end_epoch(self, goes_on: bool = True) -> None:
         """Reports the epoch. `goes_on` is False if an exception or a `break` ended it."""
         with self.own_work():
-            is_first = self.last_epoch_seconds is None
+            is_first = self._previous_end is None
             fields = attempt(self._report_epoch, self._clock.now())
             # Now rather than after the training, which a timeout may never let end.
             attempt(self._training.report_evidence, is_first)
@@ -151,10 +153,10 @@ class Recorder:
     def _report_epoch(self, ended: float) -> Dict[str, Any]:
         fields = self._epoch.fields(ended)
         if not self._is_fit:
-            fields["planned_epochs"] = self._plan.epochs
+            fields["planned_epochs"] = self._training.plan().epochs
         elif self._previous_end is not None:
             fields["gap_seconds"] = max(0.0, self._epoch.begun - self._previous_end)
-        self.last_epoch_seconds, self._previous_end = fields["seconds"], self._clock.now()
+        self._previous_end = self._clock.now()
         channel.send("epoch", at=ended, **fields, **self._names)
         return fields
 

@@ -39,7 +39,7 @@ def runs_needed(results: Results) -> dict[tuple[int, str], int]:
 
 
 def _headline_times(target: TargetCase, targets: Sequence[TargetCase]) -> list[float]:
-    """Returns each run's time in the headline measure, judged by the targets that ran so far."""
+    """Returns each run's steady time if any pair is compared by pace, and else its wall time."""
     for other in (target, *targets):
         if other.valid and work.compared_by_pace(other, target):
             return known(work.steady_times(other, target)[1])

@@ -117,6 +117,7 @@ def _max_repeats(target: TargetCase) -> str | None:
 
 
 def _set_aside(target: TargetCase) -> str | None:
+    """Returns a note on the runs that count in no figure, with the reasons."""
     reasons = [run.ended.set_aside for run in target.case_runs.runs if run.ended.set_aside]
     if not reasons:
         return None
@@ -141,6 +142,7 @@ def _resolution(target: TargetCase) -> str | None:
 
 
 def _stalls(target: TargetCase) -> str | None:
+    """Returns a note if TensorFlow's idle waits took a notable share of the training."""
     if target.projected:
         return None
     waiting = average(run.waiting for run in target.ok) or 0
@@ -169,6 +171,7 @@ def _half_precision(target: TargetCase) -> str | None:
 
 
 def _diagnose(target: TargetCase) -> str | None:
+    """Returns why --diagnose gave no result, or suggests it for a GPU that was often idle."""
     if target.diagnoses:
         declined = dict.fromkeys(d.declined.rstrip(".") for d in target.diagnoses if d.declined)
         if declined:

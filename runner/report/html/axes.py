@@ -29,19 +29,19 @@ class Axis:
         return 100 * (value - self.low) / (self.high - self.low)
 
 
-def number(value: float) -> str:
+def number_label(value: float) -> str:
     return f"{value:,.10g}" if abs(value) < 1e7 and not 0 < abs(value) < 1e-5 else f"{value:.3g}"
 
 
-def duration(seconds: float) -> str:
+def duration_label(seconds: float) -> str:
     if seconds == 0:
         return "0"
-    return f"{number(seconds * 1e3)} ms" if seconds < 0.1 else f"{number(seconds)} s"
+    return f"{number_label(seconds * 1e3)} ms" if seconds < 0.1 else f"{number_label(seconds)} s"
 
 
 def value_axis(
     values: Collection[float],
-    tick_text: Callable[[float], str] = number,
+    tick_text: Callable[[float], str] = number_label,
     max_linear_ratio: float = 30,
 ) -> Axis:
     """Returns a linear axis from 0, or a log axis for values over `max_linear_ratio` apart."""
@@ -56,7 +56,7 @@ def value_axis(
     return Axis(first * step, top, ticks)
 
 
-def log_axis(low: float, high: float, tick_text: Callable[[float], str] = number) -> Axis:
+def log_axis(low: float, high: float, tick_text: Callable[[float], str] = number_label) -> Axis:
     """Returns an axis with up to 6 round ticks, which fit a phone. 1 is one, if in range."""
     powers = range(math.floor(math.log10(low)), math.ceil(math.log10(high)) + 1)
     stride = math.ceil(len(powers) / 6)

@@ -79,7 +79,7 @@ def _ratio_axis(ratios: Sequence[Ratio]) -> axes.Axis:
     low = min(1, *(max(r.low or r.ratio, r.ratio / MAX_WHISKER) for r in ratios))
     high = max(1, *(min(r.high or r.ratio, r.ratio * MAX_WHISKER) for r in ratios))
     margin = max(1.12, (high / low) ** 0.06)
-    return axes.log_axis(low / margin, high * margin, lambda value: f"{axes.number(value)}x")
+    return axes.log_axis(low / margin, high * margin, lambda value: f"{axes.number_label(value)}x")
 
 
 def split_groups(report: Report, styles: Styles) -> list[tuple[str, list[SplitRow]]]:

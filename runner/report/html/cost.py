@@ -31,7 +31,7 @@ def _comparable_points(case: CaseReport) -> Iterator[tuple[str, Point]]:
 
 def _plot(title: str, points: dict[str, Point], styles: Styles, projected: bool) -> Plot:
     times, costs = zip(*points.values(), strict=True)
-    x, y = axes.value_axis(times, axes.duration), axes.value_axis(costs)
+    x, y = axes.value_axis(times, axes.duration_label), axes.value_axis(costs)
     mark = ", projected" if projected else ""
     plot = Plot(title, f"Time of a run{mark}", f"Cost of a run{mark}", x, y)
     pareto_front: list[Point] = []

@@ -32,11 +32,13 @@ class _Curve:
 
 def epoch_plots(report: Report, styles: Styles) -> list[Plot]:
     cases = _curves(report, styles, attrgetter("epoch_seconds"))
-    return _plots(cases, "Time for each epoch", axes.duration, _mark_warmup)
+    return _plots(cases, "Time for each epoch", axes.duration_label, _mark_warmup)
 
 
 def loss_plots(report: Report, styles: Styles) -> list[Plot]:
-    return _plots(_curves(report, styles, attrgetter("loss")), "Loss", axes.number, _mark_in_turn)
+    return _plots(
+        _curves(report, styles, attrgetter("loss")), "Loss", axes.number_label, _mark_in_turn
+    )
 
 
 def _curves(

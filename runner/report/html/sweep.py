@@ -47,7 +47,7 @@ def _plot(
     measures = {case.fastest.measure for case in cases if case.fastest}
     total = measures.pop() if measures in ({"wall"}, {"train"}) else None
     figures = [_y_values(case, report.baseline, total) for case in cases]
-    tick_text = axes.duration if total else lambda ratio: f"{axes.number(ratio)}x"
+    tick_text = axes.duration_label if total else lambda ratio: f"{axes.number_label(ratio)}x"
     y_values = [value for found in figures for value in found.values()]
     y = axes.value_axis(y_values, tick_text, MAX_LINEAR_RATIO)
     title = _TITLES[total] + (", projected" if any(case.projected for case in cases) else "")

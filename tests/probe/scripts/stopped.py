@@ -84,6 +84,14 @@ def long():
     fit(arrays(2000), 6, checkpoint(), initial_epoch=1, validation_data=arrays(1000))
 
 
+def saves_after_validation():
+    class Saves(keras.callbacks.Callback):
+        def on_test_end(self, logs=None):
+            self.model.save("validated.keras")
+
+    fit(arrays(2000), 5, Saves(), validation_data=arrays(4))
+
+
 def tf_data():
     fit(dataset(10), 100)
 

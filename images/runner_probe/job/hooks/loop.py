@@ -34,6 +34,7 @@ class _Loop(Training):
     def __init__(self, iterable: Any, place: str) -> None:
         self._iterable, self.loop = iterable, place
         self.logged: Dict[str, object] = {}
+        self._last_epoch_seconds = 0.0
 
     def __iter__(self) -> Iterator[Any]:
         if current.training is not None:
@@ -53,8 +54,9 @@ class _Loop(Training):
                 finally:
                     clock.after_queued_work()
                     # A `break` after the work ends an epoch, and one before it does not.
-                    half = (recorder.last_epoch_seconds or 0) / 2
-                    if goes_on or self.logged or recorder.epoch_seconds() >= half:
+                    seconds = recorder.epoch_seconds()
+                    if goes_on or self.logged or seconds >= self._last_epoch_seconds / 2:
+                        self._last_epoch_seconds = seconds
                         recorder.end_epoch(goes_on)
         finally:
             if current.training is self:

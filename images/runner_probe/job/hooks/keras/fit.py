@@ -65,12 +65,12 @@ class KerasFit(Training):
         if self.steps_per_call == 1:
             return None  # The recorder counts the calls, and need not wait for the device.
         if self._step_counter is not None:
-            return models.integer(self._step_counter)
+            return models.tensor_to_int(self._step_counter)
         optimizer = self._model.optimizer
         # A loss-scaling optimizer does not count the steps that overflow.
         if optimizer is None or hasattr(optimizer, "inner_optimizer"):
             return None
-        return models.integer(getattr(optimizer, "_iterations", optimizer.iterations))
+        return models.tensor_to_int(getattr(optimizer, "_iterations", optimizer.iterations))
 
     def count_traces(self) -> Optional[int]:
         if models.backend(self._model) == "torch":
@@ -97,7 +97,7 @@ class KerasFit(Training):
         self._wrap("on_epoch_begin", self._on_epoch_begin)
         self._wrap("on_epoch_end", self._on_epoch_end)
         self._surround("on_test_begin", before=recorder.begin_validation)
-        self._surround("on_test_end", after=recorder.end_validation)
+        self._surround("on_test_end", recorder.end_validation_steps, recorder.end_validation)
         self._surround("on_train_end", before=recorder.guard_model)
         if not models.is_legacy(self._model):
             self._surround("on_train_batch_begin", before=recorder.begin_step)

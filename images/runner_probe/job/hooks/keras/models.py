@@ -38,10 +38,10 @@ def steps_per_call(model: Any) -> int:
     count = getattr(model, "steps_per_execution", None)
     if count is None:
         count = getattr(model, "_steps_per_execution", None)
-    return 1 if count is None or is_legacy(model) else integer(count)
+    return 1 if count is None or is_legacy(model) else tensor_to_int(count)
 
 
-def integer(value: Any) -> int:
+def tensor_to_int(value: Any) -> int:
     return int(value.numpy() if hasattr(value, "numpy") else value)
 
 
@@ -58,12 +58,13 @@ class KerasModel(ModelView):
         reasons = ((layer.name, _why_no_cudnn(layer)) for layer in _layers(model))
         return {
             "key": hashlib.sha256(outline.encode()).hexdigest()[:16],
-            "parameters": sum(map(_size, shapes)),
-            "trainable_parameters": sum(map(_size, trainable)),
+            "parameters": sum(map(_element_count, shapes)),
+            "trainable_parameters": sum(map(_element_count, trainable)),
             "rnn_without_cudnn": [{"layer": name, "reason": why} for name, why in reasons if why],
         }
 
     def places(self, framework: Framework) -> List[Place]:
+        """Returns the devices that hold the trainable weights."""
         weights = self.model.trainable_weights or self.model.weights
         if self.backend == "torch":
             return framework.places_of([weight.value for weight in weights])
@@ -75,7 +76,7 @@ class KerasModel(ModelView):
         taken = (getattr(self.model, "_jax_state", None) or {}).get("trainable_variables") or []
         return framework.places_of(tensors) or framework.places_of(taken)
 
-    def is_compiled(self) -> bool:
+    def uses_jit(self) -> bool:
         return bool(getattr(self.model, "jit_compile", None))
 
     def dtype_policy(self) -> Optional[str]:
@@ -113,8 +114,8 @@ def _shapes(weights: List[Any]) -> List[List[int]]:
     return [[int(size or 0) for size in weight.shape] for weight in unique.values()]
 
 
-def _size(shape: List[int]) -> int:
-    return shape[0] * _size(shape[1:]) if shape else 1
+def _element_count(shape: List[int]) -> int:
+    return shape[0] * _element_count(shape[1:]) if shape else 1
 
 
 def _layers(layer: Any) -> Iterator[Any]:
