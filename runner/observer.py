@@ -33,6 +33,9 @@ class Observer:
     def epoch_ended(self, run: ActiveRun, progress: Progress) -> None:
         pass
 
+    def steps_ended(self, run: ActiveRun, progress: Progress) -> None:
+        pass
+
     def output(self, data: bytes) -> None:
         """Receives a piece of the job's own output."""
 

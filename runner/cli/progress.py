@@ -9,14 +9,16 @@ from rich.console import Group, RenderableType
 from rich.live import Live
 from rich.text import Text
 
+from runner.analysis import wording
 from runner.cli.console import plain, say, stderr, warn
 from runner.durations import as_clock
 from runner.observer import Observer
 from runner.progress import ActiveRun, Progress
 from runner.results.journal import RunEnded
 
-# A judgement: often enough to show that the job is alive, but too seldom to flood a CI log.
-_SECONDS_BETWEEN_LINES = 5
+# Judgements: often enough to show that the job is alive, but too seldom to flood a CI log.
+# Between these limits, the gap between two lines is a tenth of the run so far.
+_MIN_SECONDS_BETWEEN_LINES, _MAX_SECONDS_BETWEEN_LINES = 5, 60
 
 
 @contextmanager
@@ -49,6 +51,7 @@ class _ConsoleObserver(Observer):
         else:
             outcome = "done" if run.wall_seconds is None else f"{run.wall_seconds:.2f} s"
             outcome = f"stopped after {outcome}" if run.stopped_by_quick else outcome
+            outcome += f", {wording.count(run.steps, 'step')}" if run.steps else ""
         say(f"{_title(run, progress)}: {outcome}", "" if ended.status == "ok" else "red")
 
 
@@ -61,14 +64,25 @@ class _PlainObserver(_ConsoleObserver):
         say(f"  {line}", "dim")
 
     def run_started(self, run: ActiveRun, progress: Progress) -> None:
+        self._last_printed_at.pop(progress, None)
         say(_status(run, progress))
 
     def epoch_ended(self, run: ActiveRun, progress: Progress) -> None:
-        now = run.clock()
-        if run.epochs == 1 or now - self._last_printed_at[progress] > _SECONDS_BETWEEN_LINES:
+        if run.epochs:
+            self._say_status_if_due(run, progress)
+
+    def steps_ended(self, run: ActiveRun, progress: Progress) -> None:
+        if run.step_seconds is not None or run.elapsed_seconds > _MIN_SECONDS_BETWEEN_LINES:
+            self._say_status_if_due(run, progress)
+
+    def _say_status_if_due(self, run: ActiveRun, progress: Progress) -> None:
+        now, last = run.clock(), self._last_printed_at.get(progress)
+        gap = max(run.elapsed_seconds / 10, _MIN_SECONDS_BETWEEN_LINES)
+        if not self._verbose and (
+            last is None or now - last > min(gap, _MAX_SECONDS_BETWEEN_LINES)
+        ):
             self._last_printed_at[progress] = now
-            if not self._verbose:
-                say(_status(run, progress))
+            say(_status(run, progress))
 
     def output(self, data: bytes) -> None:
         if self._verbose:
@@ -119,13 +133,22 @@ def _title(run: ActiveRun, progress: Progress) -> str:
 
 
 def _status(run: ActiveRun, progress: Progress) -> str:
-    parts = ["started"]
-    if run.last_epoch:
-        of = f"/{run.planned_epochs}" if run.planned_epochs else ""
-        parts = [f"epoch {run.epochs}{of} took {run.last_epoch.seconds:.2f} s"]
+    parts, pace = [], run.step_seconds
+    if run.epochs and run.last_epoch:
+        # One pace is enough, and two would push the time left off a narrow terminal.
+        took = "done" if pace else f"took {run.last_epoch.seconds:.2f} s"
+        parts.append(f"epoch {_count(run.epochs, run.planned_epochs)} {took}")
+    if run.steps:
+        at = f" at {wording.seconds(pace)}" if pace else ""
+        parts.append(f"step {_count(run.steps, run.planned_steps)}{at}")
+    parts = parts or ["started"]
     if (left := progress.seconds_left()) is not None:
         parts.append(f"about {as_clock(left)} left")
     return f"{_title(run, progress)}: {', '.join(parts)}"
+
+
+def _count(done: int, planned: int | None) -> str:
+    return f"{done}/{planned}" if planned and planned >= done else str(done)
 
 
 def _one_line(text: str) -> Text:

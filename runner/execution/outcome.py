@@ -7,21 +7,43 @@ from dataclasses import dataclass, field
 from runner.devices.choice import same_gpu
 from runner.engines.base import Ending
 from runner.errors import NotReadyError
-from runner.execution.remedies import remedy_for
+from runner.execution.remedies import remedy_for, remedy_for_unused_gpu
 from runner.execution.snapshot import Snapshot
 from runner.hosts.base import EngineLost
 from runner.lifetime.threads import OutOfTime
 from runner.machines.prepare import ReadyTarget
-from runner.results.events import Device, Epoch, Event, Exit, Refusal, Stop, Usage
+from runner.results.events import (
+    Device,
+    Epoch,
+    Event,
+    Exit,
+    FitBegin,
+    Refusal,
+    Settings,
+    Steps,
+    Stop,
+    Usage,
+)
 from runner.results.journal import RunEnded, Status
 from runner.text import without_controls
 
 # A judgement: a run that ends sooner, and before its first epoch, failed while it was starting.
 STARTUP_SECONDS = 60
+# A judgement for jobs without epochs: the first steps still compile and allocate memory.
+_STARTUP_STEPS = 10
 # Judgements: enough output to hold a traceback, and enough lines to show its end.
 _TAIL_BYTES = 16_384
 _LAST_LINES = 12
-_GPU_IS_FULL = re.compile(r"ResourceExhaustedError|CUDA out of memory|RESOURCE_EXHAUSTED: Out of")
+_CANNOT_ALLOCATE = re.compile(
+    r"ResourceExhaustedError|CUDA out of memory|RESOURCE_EXHAUSTED: Out of"
+    r"|DefaultCPUAllocator: can't allocate|MemoryError[^\n]*\Z"
+)
+# After a rank's own error, torchrun stops the other ranks and prints 40 lines that do not show it.
+_TORCHRUN_SUMMARY = re.compile(
+    r"(?:^.*Sending process \d+ closing signal.*\n)*"
+    r"^.* failed \(exitcode: (?P<code>-?\d+)\) local_rank: (?s:.*)ChildFailedError(?s:.*)",
+    re.MULTILINE,
+)
 _GPU_LOST_REMEDY = (
     "Check the card with nvidia-smi. A container also loses its GPU when systemd is reloaded: "
     "use Docker 28.2 or later with CDI, or pause automatic updates."
@@ -35,7 +57,10 @@ Outcome = tuple[Status, str | None, str | None]
 class Evidence:
     """What is needed to decide a run's status. Its size does not grow with the run."""
 
-    epochs: int = 0
+    has_epoch: bool = False
+    plans_epochs: bool = False
+    steps: int = 0
+    settings: Settings = field(default_factory=Settings)
     devices: set[tuple[str, str | None]] = field(default_factory=set)
     refusal: Refusal | None = None
     stop: Stop | None = None
@@ -48,7 +73,13 @@ class Evidence:
 
     def add(self, event: Event) -> None:
         if isinstance(event, Epoch):
-            self.epochs += 1
+            self.has_epoch = True
+        elif isinstance(event, FitBegin):
+            self.plans_epochs = bool(event.planned_epochs)
+        elif isinstance(event, Steps) and not event.rank:
+            self.steps += event.steps
+        elif isinstance(event, Settings):
+            self.settings = event
         elif isinstance(event, Device):
             self.devices.add((event.kind, event.uuid))
         elif isinstance(event, Refusal):
@@ -64,11 +95,28 @@ class Evidence:
         self.tail = (self.tail + data)[-_TAIL_BYTES:]
 
     @property
+    def got_going(self) -> bool:
+        """True after the first epoch, or after the first steps of a job that plans no epochs."""
+        return self.has_epoch or (self.steps > _STARTUP_STEPS and not self.plans_epochs)
+
+    @property
     def cache_grew(self) -> bool:
         return self.exit is not None and self.exit.cache_grew
 
     @property
+    def exit_code(self) -> int | None:
+        """The job's exit code or, if torchrun failed, that of the first rank to fail."""
+        code = self.exit.code if self.exit else None
+        summary = _TORCHRUN_SUMMARY.search(self._output) if code else None
+        return int(summary["code"]) if summary else code
+
+    @property
     def text(self) -> str:
+        """The end of the job's own output, without torchrun's summary of a failure."""
+        return _TORCHRUN_SUMMARY.sub("", self._output).rstrip()
+
+    @property
+    def _output(self) -> str:
         """The end of the output as a terminal would have left it."""
         lines = (self.tail.decode(errors="replace") + self.ending.probe_errors).split("\n")
         shown = (without_controls(line.rstrip("\r").rpartition("\r")[2]) for line in lines)
@@ -92,14 +140,14 @@ def would_fail_again(ended: RunEnded, seen: Evidence) -> bool:
     if ended.status == "wrong-device":
         return True
     seconds = seen.exit.wall_seconds if seen.exit else None
-    in_startup = seen.epochs == 0 and (seconds or 0) < STARTUP_SECONDS
+    in_startup = not seen.got_going and (seconds or 0) < STARTUP_SECONDS
     return in_startup and ended.status in ("failed", "out-of-memory")
 
 
 def _stopped_from_outside(seen: Evidence, ready: ReadyTarget) -> Outcome | None:
     stopped = seen.exit.stopped if seen.exit else None
     if fault := seen.engine_fault:
-        started = seen.epochs or seen.tail
+        started = seen.has_epoch or seen.steps or seen.tail
         status: Status = "interrupted" if started or is_interruption(fault) else "failed"
         return status, fault.cause, fault.remedy
     if seen.refusal:
@@ -123,11 +171,11 @@ def _stopped_from_outside(seen: Evidence, ready: ReadyTarget) -> Outcome | None:
 
 
 def _crashed(seen: Evidence, ready: ReadyTarget, code: Snapshot) -> Outcome | None:
-    exit_code = seen.exit.code if seen.exit else None
+    exit_code = seen.exit_code
     if exit_code == 0:
         return None
     text = seen.text
-    if _GPU_IS_FULL.search(text) or re.search(r"MemoryError[^\n]*\Z", text):
+    if _CANNOT_ALLOCATE.search(text):
         return "out-of-memory", "the job could not allocate memory", "Try a smaller batch."
     if ready.placement.gpu and "Failed to initialize NVML" in text:
         return "failed", "the GPU was lost during the run", _GPU_LOST_REMEDY
@@ -147,9 +195,6 @@ def _wrong_device(seen: Evidence, ready: ReadyTarget) -> Outcome | None:
     if others := sorted(uuid for uuid in used if uuid and not same_gpu(gpu, uuid)):
         return "wrong-device", f"it was given {gpu}, yet trained on {others[0]}", remedy
     if seen.devices and not used:
-        return (
-            "wrong-device",
-            f"it was given {gpu}, yet trained on the CPU",
-            "Look in the script for CUDA_VISIBLE_DEVICES, set_visible_devices or tf.device.",
-        )
+        cause = f"it was given {gpu}, yet trained on the CPU"
+        return "wrong-device", cause, remedy_for_unused_gpu(seen.settings)
     return None

@@ -1,4 +1,4 @@
-"""Suggests how to fix a crash, if the job's last lines of output show its cause."""
+"""Suggests how to fix a run that crashed, or that did not use its GPU."""
 
 import re
 from collections.abc import Sequence
@@ -6,6 +6,7 @@ from pathlib import Path
 
 from runner.execution.snapshot import data_line
 from runner.machines.prepare import ReadyTarget
+from runner.results.events import Settings
 
 # The name to install, for common modules that are imported under another name.
 _DISTRIBUTIONS = {
@@ -25,9 +26,19 @@ _MISSING_FILE = re.compile(
     re.MULTILINE,
 )
 _NO_NETWORK = re.compile(r"name resolution|Network is unreachable|Name or service not known")
+_NO_CUDA = re.compile(r"not compiled with CUDA|No CUDA GPUs are available|Found no NVIDIA driver")
+_CHOOSE_DEVICE = '`device = "cuda" if torch.cuda.is_available() else "cpu"`'
+# By framework: where a script most often keeps its training off the GPU.
+_UNUSED_GPU = {
+    "torch": f"Move the model and each batch with `.to(device)`, where {_CHOOSE_DEVICE}.",
+    "lightning": 'Give the Trainer `accelerator="auto"`.',
+    "transformers": "Remove `use_cpu` and `no_cuda` from the training arguments.",
+    "jax": "Look in the script for CUDA_VISIBLE_DEVICES, JAX_PLATFORMS or jax.default_device.",
+}
 
 
 def remedy_for(output: str, ready: ReadyTarget, ignored: Sequence[Path]) -> str | None:
+    """Returns a remedy for a crash, if the last lines of its output show the cause."""
     last_lines = "\n".join(output.splitlines()[-6:])
     if match := _MISSING_MODULE.search(last_lines):
         return _missing_module(match[1], ready, ignored)
@@ -35,11 +46,20 @@ def remedy_for(output: str, ready: ReadyTarget, ignored: Sequence[Path]) -> str 
         return _missing_file(Path(next(filter(None, match.groups()))), ignored)
     if _NO_NETWORK.search(last_lines) and not ready.placement.network:
         return "The job needs the network: remove `network: false`."
+    if _NO_CUDA.search(last_lines) and not ready.placement.gpu:
+        return f"This target has no GPU. Let the script choose: {_CHOOSE_DEVICE}."
     if "Read-only file system" in last_lines:
         return "What `data` brings in is read-only: write to another folder."
     if "No space left on device" in last_lines:
         return "The disk is full: see `df -h` and `docker system df`."
     return None
+
+
+def remedy_for_unused_gpu(settings: Settings) -> str:
+    # Keras places the weights itself, so it needs no `.to(device)` on its torch backend.
+    name = "jax" if settings.backend == "jax" else settings.framework or ""
+    otherwise = "Look in the script for CUDA_VISIBLE_DEVICES, set_visible_devices or tf.device."
+    return _UNUSED_GPU.get(name, otherwise)
 
 
 def _missing_module(module: str, ready: ReadyTarget, ignored: Sequence[Path]) -> str:

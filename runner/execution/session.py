@@ -1,7 +1,7 @@
 """Makes the planned runs: one at a time on each machine, and on all machines at once."""
 
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 from pathlib import Path
 
@@ -16,7 +16,7 @@ from runner.lifetime.threads import OutOfTime, map_in_threads, pause
 from runner.machines.holding import HeldMachine, PendingMachine
 from runner.observer import Observer
 from runner.progress import ActiveRun, PlannedRun, Progress, Series
-from runner.results.events import Epoch, Event, Unstopped
+from runner.results.events import Epoch, Event, Steps, Unstopped, Untimed
 from runner.results.journal import RunEnded, Status
 from runner.results.writer import ResultsWriter
 
@@ -106,7 +106,7 @@ class Session:
         self._observer = observer
         self._attempts: Counter[PlannedRun] = Counter()
         self._succeeded: set[Series] = set()
-        self._reasons_given: set[tuple[str, str]] = set()
+        self._already_said: set[str] = set()
         self._warned_of_deadline = False
         self.progress = Progress(stops_early=self._job.quick, clock=machine.clock)
 
@@ -171,7 +171,8 @@ class Session:
         gone = isinstance(evidence.engine_fault, OutOfTime) or any(
             connection.is_gone for connection in self._machine.connections
         )
-        if disturbed and not gone and not run.epochs and run.elapsed_seconds < STARTUP_SECONDS:
+        in_startup = not evidence.got_going and run.elapsed_seconds < STARTUP_SECONDS
+        if disturbed and in_startup and not gone:
             return f"it could not start: {ended.cause}"
         return None
 
@@ -180,19 +181,24 @@ class Session:
             self._observer.output(message)
             return
         active.add(message)
-        if isinstance(message, Unstopped):
-            self._say_once_why_not_stopped(active.planned.target, message)
-        if isinstance(message, Epoch):
-            self._observer.epoch_ended(active, self.progress)
+        target, note, warn = active.planned.target, self._observer.note, self._observer.warn
+        if isinstance(message, Unstopped) and message.for_now:
+            self._say_once(note, f"--quick cannot stop {target} yet: {message.reason}.")
+        elif isinstance(message, Unstopped):
+            self._say_once(warn, f"--quick does not stop {target}: {message.reason}.")
+        elif isinstance(message, Untimed):
+            self._say_once(warn, f"The steps of {target} cannot be timed: {message.reason}.")
+        elif isinstance(message, Epoch | Steps) and not message.rank:
+            if isinstance(message, Epoch):
+                self._observer.epoch_ended(active, self.progress)
+            else:
+                self._observer.steps_ended(active, self.progress)
             self._warn_if_runs_outlast_vm()
 
-    def _say_once_why_not_stopped(self, target: str, event: Unstopped) -> None:
-        if (target, event.reason) not in self._reasons_given:
-            self._reasons_given.add((target, event.reason))
-            if event.for_now:
-                self._observer.note(f"--quick cannot stop {target} yet: {event.reason}.")
-            else:
-                self._observer.warn(f"--quick does not stop {target}: {event.reason}.")
+    def _say_once(self, say: Callable[[str], None], text: str) -> None:
+        if text not in self._already_said:
+            self._already_said.add(text)
+            say(text)
 
     def _warn_if_runs_outlast_vm(self) -> None:
         if self._machine.deadline is None or self._warned_of_deadline:

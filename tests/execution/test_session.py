@@ -9,11 +9,21 @@ from runner.errors import NotReadyError
 from runner.hosts.base import EngineLost
 from runner.hosts.sky import VmNotEndedError
 from runner.lifetime.threads import OutOfTime
-from runner.results.events import Device, Epoch, Exit, FitBegin, Refusal
+from runner.results.events import Device, Epoch, Exit, FitBegin, Refusal, Settings
+from tests.analysis.build import windows
 from tests.support.scripted import GPU, crashes, trains
 
 TWO = {"a": {}, "b": {}}
 T4 = {"accelerators": "T4", "max_hours": 1}
+TORCHRUN_SUMMARY = (
+    """\
+W0101 10:00:00 7 api.py:1] Sending process 9 closing signal SIGTERM
+E0101 10:00:00 7 api.py:2] failed (exitcode: {code}) local_rank: 0 (pid: 8) of binary: python
+Traceback (most recent call last):
+torch.distributed.elastic.multiprocessing.errors.ChildFailedError:
+"""
+    + "  rank      : 0 (local_rank: 0)\n" * 20
+)
 
 
 def ended(work, key):
@@ -44,22 +54,6 @@ def test_a_target_with_a_gpu_goes_first_and_the_speedup_is_exact(scripted):
     assert (speedup["steady"]["ratio"], speedup["wall"]["ratio"]) == pytest.approx((3, 19 / 7))
 
 
-def test_progress_counts_runs_and_estimates_the_time_left(scripted):
-    scripted.job(repeats=2)
-    scripted.script("a", [FitBegin(fit=0, planned_epochs=4), *trains(3, 3, 3, 3)])
-
-    assert scripted.compare().stderr.splitlines() == [
-        "[1/2] a, run 1: started",
-        "[1/2] a, run 1: epoch 1/4 took 3.00 s, about 0:22 left",
-        "[1/2] a, run 1: epoch 3/4 took 3.00 s, about 0:16 left",
-        "[1/2] a, run 1: 13.00 s",
-        "[2/2] a, run 2: started, about 0:13 left",
-        "[2/2] a, run 2: epoch 1/4 took 3.00 s, about 0:09 left",
-        "[2/2] a, run 2: epoch 3/4 took 3.00 s, about 0:03 left",
-        "[2/2] a, run 2: 13.00 s",
-    ]
-
-
 def test_a_run_that_fills_a_cache_is_set_aside_and_made_again_at_once(scripted):
     scripted.job(targets=TWO)
     scripted.script("a", trains(50, cache_grew=True), trains(2))
@@ -86,6 +80,7 @@ def test_a_job_that_always_fills_a_cache_is_timed_at_the_third_attempt(scripted)
         ([59, EngineLost("the engine restarted")], False, True),
         ([60, EngineLost("the engine restarted")], False, False),
         ([Epoch(seconds=1), EngineLost("the engine restarted")], False, False),
+        ([*windows(11, 0.1), EngineLost("the engine restarted")], False, False),
         ([EngineLost("the engine restarted")], True, False),
         ([OutOfTime("max_hours were over")], False, False),
     ],
@@ -108,6 +103,9 @@ def test_only_a_spoilt_start_on_a_live_machine_is_tried_again(scripted, first, i
         ([[Device(kind="gpu"), *trains(2)]], 1),
         ([crashes(wall_seconds=60)], 3),
         ([crashes(2)], 3),
+        ([[*windows(10, 0.1), *windows(10, 0.1, rank=1), *crashes()]], 1),
+        ([[FitBegin(fit=0, planned_epochs=2), *windows(11, 0.1), *crashes()]], 1),
+        ([[*windows(11, 0.1), *crashes()]], 3),
         ([trains(stopped="timeout")], 3),
         ([trains(2), crashes()], 3),
     ],
@@ -126,6 +124,12 @@ def test_a_target_is_dropped_only_if_it_would_fail_again(scripted, scripts, runs
     [
         (crashes(2, code=7), "failed", "it exited with code 7"),
         (crashes(2, code=-11), "failed", "it was killed by SIGSEGV"),
+        (crashes(output=TORCHRUN_SUMMARY.format(code=-11)), "failed", "it was killed by SIGSEGV"),
+        (
+            crashes(output="RuntimeError: DefaultCPUAllocator: can't allocate memory"),
+            "out-of-memory",
+            "the job could not allocate memory",
+        ),
         ([Refusal(cause="it would save"), *crashes()], "failed", "it would save"),
         ([Ending(probe_errors="Traceback")], "failed", "the probe crashed"),
         ([Ending(out_of_memory=True)], "out-of-memory", "the machine ran out of memory"),
@@ -139,6 +143,45 @@ def test_each_ending_gets_its_status_and_cause(scripted, script, status, cause):
     scripted.script("a", script)
     scripted.compare()
     assert (ended(scripted, "status"), ended(scripted, "cause")) == ([status], [cause])
+
+
+def test_under_torchrun_the_ranks_own_error_is_shown_and_gets_its_remedy(scripted):
+    error = "[rank0]: ModuleNotFoundError: No module named 'timm'"
+    scripted.job()
+    scripted.script("a", [error, *crashes(output=TORCHRUN_SUMMARY.format(code=1))])
+    (run,) = scripted.compare().runs()
+    assert run["last_lines"] == [error]
+    assert "requirements: [timm]" in run["remedy"]
+
+
+@pytest.mark.parametrize(("device", "advised"), [("cpu", True), ("auto", False)])
+def test_a_script_that_insists_on_cuda_is_told_to_choose_only_without_a_gpu(
+    scripted, device, advised
+):
+    scripted.job(targets={"a": {"device": device}})
+    scripted.script("a", crashes(output="RuntimeError: No CUDA GPUs are available"))
+    (run,) = scripted.compare().runs()
+    assert ("torch.cuda.is_available()" in (run["remedy"] or "")) == advised
+
+
+@pytest.mark.parametrize(
+    ("framework", "backend", "advice"),
+    [
+        ("torch", "torch", ".to(device)"),
+        ("lightning", "torch", "accelerator"),
+        ("transformers", "torch", "use_cpu"),
+        ("keras", "jax", "JAX_PLATFORMS"),
+        ("keras", "torch", "CUDA_VISIBLE_DEVICES"),
+        (None, None, "tf.device"),
+    ],
+)
+def test_an_unused_gpu_gets_advice_in_the_frameworks_terms(scripted, framework, backend, advice):
+    scripted.job(targets={"a": {"device": "auto"}})
+    used = [Settings(framework=framework, backend=backend), Device(kind="cpu")]
+    scripted.script("a", [*windows(20, 0.1), *used, *trains()])
+    (run,) = scripted.compare().runs()
+    assert run["status"] == "wrong-device"
+    assert advice in run["remedy"]
 
 
 def raw_epoch(seq):

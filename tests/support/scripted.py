@@ -4,7 +4,7 @@ The script of a run is a list of steps:
 
 | Step | Effect |
 |---|---|
-| an event | The probe sends it. An epoch moves the clock on by its seconds |
+| an event | The probe sends it. An epoch or a window moves the clock on, for rank 0 only |
 | a str | The job prints it |
 | bytes | A raw line in the probe's stream |
 | a number | The clock moves on by that many seconds |
@@ -22,7 +22,7 @@ from runner.devices.inventory import Gpu
 from runner.engines.base import Ending, Placement
 from runner.machines.holding import HeldMachine, PendingMachine
 from runner.machines.prepare import ReadyTarget
-from runner.results.events import Epoch, Exit
+from runner.results.events import Epoch, Exit, Steps
 from runner.results.journal import TargetFacts
 from tests.support.workspace import InProcessWorkspace
 
@@ -72,7 +72,7 @@ class _Replay:
 
     def lines(self):
         seq, clock = 0, self._engine.clock
-        began = clock.now
+        began, in_windows = clock.now, 0
         for step in self._steps:
             if isinstance(step, BaseException):
                 raise step
@@ -81,7 +81,10 @@ class _Replay:
             elif isinstance(step, bytes):
                 yield step
             elif not isinstance(step, Ending):
-                clock.now += step.seconds if isinstance(step, Epoch) else 0
+                if isinstance(step, Steps) and not step.rank:
+                    clock.now, in_windows = clock.now + step.seconds, in_windows + step.seconds
+                elif isinstance(step, Epoch) and not step.rank:
+                    clock.now, in_windows = clock.now + max(step.seconds - in_windows, 0), 0
                 yield json.dumps(_fields(step) | {"seq": seq, "t": clock.now - began}).encode()
                 seq += 1
 
