@@ -15,6 +15,11 @@ RUN_COLUMNS = (
     *("run", "status", "projected", "wall_seconds", "train_seconds", "steady_epoch_seconds"),
 )
 EPOCH_COLUMNS = ("epoch", "fit", "warmup", "epoch_seconds", "steps", "loss")
+# These follow the params and metrics, so that no older column moves.
+STEP_COLUMNS = (
+    *("framework", "ranks", "run_steps", "steady_step_seconds", "samples_per_second"),
+    *("input_wait_share", "run_warmup_seconds", "run_validation_seconds", "gpu_peak_memory_bytes"),
+)
 _NUMBER = re.compile(r"[-+]?(\d+(\.\d*)?|\.\d+)([eE][-+]?\d+)?")
 
 
@@ -28,7 +33,7 @@ def render_csv(report: Report) -> str:
 
     output = io.StringIO()
     writer = csv.writer(output, lineterminator="\n")
-    writer.writerow(_cells(header))
+    writer.writerow(_cells([*header, *STEP_COLUMNS]))
     for number, case in enumerate(report.cases, 1):
         for name, target in case.targets.items():
             device = target.device
@@ -36,8 +41,9 @@ def render_csv(report: Report) -> str:
             values = _cells(map(_params(case, target).get, params))
             for run_cells, run in _run_rows(target):
                 start = _cells([*target_cells, target.price_per_hour, *run_cells])
+                end = _cells(_step_figures(target, run))
                 for epoch_cells, metric_cells in _epoch_rows(run, metrics):
-                    writer.writerow([*start, *epoch_cells, *values, *metric_cells])
+                    writer.writerow([*start, *epoch_cells, *values, *metric_cells, *end])
     return output.getvalue()
 
 
@@ -52,6 +58,15 @@ def _run_rows(target: TargetReport) -> Iterator[tuple[list[object], RunReport | 
     for number, run in enumerate(target.runs, 1):
         measures = [run.wall_seconds, run.train_seconds, run.steady_epoch_seconds]
         yield [number, run.status, run.projected, *measures], run
+
+
+def _step_figures(target: TargetReport, run: RunReport | None) -> list[object]:
+    if run is None:
+        return [None] * len(STEP_COLUMNS)
+    pace = [run.steady_step_seconds, run.samples_per_second, run.input_wait_share]
+    parts = [run.split and run.split.warmup, run.split and run.split.validation]
+    memory = run.telemetry and run.telemetry.gpu_peak_memory_bytes
+    return [target.setup.framework, run.ranks, run.steps, *pace, *parts, memory]
 
 
 def _epoch_rows(run: RunReport | None, metrics: list[str]) -> Iterator[tuple[list[str], list[str]]]:

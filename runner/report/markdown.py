@@ -31,8 +31,8 @@ def _blocks(report: Report) -> Iterator[str]:
     yield _list([*findings, *map(_sentence, prose.notes(report))])
 
     folded: list[Table | None] = []
-    main = (tables.speedups_table, tables.times_table, tables.projection_table)
-    for make in (*main, tables.sweep_table, tables.cost_table):
+    main = (tables.speedups_table, tables.times_table, tables.steps_table)
+    for make in (*main, tables.projection_table, tables.sweep_table, tables.cost_table):
         if (table := make(report)) and len(table.rows) <= MAX_OPEN_ROWS:
             yield _table(table)
         else:

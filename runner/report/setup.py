@@ -46,7 +46,9 @@ def _software(target: TargetReport) -> str:
     setup = target.setup
     frameworks = [setup.backend] if setup.backend else ["tensorflow", "torch", "jax"]
     names = [name for name in ("python", *frameworks, *LIBRARIES) if name in setup.versions]
-    parts = [target.engine, *(f"{name} {setup.versions[name]}" for name in names)]
+    if setup.framework and setup.framework not in names:
+        names.append(setup.framework)
+    parts = [target.engine, *(f"{name} {setup.versions.get(name, '')}".strip() for name in names)]
     parts += [setup.dtype_policy, "XLA" if setup.xla else None, "TF32" if setup.tf32 else None]
     return ", ".join(filter(None, parts))
 
@@ -102,7 +104,8 @@ def _facts(case: CaseReport, target: TargetReport) -> Facts:
         "Image id": setup.image_id,
         "Interpreter": setup.interpreter,
         "Versions": ", ".join(f"{name} {version}" for name, version in setup.versions.items()),
-        "Backend": setup.backend,
+        "Framework": setup.framework,
+        "Backend": setup.backend if setup.backend != setup.framework else None,
         "Precision": setup.dtype_policy,
         "XLA": setup.xla,
         "TF32": setup.tf32,

@@ -5,7 +5,7 @@ from dataclasses import asdict
 
 from runner.analysis import Report, wording
 from runner.analysis.model.target_values import TargetReport
-from runner.analysis.model.values import CaseReport, Ratio, Speedup, Winner
+from runner.analysis.model.values import CaseReport, Ratio, Speedup, Unit, Winner
 from runner.analysis.statistics import average
 from runner.analysis.wording import UNKNOWN
 from runner.report.table_model import Row, Table, by_case, by_target, case_name, headed, tabulate
@@ -23,6 +23,12 @@ PART_NAMES = {
     "waiting": "waiting",
     "validation": "validation",
     "rest": "rest",
+}
+_STEADY_COLUMNS = {
+    "epoch": "steady epoch",
+    "step": "steady step",
+    "sample": "steady, per sample",
+    None: "steady",
 }
 
 
@@ -62,6 +68,26 @@ def _epoch_counts(target: TargetReport) -> str:
     return timed if timed == planned else f"{timed} of {planned}"
 
 
+def steps_table(report: Report) -> Table | None:
+    def cells(target: TargetReport) -> list[str]:
+        counts = [run.steps for run in target.ok_runs if run.steps]
+        if not target.steady_step and (target.epoch_counts or not counts):
+            return []
+        projected = bool(target.steady_step and target.steady_step.projected)
+        wait = target.input_wait_share
+        return [
+            wording.marked(wording.span(counts), target.projected) if counts else UNKNOWN,
+            str(target.ranks or UNKNOWN) if has_ranks else UNKNOWN,
+            wording.mean(target.steady_step),
+            wording.marked(wording.amount(target.samples_per_second), projected),
+            UNKNOWN if wait is None else wording.percent(wait),
+        ]
+
+    has_ranks = any((t.ranks or 1) > 1 for case in report.cases for t in case.targets.values())
+    columns = ["count", "ranks", "steady step", "samples/s", "input wait"]
+    return tabulate("Steps", columns, by_target(report, cells))
+
+
 def projection_table(report: Report) -> Table | None:
     def cells(target: TargetReport) -> list[str]:
         stopped, wall = [run.projection for run in target.ok_runs if run.projection], target.wall
@@ -90,15 +116,17 @@ def speedups_table(report: Report) -> Table | None:
         for name, speedup in case.speedups.items():
             # The totals of unequal work would be read as speed.
             totals = (None, None) if speedup.basis == "steady" else (speedup.wall, speedup.train)
-            cells = [*map(wording.ratio, totals), _steady_ratio(speedup.steady, speedup)]
+            cells = [*map(wording.ratio, totals), _steady_ratio(speedup.steady, speedup, unit)]
             yield Row(case.targets[name].label, cells)
 
+    units = {s.steady_per for case in report.cases for s in case.speedups.values() if s.steady}
+    unit = units.pop() if len(units) == 1 else None
     title = f"Speedup over {_label(report, report.baseline)}"
-    return tabulate(title, ["wall", "train", "steady epoch"], by_case(report, rows))
+    return tabulate(title, ["wall", "train", _STEADY_COLUMNS[unit]], by_case(report, rows))
 
 
-def _steady_ratio(ratio: Ratio | None, speedup: Speedup) -> str:
-    other_unit = ratio and speedup.steady_per != "epoch"
+def _steady_ratio(ratio: Ratio | None, speedup: Speedup, column_unit: Unit | None) -> str:
+    other_unit = ratio and speedup.steady_per != column_unit
     return wording.ratio(ratio) + (f" a {speedup.steady_per}" if other_unit else "")
 
 
@@ -157,8 +185,8 @@ def fits_table(report: Report) -> Table | None:
                 if speedup and speedup.fits:
                     ratio = wording.ratio(speedup.fits[index].train)
                     if speedup.basis == "steady":
-                        ratio = _steady_ratio(speedup.fits[index].steady, speedup)
-                counts = [f"{round(count, 1):.10g}" for count in (fit.calls, fit.epochs)]
+                        ratio = _steady_ratio(speedup.fits[index].steady, speedup, "epoch")
+                counts = [f"{round(n, 1):.10g}" if n else UNKNOWN for n in (fit.calls, fit.epochs)]
                 times = [wording.mean(fit.train), wording.mean(fit.steady)]
                 yield Row(target.label, [*counts, *times, ratio])
 

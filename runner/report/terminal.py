@@ -58,6 +58,7 @@ def _sections(report: Report, width: int) -> Iterator[RenderableType | None]:
     if report.priced:
         yield _text(verdict.pop(0), "bold")
     yield _table(tables.times_table(report), width)
+    yield _table(tables.steps_table(report), width)
     yield _table(tables.projection_table(report), width)
     yield _table(tables.speedups_table(report), width)
     yield _table(tables.sweep_table(report), width)

@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 
 from runner.report import render
+from runner.report.csv import STEP_COLUMNS
 from tests.analysis.build import fit, report, run, runs, target
 from tests.report import scenarios
 
@@ -22,7 +23,8 @@ def column(found, name):
 def test_each_epoch_is_a_row_that_also_holds_its_run():
     learnt = fit([3.0, 1.25], loss=[2.5, -0.5], metrics={"accuracy": 0.75})
     found = report({"cpu": [run(*learnt)]}, prices={"cpu": 0.5}, params={"units": "8"})
-    assert render(found, "csv").splitlines()[1:] == [
+    older = [line.rsplit(",", len(STEP_COLUMNS))[0] for line in render(found, "csv").splitlines()]
+    assert older[1:] == [
         "cnn,1,cpu,cpu,Xeon,false,0.5,1,ok,false,10.25,4.25,1.25,1,1,true,3.0,100,2.5,8,0.75",
         "cnn,1,cpu,cpu,Xeon,false,0.5,1,ok,false,10.25,4.25,1.25,2,1,false,1.25,100,-0.5,8,0.75",
     ]

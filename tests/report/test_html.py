@@ -38,20 +38,20 @@ def test_nine_targets_differ_in_both_colour_and_shape():
 
 
 def test_every_run_has_a_line_and_its_warmup_is_marked():
-    (plot,) = drawn(curves.epoch_plots, scenarios.full())
+    (plot,) = drawn(curves.pace_plots, scenarios.full())
     assert [line.style.label for line in plot.lines] == ["cpu"] * 3 + ["gpu"] * 3
     assert [mark.x for mark in plot.marks if mark.hollow] == [plot.x.at(1)] * 6
     assert [band.end for band in plot.bands] == [plot.x.at(1.5)]
 
 
 def test_the_warmup_of_a_later_fit_is_marked_too():
-    (plot,) = drawn(curves.epoch_plots, scenarios.stages())
+    (plot,) = drawn(curves.pace_plots, scenarios.stages())
     assert {mark.x for mark in plot.marks if mark.hollow} == {plot.x.at(1), plot.x.at(4)}
 
 
 def test_a_run_that_failed_is_dashed():
     found = report({"cpu": [run(*fit([2, 1])), run(*fit([2]), status="timeout")]})
-    assert [line.dashed for line in drawn(curves.epoch_plots, found)[0].lines] == [False, True]
+    assert [line.dashed for line in drawn(curves.pace_plots, found)[0].lines] == [False, True]
 
 
 def test_targets_with_the_same_loss_do_not_hide_each_others_marks():

@@ -30,7 +30,7 @@ def render_html(report: Report) -> str:
         report=report,
         speedups=bars.speedup_chart(report, styles),
         splits=bars.split_groups(report, styles),
-        epochs=curves.epoch_plots(report, styles),
+        paces=curves.pace_plots(report, styles),
         losses=curves.loss_plots(report, styles),
         sweeps=sweep.sweep_plots(report, styles),
         costs=cost.cost_plots(report, styles),

@@ -67,7 +67,8 @@ def log_axis(low: float, high: float, tick_text: Callable[[float], str] = number
     return Axis(low, high, [(value, tick_text(value)) for value in ticks], log=True)
 
 
-def epoch_axis(last: int) -> Axis:
+def count_axis(last: int) -> Axis:
+    """Returns an axis for epochs or steps, from 1 to `last`."""
     step = 1 if last <= 8 else int(_round_step(last / 5))
     ticks = range(1, last + 1, step) if step <= 2 else [1, *range(step, last + 1, step)]
     margin = max(0.5, last / 100)

@@ -1,13 +1,15 @@
-"""Charts with a line for each run: the seconds of its epochs, and its loss."""
+"""Charts with a line for each run: its pace and its loss, by the epoch or by the step."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
-from operator import attrgetter, itemgetter
+from itertools import takewhile
+from operator import itemgetter
 from statistics import fmean
 
 from runner.analysis import Report
 from runner.analysis.model.target_values import RunReport
+from runner.analysis.model.values import CaseReport, Unit
 from runner.report.html import axes
 from runner.report.html.plot import MAX_PLOTS, Plot, Point, labels_at_line_ends
 from runner.report.html.styles import Style, Styles
@@ -22,60 +24,93 @@ MAX_MARKED_RUNS = 10
 
 
 @dataclass(frozen=True)
+class _Span:
+    """An epoch or a window of steps."""
+
+    end: int
+    """The number of epochs, or of steps, that the run had made at the end of this span."""
+    pace: float | None
+    loss: float | None
+    warmup: bool
+
+
+@dataclass(frozen=True)
 class _Curve:
     style: Style
-    run: RunReport
+    ok: bool
     repeat: int
     """The run's index among those of its target that have a curve."""
+    spans: Sequence[_Span]
     points: Sequence[Point]
 
 
-def epoch_plots(report: Report, styles: Styles) -> list[Plot]:
-    cases = _curves(report, styles, attrgetter("epoch_seconds"))
-    return _plots(cases, "Time for each epoch", axes.duration_label, _mark_warmup)
+def pace_plots(report: Report, styles: Styles) -> list[Plot]:
+    cases = _curves(report, styles, lambda span: span.pace)
+    return _plots(cases, "Time for each {unit}", axes.duration_label, _mark_warmup)
 
 
 def loss_plots(report: Report, styles: Styles) -> list[Plot]:
-    return _plots(
-        _curves(report, styles, attrgetter("loss")), "Loss", axes.number_label, _mark_in_turn
-    )
+    cases = _curves(report, styles, lambda span: span.loss)
+    return _plots(cases, "Loss", axes.number_label, _mark_in_turn)
+
+
+def _unit(case: CaseReport) -> Unit:
+    """Chooses steps if a run has too few epochs for a line, unless that would hide another run."""
+    runs = [run for target in case.targets.values() for run in target.ok_runs or target.runs]
+    needs_steps = any(run.windows and len(run.epochs) < 2 for run in runs)
+    needs_epochs = any(not run.windows and len(run.epochs) >= 2 for run in runs)
+    return "step" if needs_steps and not needs_epochs else "epoch"
+
+
+def _spans(run: RunReport, unit: Unit) -> list[_Span]:
+    if unit == "step":
+        return [
+            _Span(w.last_step, None if w.approximate else w.step_seconds, w.loss, w.warmup)
+            for w in run.windows
+        ]
+    warmup = set(run.warmup_epochs)
+    return [_Span(at + 1, e.seconds, e.loss, at in warmup) for at, e in enumerate(run.epochs)]
 
 
 def _curves(
-    report: Report, styles: Styles, values_of: Callable[[RunReport], Sequence[float | None]]
-) -> list[tuple[str, list[_Curve]]]:
+    report: Report, styles: Styles, value_of: Callable[[_Span], float | None]
+) -> list[tuple[str, Unit, list[_Curve]]]:
     found = []
     for case in report.cases[:MAX_PLOTS]:
+        unit = _unit(case)
         curves: list[_Curve] = []
         for name, target in case.targets.items():
-            runs = [(run, points) for run in target.runs if (points := _drawable(values_of(run)))]
-            for repeat, (run, points) in enumerate(runs):
-                curves.append(_Curve(styles[name], run, repeat, points))
+            own: list[_Curve] = []
+            for run in target.runs:
+                spans = _spans(run, unit)
+                if points := _drawable((span.end, value_of(span)) for span in spans):
+                    own.append(_Curve(styles[name], run.status == "ok", len(own), spans, points))
+            curves += own
         if curves:
-            found.append((case_title(report, case), curves))
+            found.append((case_title(report, case), unit, curves))
     return found
 
 
-def _drawable(values: Sequence[float | None]) -> list[Point]:
-    return [(at, v) for at, v in enumerate(values, 1) if v is not None and abs(v) < axes.HUGE]
+def _drawable(points: Iterable[tuple[int, float | None]]) -> list[Point]:
+    return [(x, y) for x, y in points if y is not None and abs(y) < axes.HUGE]
 
 
 def _plots(
-    cases: Sequence[tuple[str, list[_Curve]]],
+    cases: Sequence[tuple[str, Unit, list[_Curve]]],
     y_title: str,
     tick_text: Callable[[float], str],
     mark: Callable[[Plot, Sequence[_Curve], int], None],
 ) -> list[Plot]:
     plots = []
-    for title, curves in cases:
+    for title, unit, curves in cases:
         shares = len(cases) * len(curves)
         max_points = min(MAX_POINTS_IN_LINE, MAX_POINTS // shares)
         max_marks = min(MAX_MARKS_IN_PLOT // len(curves), MAX_MARKS // shares)
-        x = axes.epoch_axis(max(len(curve.run.epochs) for curve in curves))
+        x = axes.count_axis(max(curve.spans[-1].end for curve in curves))
         y = axes.value_axis([value for curve in curves for _, value in curve.points], tick_text)
-        plot = Plot(title, "Epoch", y_title, x, y)
+        plot = Plot(title, unit.capitalize(), y_title.format(unit=unit), x, y)
         for curve in curves:
-            plot.draw(curve.style, thin(curve.points, max_points), curve.run.status != "ok")
+            plot.draw(curve.style, thin(curve.points, max_points), not curve.ok)
         mark(plot, [c for c in curves if c.repeat < MAX_MARKED_RUNS], max(1, max_marks))
         plot.end_labels = labels_at_line_ends(_end_heights(plot, curves))
         plots.append(plot)
@@ -104,21 +139,21 @@ def _mark_in_turn(plot: Plot, curves: Sequence[_Curve], limit: int) -> None:
 
 
 def _mark_warmup(plot: Plot, curves: Sequence[_Curve], limit: int) -> None:
-    """Marks every epoch, or if there are over `limit`, the warm-up and the last one."""
+    """Marks every point, or if there are over `limit`, the warm-up and the last one."""
     for curve in curves:
-        warmup = {at + 1 for at in curve.run.warmup_epochs}
+        warmup = {span.end for span in curve.spans if span.warmup}
         points = curve.points
         if len(points) > limit:
             points = [*[p for p in points[:-1] if p[0] in warmup][:limit], points[-1]]
         for point in points:
             plot.mark(curve.style, point, hollow=point[0] in warmup)
-    if length := min(_first_warmup_length(curve.run.warmup_epochs) for curve in curves):
+    if length := min(_first_warmup_length(curve.spans) for curve in curves):
         plot.shade(plot.x.low, length + 0.5, "warm-up")
 
 
-def _first_warmup_length(positions: Sequence[int]) -> int:
-    """Counts the warm-up epochs of the first fit, the only ones at one place in every run."""
-    return sum(at == position for at, position in enumerate(positions))
+def _first_warmup_length(spans: Sequence[_Span]) -> int:
+    """Measures the warm-up of the first fit, the only one at the same place in every run."""
+    return max((span.end for span in takewhile(lambda span: span.warmup, spans)), default=0)
 
 
 def _end_heights(plot: Plot, curves: Sequence[_Curve]) -> dict[Style, float]:
