@@ -3,12 +3,12 @@
 import os
 from collections.abc import Iterable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from importlib import import_module
 from pathlib import Path
 
 from runner.analysis import Report, analyse
-from runner.errors import UsageError
+from runner.errors import ResultsError, UsageError
 from runner.execution.manifest import manifest_of
 from runner.execution.plan import Planner
 from runner.execution.resume import ResumePlanner
@@ -19,9 +19,10 @@ from runner.lifetime.signals import signals_interrupt
 from runner.machines.holding import pending_machines
 from runner.observer import Observer
 from runner.report import render
-from runner.results import layout
+from runner.results import files, layout
+from runner.results.folder import choose_folder
 from runner.results.reader import read_file_hashes, read_results
-from runner.results.writer import ResultsWriter, choose_folder
+from runner.results.writer import ResultsWriter
 
 PathLike = str | os.PathLike[str]
 
@@ -73,10 +74,16 @@ def importing_report_libraries() -> Iterator[None]:
 def save_report(folder: Path, observer: Observer) -> Report:
     """Analyses the results and writes report.html beside them. A full disk gives only a warning."""
     report = load_results(folder)
+    path = folder / layout.REPORT
     try:
-        (folder / layout.REPORT).write_text(render(report, "html"), "utf-8")
-    except OSError as error:
-        observer.warn(f"Cannot write {folder / layout.REPORT}: {error.strerror}")
+        files.replace(path, render(report, "html").encode())
+    except ResultsError as error:
+        with suppress(OSError):
+            path.unlink()  # The report from before a `resume` would pass for the final one.
+        observer.warn(
+            f"There is no {layout.REPORT}: {error.cause}. "
+            "The runs are stored, and `runner report --format html` prints it."
+        )
     return report
 
 
@@ -119,7 +126,15 @@ def load_results(
     """Reports stored results, as `runner report` does. Several folders are merged."""
     if not dirs:
         raise UsageError("name at least one results folder")
-    return analyse([read_results(Path(dir)) for dir in dirs], baseline=baseline, prices=prices)
+    folders = [read_results(Path(dir)) for dir in dirs]
+    report = analyse(folders, baseline=baseline, prices=prices)
+    for stored in folders:
+        if stored.unlisted and not report.all_ok:
+            Observer().warn(
+                f"{stored.folder / layout.JOURNAL} has lost lines. It does not list "
+                f"{', '.join(stored.unlisted)}, so the report leaves that out."
+            )
+    return report
 
 
 def _as_strings(values: Iterable[str | int] | str | int) -> tuple[str, ...]:

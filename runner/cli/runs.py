@@ -20,7 +20,7 @@ from runner.examples import example_names, write_example
 from runner.execution.session import VmLeftRunning
 from runner.job import Overrides, load_job
 from runner.observer import Observer
-from runner.results.writer import choose_folder
+from runner.results.folder import choose_folder
 
 
 def compare(

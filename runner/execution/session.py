@@ -2,11 +2,12 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 
 from runner.durations import as_clock
-from runner.errors import Interrupted, NotReadyError, RunnerError
+from runner.errors import Interrupted, NotReadyError, ResultsError, RunnerError
 from runner.execution.outcome import STARTUP_SECONDS, Evidence, is_interruption, would_fail_again
 from runner.execution.plan import Planner
 from runner.execution.run import execute
@@ -48,6 +49,16 @@ def run_sessions(
 
     def hold_and_run(pending: PendingMachine) -> None:
         session = None
+
+        def give_up(error: RunnerError) -> None:
+            observer.warn(f"{', '.join(pending.target_names)}: {error}")
+            if session:
+                _record_as_not_run(session.progress.waiting, "interrupted", error, results)
+            else:
+                not_started.append(error)
+                status: Status = "interrupted" if is_interruption(error) else "failed"
+                _record_as_not_run(planner.first_runs(pending.target_names), status, error, results)
+
         try:
             with pending.hold() as machine:
                 planner.accept(machine)
@@ -56,16 +67,14 @@ def run_sessions(
         except VmNotEndedError as error:
             observer.warn(str(error))
             not_ended.append(error)
+            # What cut the session short, such as the end of `max_hours`, must be told too.
+            if isinstance(error.__context__, RunnerError):
+                with suppress(ResultsError):
+                    give_up(error.__context__)
         except RunnerError as error:
             if session and not isinstance(error, NotReadyError):
                 raise
-            observer.warn(f"{', '.join(pending.target_names)}: {error}")
-            if session:
-                _record_as_not_run(session.progress.waiting, "interrupted", error, results)
-            else:
-                not_started.append(error)
-                status: Status = "interrupted" if is_interruption(error) else "failed"
-                _record_as_not_run(planner.first_runs(pending.target_names), status, error, results)
+            give_up(error)
 
     try:
         map_in_threads(hold_and_run, machines)

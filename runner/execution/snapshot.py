@@ -126,8 +126,8 @@ class _JobFiles:
 
 
 def _is_never_copied(path: Path) -> bool:
-    # These show a virtual environment, a conda environment and a results folder.
-    markers = ("pyvenv.cfg", "conda-meta", f"{layout.RUNS}/../{layout.MANIFEST}")
+    # These show a virtual environment, a conda environment and a results folder, even half made.
+    markers = ("pyvenv.cfg", "conda-meta", f"{layout.RUNS}/../{layout.MANIFEST}", layout.DRAFT)
     return path.name in _NEVER_COPIED or any(os.path.exists(path / marker) for marker in markers)
 
 

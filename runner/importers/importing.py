@@ -45,7 +45,8 @@ def import_sources(
     folder = choose_folder(out, _JOB)
     read = [_read_source(name, source, warn) for name, source in arguments]
     _warn_of_false_repeats(read, warn)
-    _write_runs(ResultsWriter.create(folder, manifest), read)
+    with ResultsWriter.all_or_nothing(folder, manifest) as results:
+        _write_runs(results, read)
     return folder
 
 

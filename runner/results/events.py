@@ -304,7 +304,10 @@ class Exit(_Event):
     cache_grew: bool = False
     """True if the job downloaded into the dataset cache, or compiled GPU kernels."""
     discarded: dict[str, Count] = Field(default_factory=dict)
-    """The size of each large file that the job wrote and that `outputs` does not name."""
+    """The sizes of the largest files that the job wrote and that `outputs` does not name."""
+    discarded_bytes: Count | None = None
+    discarded_files: Count | None = None
+    """The totals over all such files. All three keys are set only if they are large together."""
     unmatched_outputs: tuple[str, ...] = ()
 
 

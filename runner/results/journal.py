@@ -67,6 +67,9 @@ class RunEnded(Record):
     cause: str | None = None
     remedy: str | None = None
     last_lines: tuple[str, ...] = ()
+    event_count: Count | None = None
+    times_checksum: Count | None = None
+    """These two show whether events.jsonl is still whole. The first release stored neither."""
 
 
 class RepeatsFixed(Record):

@@ -47,3 +47,5 @@ class Results:
     """All runs in the order in which they ran, including those set aside or of `--diagnose`."""
     repeats: Mapping[tuple[int, str], int] = field(default_factory=dict)
     """The number of runs for each case and target, once `repeats: auto` has fixed it."""
+    unlisted: Sequence[str] = ()
+    """Runs that have events but are not in the journal, as in a copy of a running comparison."""

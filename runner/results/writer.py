@@ -7,35 +7,23 @@ import threading
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from datetime import datetime
-from itertools import count
 from pathlib import Path
 
-from runner.errors import ResultsError
 from runner.results import layout
+from runner.results.damage import times_checksum
 from runner.results.events import Event
+from runner.results.files import append, writing
+from runner.results.folder import choose_folder as choose_folder
+from runner.results.folder import creating, lock, slug
 from runner.results.journal import Entry, Purpose, RunEnded, RunStarted
 from runner.results.manifest import Manifest
 from runner.results.record import Record
 
+_RUN_NUMBER = re.compile(r'"run": ?"(\d+)-')
+
 
 def now() -> str:
     return datetime.now().astimezone().isoformat(timespec="seconds")
-
-
-def choose_folder(out: Path | None, job: str) -> Path:
-    """Returns `out`, or a new default folder, once sure that it can take results. Makes nothing."""
-    if out is None:
-        stem = f"{_slug(job)}-{datetime.now():%Y%m%d-%H%M%S}"
-        names = (stem if n == 1 else f"{stem}-{n}" for n in count(1))
-        out = next(p for name in names if not (p := Path(layout.DEFAULT_PARENT, name)).exists())
-    out = out.absolute()
-    with _writing(out):
-        if out.exists() and (not out.is_dir() or any(out.iterdir())):
-            raise ResultsError(f"{out} is already in use", "Give --out a new or empty folder.")
-        nearest = next(path for path in (out, *out.parents) if path.exists())
-    if not nearest.is_dir() or not os.access(nearest, os.W_OK | os.X_OK):
-        raise ResultsError(f"cannot make {out}: {nearest} is not a folder that you can write to")
-    return out
 
 
 class ResultsWriter:
@@ -44,49 +32,36 @@ class ResultsWriter:
     def __init__(self, folder: Path) -> None:
         self.folder = folder
         self._lock = threading.RLock()
+        self._last_number = 0
 
     @classmethod
     def create(
         cls, folder: Path, manifest: Manifest, file_hashes: Mapping[str, str] | None = None
     ) -> "ResultsWriter":
-        with _writing(folder):
-            # Making runs/ claims the folder: of two comparisons that chose it, one fails here.
-            (folder / layout.RUNS).mkdir(parents=True)
-            if file_hashes is not None:
-                _append(folder / layout.CODE, json.dumps(file_hashes, indent=0).encode(), True)
-            draft = folder / f"{layout.MANIFEST}.part"
-            _append(draft, manifest.model_dump_json(indent=2).encode() + b"\n", durable=True)
-            draft.rename(folder / layout.MANIFEST)
-        return cls(folder)
+        with creating(folder, manifest, file_hashes):
+            return cls(folder)
+
+    @classmethod
+    @contextmanager
+    def all_or_nothing(cls, folder: Path, manifest: Manifest) -> Iterator["ResultsWriter"]:
+        """Creates a folder that cannot be resumed, so it opens only once all its runs are in it."""
+        with creating(folder, manifest, None):
+            yield cls(folder)
 
     @contextmanager
     def locked(self) -> Iterator["ResultsWriter"]:
         """Locks the folder against other comparisons, and repairs a journal cut by a crash."""
-        import fcntl
-
-        with _writing(self.folder):
-            descriptor = os.open(self.folder, os.O_RDONLY)
-        try:
-            try:
-                fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
-            except BlockingIOError:
-                raise ResultsError(f"the comparison in {self.folder} is still running") from None
-            except OSError:
-                pass  # A network file system may have no locks.
-            _repair_last_line(self.folder / layout.JOURNAL)
+        with lock(self.folder):
+            journal = _repair_last_line(self.folder / layout.JOURNAL)
+            # The user may have deleted a run's folder, and its name must not be used again.
+            numbers = _RUN_NUMBER.findall(journal.decode(errors="replace"))
+            folders = (path.name.partition("-")[0] for path in self.folder.glob(f"{layout.RUNS}/*"))
+            self._last_number = max(map(int, [0, *numbers, *filter(str.isdecimal, folders)]))
             yield self
-        finally:
-            os.close(descriptor)
 
     def record(self, entry: Entry) -> None:
         with self._lock:
-            journal = self.folder / layout.JOURNAL
-            try:
-                _append(journal, _json_line(entry), durable=True)
-            except ResultsError:
-                # A full disk cuts the line short, and a later line must not be joined to it.
-                _repair_last_line(journal)
-                raise
+            append(self.folder / layout.JOURNAL, _json_line(entry), durable=True)
 
     def start_run(
         self,
@@ -96,10 +71,10 @@ class ResultsWriter:
         purpose: Purpose = "timed",
         source: str | None = None,
     ) -> "RunWriter":
-        with self._lock, _writing(self.folder):
-            number = len(os.listdir(self.folder / layout.RUNS)) + 1
-            folder = self.folder / layout.RUNS / f"{number:03}-{_slug(target)}"
-            folder.mkdir()
+        with self._lock, writing(self.folder):
+            self._last_number += 1
+            folder = self.folder / layout.RUNS / f"{self._last_number:03}-{slug(target)}"
+            folder.mkdir(parents=True)
             (folder / layout.EVENTS).touch()
         self.record(
             RunStarted(
@@ -120,52 +95,36 @@ class RunWriter:
         self._results = results
         self.folder = folder
         self.name = folder.name
+        self._event_count = self._checksum = 0
 
     def add(self, *events: Event) -> None:
-        _append(self.folder / layout.EVENTS, b"".join(map(_json_line, events)))
+        append(self.folder / layout.EVENTS, b"".join(map(_json_line, events)))
+        self._event_count += len(events)
+        self._checksum = times_checksum(events, self._checksum)
 
     def log(self, output: bytes) -> None:
-        _append(self.folder / layout.LOG, output)
+        append(self.folder / layout.LOG, output)
 
     def end(self, ended: RunEnded) -> None:
         # The events reach the disk first, so that a run that is recorded as ended is whole.
-        _append(self.folder / layout.EVENTS, b"", durable=True)
-        self._results.record(ended)
+        append(self.folder / layout.EVENTS, b"", durable=True)
+        stored = {"event_count": self._event_count, "times_checksum": self._checksum}
+        self._results.record(ended.model_copy(update=stored))
 
 
 def _json_line(record: Record) -> bytes:
     return record.model_dump_json(exclude_none=True).encode() + b"\n"
 
 
-def _append(path: Path, data: bytes, durable: bool = False) -> None:
-    with _writing(path), path.open("ab") as file:
-        file.write(data)
-        if durable:
-            file.flush()
-            os.fsync(file.fileno())
-
-
-def _repair_last_line(path: Path) -> None:
-    with _writing(path):
+def _repair_last_line(path: Path) -> bytes:
+    """Ends or removes an unfinished last line. Returns what the file held before."""
+    with writing(path):
         content = path.read_bytes() if path.exists() else b""
-        last = content.rpartition(b"\n")[2]
-        if not last:
-            return
-        try:
-            json.loads(last)
-        except ValueError:
-            os.truncate(path, len(content) - len(last))
-        else:
-            _append(path, b"\n")
-
-
-def _slug(name: str) -> str:
-    return re.sub(r"[^A-Za-z0-9_.]+", "-", name).strip("-.")[:60] or "job"
-
-
-@contextmanager
-def _writing(path: Path) -> Iterator[None]:
-    try:
-        yield
-    except OSError as error:
-        raise ResultsError(f"cannot write to {path}: {error.strerror}") from error
+        if last := content.rpartition(b"\n")[2]:
+            try:
+                json.loads(last)
+            except ValueError:
+                os.truncate(path, len(content) - len(last))
+            else:
+                append(path, b"\n")
+    return content

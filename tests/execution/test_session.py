@@ -267,3 +267,14 @@ def test_a_vm_that_cannot_be_ended_is_the_last_word_after_the_report(scripted):
 
     assert (done.code, done.status()) == (1, "ok")
     assert done.stderr.endswith(f"Error: vm-1 may still run\nThe results are in {scripted.out}\n")
+
+
+def test_a_vm_that_cannot_be_ended_does_not_hide_why_its_runs_stopped(scripted):
+    scripted.job(cloud=T4, repeats=2)
+    scripted.machines["T4"].faults = [None, OutOfTime("the VM's max_hours were over")]
+    scripted.machines["T4"].release_error = VmNotEndedError("vm-1 may still run")
+    done = scripted.compare()
+
+    assert (done.code, ended(scripted, "cause")) == (1, [None, "the VM's max_hours were over"])
+    assert "a: the VM's max_hours were over" in done.stderr
+    assert "Error: vm-1 may still run" in done.stderr

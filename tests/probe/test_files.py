@@ -34,7 +34,18 @@ def test_outputs_are_kept_and_large_leftovers_are_named(tmp_path):
     kept = {str(path.relative_to(outputs)) for path in outputs.rglob("*") if path.is_file()}
     assert kept == {"a.csv", "logs/deep/b.csv", "plots/c.png", "kept.keras"}
     assert (outputs / "a.csv").read_text() == "a.csv"
-    assert result.exit.discarded == {"logs/lost.bin": 12_000_000}
+    assert result.exit.discarded == {
+        "logs/lost.bin": 12_000_000,
+        "logs/d.keras": 12,
+        "small.bin": 9,
+    }
+
+
+@pytest.mark.parametrize(("count", "told"), [(100, (None, None)), (490, (490, 49_000_000))])
+def test_small_discarded_files_are_told_by_their_total(tmp_path, count, told):
+    script = f"for n in range({count}): open(f'{{n}}.ckpt', 'w').truncate(100_000)"
+    ended = run(tmp_path, script).ok().exit
+    assert (ended.discarded_files, ended.discarded_bytes) == told
 
 
 def test_bytes_read_from_disk_tell_a_cold_file_from_a_warm_one(tmp_path):

@@ -42,9 +42,9 @@ def test_events_come_back_exactly_from_strict_json(folder, events):
 
 
 def test_a_torn_last_line_and_a_later_releases_additions_are_passed_over(folder, events):
-    added = '{"type": "new"}\n{"type": "epoch", "seconds": 3, "new": 1}\n{"type": "epoch", "se'
-    events.write_text(events.read_text() + added)
-    assert [epoch.seconds for epoch in read_results(folder).runs[0].all(Epoch)][2:] == [3]
+    added = '{"type": "new"}\n{"type": "epoch", "se'
+    events.write_text(events.read_text().replace('"loss"', '"new": 1, "loss"') + added)
+    assert [epoch.seconds for epoch in read_results(folder).runs[0].all(Epoch)] == [1.5, 0.1 + 0.2]
 
 
 def test_damage_that_could_change_a_figure_is_an_error(folder, events):

@@ -179,6 +179,8 @@ def _hold(machine):
     (connection,) = machine.connections
     if connection.hold_error:
         raise connection.hold_error
-    yield machine
-    if connection.release_error:
-        raise connection.release_error
+    try:
+        yield machine
+    finally:
+        if connection.release_error:
+            raise connection.release_error

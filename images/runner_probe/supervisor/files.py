@@ -1,15 +1,16 @@
-"""Keeps the files that match `outputs`, and lists the large files that are discarded."""
+"""Keeps the files that match `outputs`, and says what is discarded if that is much."""
 
 import fnmatch
 import os
 import shutil
 import stat
 from contextlib import suppress
-from typing import Callable, Dict, Iterator, List, Tuple
+from typing import Any, Callable, Dict, Iterator, List, Tuple
 
 from runner_probe.supervisor.spec import Spec
 
-LARGE_BYTES = 10_000_000  # A judgement: it separates checkpoints from logs and plots.
+# A judgement: discarded files that add up to more are checkpoints, not only logs and plots.
+LARGE_BYTES = 10_000_000
 _MAX_DISCARDED = 100
 
 
@@ -17,14 +18,13 @@ class JobFiles:
     def __init__(self, spec: Spec) -> None:
         self._spec = spec
         self.unmatched = list(spec.outputs)
-        self._large_before = {
+        self._before = {
             (name, status.st_size, status.st_mtime_ns)
             for name, status in _regular_files(spec.workdir)
-            if status.st_size > LARGE_BYTES
         }
 
-    def collect(self, note: Callable[[str], None]) -> Dict[str, int]:
-        """Puts the outputs in their place, and returns the sizes of the largest discarded files."""
+    def collect(self, note: Callable[[str], None]) -> Dict[str, Any]:
+        """Puts the outputs in their place. Returns the `exit` event's keys for discarded files."""
         patterns = {text: os.path.normpath(text).split("/") for text in self._spec.outputs}
         discarded = []
         for name, status in _regular_files(self._spec.workdir):
@@ -36,9 +36,13 @@ class JobFiles:
                     self._keep(name)
                 except OSError as error:
                     note(f"cannot keep the output {name}: {error.strerror}")
-            elif size > LARGE_BYTES and (name, size, status.st_mtime_ns) not in self._large_before:
+            elif (name, size, status.st_mtime_ns) not in self._before and "__pycache__" not in name:
                 discarded.append((size, name))
-        return {name: size for size, name in sorted(discarded, reverse=True)[:_MAX_DISCARDED]}
+        total = sum(size for size, _ in discarded)
+        if total <= LARGE_BYTES:
+            return {}
+        largest = {name: size for size, name in sorted(discarded, reverse=True)[:_MAX_DISCARDED]}
+        return {"discarded": largest, "discarded_bytes": total, "discarded_files": len(discarded)}
 
     def _keep(self, name: str) -> None:
         source = os.path.join(self._spec.workdir, name)

@@ -33,7 +33,7 @@ def supervise(spec: Spec) -> None:
     usage, ending = watch.until_exit()
     ending["cache_grew"] = cache.grew()
     if not watch.cut_short:  # Its checkpoints are half-trained.
-        ending["discarded"] = files.collect(stream.note)
+        ending.update(files.collect(stream.note))
         ending["unmatched_outputs"] = files.unmatched
     stream.send_tail()
     stream.send(usage)

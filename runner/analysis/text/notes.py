@@ -187,12 +187,15 @@ def _diagnose(target: TargetCase) -> str | None:
 
 
 def _discarded(target: TargetCase) -> str | None:
-    ends = (end for run in target.runs for end in run.stored.all(Exit))
-    sizes = {name: size for end in ends for name, size in end.discarded.items()}
-    if not sizes:
+    ends = [end for run in target.runs for end in run.stored.all(Exit) if end.discarded]
+    if not ends:
         return None
-    largest_first = sorted(sizes, key=sizes.__getitem__, reverse=True)
-    files = wording.listing((f"{name} ({wording.size(sizes[name])})" for name in largest_first), 4)
+    end = max(ends, key=lambda end: end.discarded_bytes or sum(end.discarded.values()))
+    largest = max(end.discarded, key=end.discarded.__getitem__)
+    files = f"{largest} ({wording.size(end.discarded[largest])})"
+    if (count := end.discarded_files or len(end.discarded)) > 1:
+        total = wording.size(end.discarded_bytes or sum(end.discarded.values()))
+        files = f"{total} in {count:,} files, such as {files}"
     return f"The job wrote {files}, now discarded. Name a file in `outputs` to keep it."
 
 
