@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test test-fast test-slow test-images test-gpu lint bench
+.PHONY: demo test test-fast test-slow test-images test-gpu torch-env lint bench
 
 # The runner alone, and then what development adds. Each is installed again when its inputs change.
 .venv/runner: pyproject.toml
@@ -21,6 +21,10 @@ BIN := .venv/bin
 	$(BIN)/pip install --quiet --disable-pip-version-check --editable '.[dev]'
 	touch $@
 
+# torch, JAX and their trainers, for the tests of the hooks. The script keeps one that is current.
+torch-env: .venv/dev
+	@sh scripts/torch-env.sh
+
 demo: .venv/runner
 	@sh scripts/demo.sh
 
@@ -32,15 +36,15 @@ lint: .venv/dev
 test-fast: lint
 	$(BIN)/pytest --numprocesses 2 -m 'not (real or docker or slow or images or gpu)'
 
-test: lint
+test: lint torch-env
 	@sh scripts/prepare-tests.sh
 	$(BIN)/pytest --numprocesses 2 --dist loadgroup
 
-test-slow: .venv/dev
+test-slow: torch-env
 	@sh scripts/prepare-tests.sh
 	$(BIN)/pytest -m 'slow and not images' --timeout 3600
 
-test-images: .venv/dev
+test-images: torch-env
 	@sh scripts/prepare-tests.sh
 	$(BIN)/pytest -m images --timeout 3600
 
