@@ -7,17 +7,19 @@ from runner.analysis.figures.intervals import projected_ratio, with_rounding
 from runner.analysis.model.values import FitSpeedup, Measure, Ratio, Speedup
 from runner.analysis.runs import work
 from runner.analysis.runs.target_case import Pair, TargetCase
+from runner.analysis.runs.timed_run import TimedRun
 from runner.analysis.statistics import Samples, average, ratio_of
 
 
 def speedup_over(baseline: TargetCase, target: TargetCase) -> Speedup:
     pair = (baseline, target)
     wall = _ratio(pair, "wall", ([run.wall for run in each.ok] for each in pair))
-    trains = ([run.train for run in each.with_epochs] for each in pair)
+    trains = ([run.train for run in each.trained] for each in pair)
     as_printed = _ratio(pair, "train", trains)
     train = with_rounding(as_printed, baseline.epochs, target.epochs)
     steady = _ratio(pair, "steady", work.steady_times(baseline, target))
     steady = with_rounding(steady, baseline.steady_epochs, target.steady_epochs)
+    pace = work.pace_of(*pair)
     has_wall = all(any(run.wall is not None for run in each.ok) for each in pair)
     basis: Measure = "wall" if has_wall else "train"
     unequal = work.unequal(*pair) and all(map(work.runs_with_known_work, pair))
@@ -29,17 +31,20 @@ def speedup_over(baseline: TargetCase, target: TargetCase) -> Speedup:
         name: _ratio(pair, None, ([run.phase_seconds(name) for run in t.ok] for t in pair))
         for name in dict.fromkeys(name for run in target.ok for name in run.phases)
     }
+    break_even = _break_even(pair, pace, steady, has_wall)
     return Speedup(
         headline="steady" if steady and steady.projected else basis,
         basis=basis,
         wall=wall,
         train=train,
         steady=steady,
-        steady_per=work.steady_unit(baseline, target),
+        steady_per=pace.unit,
+        step=_ratio(pair, None, ([run.steady_step for run in each.ok] for each in pair)),
         cost_ratio=_cost_ratio(baseline, target, wall if has_wall else train),
-        break_even_epochs=_break_even_epochs(pair, steady, has_wall),
+        break_even_epochs=None if pace.of_steps else break_even,
+        break_even_steps=break_even if pace.of_steps else None,
         phases=phases,
-        fits=_speedups_by_kind(pair),
+        fits=_speedups_by_kind(pair, pace),
     )
 
 
@@ -56,23 +61,34 @@ def _cost_ratio(baseline: TargetCase, target: TargetCase, speedup: Ratio | None)
     return target.price / baseline.price / speedup.ratio
 
 
-def _break_even_epochs(pair: Pair, steady: Ratio | None, has_wall: bool) -> int | None:
-    """Returns the fewest epochs at which the target wins, if a run is a fixed cost plus epochs."""
-    runs = [[run for run in each.ok if run.steady is not None] for each in pair]
-    if steady is None or steady.ratio <= 1 or steady.may_be(1):
+def _break_even(pair: Pair, pace: work.Pace, steady: Ratio | None, has_wall: bool) -> int | None:
+    """Returns the fewest epochs, or steps, at which the target wins.
+
+    It takes each run to be a fixed cost plus so many steady epochs or steps.
+    """
+    if steady is None or steady.ratio <= 1 or steady.may_be(1) or pace.unit == "sample":
         return None
-    if any(len(run.fits) != 1 for group in runs for run in group):
+    if any(len(run.fits) != 1 for each in pair for run in each.trained):
         return None
-    if work.steady_unit(*pair) != "epoch" and _steps_differ(pair):
+    if pace.unit == "step" and not pace.of_steps and _steps_differ(pair):
         return None
-    fixed, pace = [], []
-    for group in runs:
-        wholes = [(run.wall if has_wall else run.train, run) for run in group]
-        fixed.append(average(w and w - r.epoch_count * (r.steady or 0) for w, r in wholes))
-        pace.append(average(run.steady for run in group) or 0.0)
-    if fixed[0] is None or fixed[1] is None or pace[0] <= pace[1]:
+
+    def seconds(run: TimedRun) -> float | None:
+        return run.steady_step if pace.of_steps else run.steady
+
+    def fixed_seconds(run: TimedRun) -> float | None:
+        whole = run.wall if has_wall else run.train
+        count = run.step_count if pace.of_steps else run.epoch_count
+        return whole and whole - (count or 0) * (seconds(run) or 0)
+
+    fixed, each_one = [], []
+    for target in pair:
+        runs = [run for run in target.ok if seconds(run) is not None]
+        fixed.append(average(map(fixed_seconds, runs)))
+        each_one.append(average(map(seconds, runs)) or 0.0)
+    if fixed[0] is None or fixed[1] is None or each_one[0] <= each_one[1]:
         return None
-    return max(1, math.floor((fixed[1] - fixed[0]) / (pace[0] - pace[1]) + 1e-9) + 1)
+    return max(1, math.floor((fixed[1] - fixed[0]) / (each_one[0] - each_one[1]) + 1e-9) + 1)
 
 
 def _steps_differ(pair: Pair) -> bool:
@@ -82,20 +98,19 @@ def _steps_differ(pair: Pair) -> bool:
     return len({epoch.steps for run in runs for epoch in run.epochs}) > 1
 
 
-def _speedups_by_kind(pair: Pair) -> tuple[FitSpeedup, ...]:
+def _speedups_by_kind(pair: Pair, pace: work.Pace) -> tuple[FitSpeedup, ...]:
     if not pair[0].kind_count == pair[1].kind_count > 1:
         return ()
-    unit = work.steady_unit(*pair)
-    runs = [each.with_epochs for each in pair]
+    runs = [each.trained for each in pair]
 
     def of_kind(index: int) -> FitSpeedup:
         stopped = any(fit.projection for own in runs for r in own for fit in r.kinds[index])
         measure: Measure | None = "steady" if stopped else None
         trains = ([sum(f.seconds for f in r.kinds[index]) for r in own] for own in runs)
-        paces = ([work.steady_pace(r, r.kinds[index], unit) for r in own] for own in runs)
-        train, pace = _ratio(pair, measure, trains), _ratio(pair, measure, paces)
+        paces = ([work.steady_pace(r, r.kinds[index], pace) for r in own] for own in runs)
+        train, ratio = _ratio(pair, measure, trains), _ratio(pair, measure, paces)
         epochs = ([e for r in own for fit in r.kinds[index] for e in fit.epochs] for own in runs)
         steady = ([e for r in own for e in r.steady_epochs(r.kinds[index])] for own in runs)
-        return FitSpeedup(with_rounding(train, *epochs), with_rounding(pace, *steady))
+        return FitSpeedup(with_rounding(train, *epochs), with_rounding(ratio, *steady))
 
     return tuple(map(of_kind, range(pair[0].kind_count)))

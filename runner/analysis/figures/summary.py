@@ -1,6 +1,6 @@
 """Builds the TargetReport of one target in one case."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import fields, replace
 from statistics import fmean
 from typing import TypeVar
@@ -17,11 +17,13 @@ from runner.analysis.model.target_values import (
     Split,
     TargetReport,
     Telemetry,
+    WindowReport,
 )
 from runner.analysis.runs.split import split_time
 from runner.analysis.runs.target_case import TargetCase
 from runner.analysis.runs.timed_run import TimedRun
-from runner.analysis.runs.work import steady_pace
+from runner.analysis.runs.training import sum_if_known
+from runner.analysis.runs.work import Pace, steady_pace
 from runner.analysis.statistics import average, known, mean_of, total
 from runner.results.events import Device, Epoch, GpuUsage
 
@@ -29,7 +31,7 @@ Figures = TypeVar("Figures", Split, Telemetry)
 
 
 def summarise(target: TargetCase, targets: Sequence[TargetCase]) -> TargetReport:
-    runs = tuple(map(_run, target.runs))
+    runs = tuple(_run(run, measured=not target.imported) for run in target.runs)
     ok = [run for run in runs if run.status == "ok"]
     wall = projected_mean(mean_of(run.wall for run in target.ok), target, "wall")
     train = projected_mean(mean_of(run.train for run in target.ok), target, "train")
@@ -70,7 +72,7 @@ def _resolution(epochs: Sequence[Epoch]) -> float | None:
     return max(known(epoch.resolution_seconds for epoch in epochs), default=None)
 
 
-def _run(run: TimedRun) -> RunReport:
+def _run(run: TimedRun, measured: bool) -> RunReport:
     ended = run.stored.ended
     return RunReport(
         status=ended.status,
@@ -79,14 +81,16 @@ def _run(run: TimedRun) -> RunReport:
         wall_seconds=run.wall,
         train_seconds=run.train,
         steady_epoch_seconds=run.steady,
-        steps=run.steps,
-        steady_step_seconds=None,
-        samples_per_second=None,
-        input_wait_share=None,
-        ranks=None,
+        steps=run.step_count,
+        samples=run.samples if run.counted_samples or not run.step_size else None,
+        steady_step_seconds=run.steady_step,
+        samples_per_second=run.samples_per_second,
+        input_wait_share=run.input_wait_share,
+        ranks=run.ranks if measured else None,
         epoch_seconds=tuple(epoch.seconds for epoch in run.epochs),
         warmup_epochs=tuple(sorted(run.warmup)),
         loss=tuple(epoch.loss for epoch in run.epochs),
+        final_loss=run.final_loss,
         final_metrics=run.epochs[-1].metrics if run.epochs else {},
         phase_seconds={name: run.phase_seconds(name) or 0.0 for name in run.phases},
         split=split_time(run),
@@ -98,8 +102,17 @@ def _run(run: TimedRun) -> RunReport:
         remedy=ended.remedy,
         last_lines=ended.last_lines,
         epochs=tuple(run.epochs),
-        windows=(),
+        windows=tuple(_windows(run)),
     )
+
+
+def _windows(run: TimedRun) -> Iterator[WindowReport]:
+    done = 0
+    for own in run.stepped:
+        for index, window in enumerate(own.fit.windows):
+            done += window.steps
+            flags = index in own.warmup, bool(window.approximate)
+            yield WindowReport(done, window.steps, window.seconds, window.loss, *flags)
 
 
 def _projection(run: TimedRun) -> ProjectionReport | None:
@@ -146,16 +159,18 @@ def _device(target: TargetCase) -> DeviceReport:
 
 
 def _fit(target: TargetCase, index: int) -> FitReport:
-    kinds = [(run, run.kinds[index]) for run in target.with_epochs]
+    kinds = [(run, run.kinds[index]) for run in target.trained]
     train = mean_of(sum(fit.seconds for fit in kind) for _, kind in kinds)
     assert train is not None
-    steady = mean_of(steady_pace(run, kind, "epoch") for run, kind in kinds)
+    steady = mean_of(steady_pace(run, kind, Pace("epoch")) for run, kind in kinds)
     projected = any(fit.projection for _, kind in kinds for fit in kind)
     return FitReport(
         calls=fmean(sum(fit.is_fit_call for fit in kind) for _, kind in kinds),
         epochs=fmean(sum(fit.epoch_count for fit in kind) for _, kind in kinds),
         train=replace(train, projected=projected),
         steady=steady and replace(steady, projected=projected),
+        steps=average(sum_if_known(fit.steps for fit in kind) for _, kind in kinds),
+        steady_step=mean_of(steady_pace(run, kind, Pace("step", True)) for run, kind in kinds),
     )
 
 

@@ -8,7 +8,7 @@ from runner.analysis import wording
 from runner.analysis.model.values import Finding
 from runner.analysis.runs import work
 from runner.analysis.runs.target_case import Case, TargetCase
-from runner.analysis.statistics import average, t_quantile
+from runner.analysis.statistics import average, known, t_quantile
 from runner.frameworks import LIBRARIES
 from runner.results.events import FitBegin, Model
 
@@ -25,7 +25,7 @@ _FIX_EPOCHS = (
 
 
 def no_epochs(target: TargetCase, _: Case) -> Finding | None:
-    if target.imported or not target.ok or target.with_epochs:
+    if target.imported or not target.ok or target.trained:
         return None
     called_fit = any(run.fits or run.stored.all(FitBegin) for run in target.ok)
     if not called_fit and any(run.phases for run in target.ok):
@@ -53,7 +53,7 @@ def trained_nothing(target: TargetCase, _: Case) -> Finding | None:
     return Finding(
         "unequal-work",
         "invalid",
-        {"epochs": epochs, "steps": [run.steps for run in target.ok]},
+        {"epochs": epochs, "steps": [run.step_count for run in target.ok]},
         f"{target.label} finished no epoch in {epochs.count(0)} of "
         f"{wording.count(len(epochs), 'run')}, although the same program did in others.",
         _READ_LOG,
@@ -68,6 +68,9 @@ def unequal_work(target: TargetCase, case: Case) -> Finding | None:
     if work.repeats_differ(target):
         message = f"The runs of {target.label} did unequal work: {_amount(target)}."
     elif base and not work.repeats_differ(base) and work.targets_differ(base, target):
+        # Someone who asks for more data knows it. That a larger batch is more work is easy to miss.
+        if not base.same_job(target) and not work.step_sizes_differ(base.trained + target.trained):
+            return None
         evidence |= {f"baseline_{key}": value for key, value in _work_evidence(base).items()}
         message = f"{target.label} did {_amount(target)}, but {base.label} did {_amount(base)}."
     else:
@@ -78,13 +81,13 @@ def unequal_work(target: TargetCase, case: Case) -> Finding | None:
 
 def _work_evidence(target: TargetCase) -> dict[str, object]:
     runs = work.runs_with_known_work(target)
-    return {"epochs": [run.epoch_count for run in runs], "steps": [run.steps for run in runs]}
+    return {"epochs": [run.epoch_count for run in runs], "steps": [run.step_count for run in runs]}
 
 
 def _amount(target: TargetCase) -> str:
     runs = work.runs_with_known_work(target)
     epochs = wording.span(run.epoch_count for run in runs)
-    steps = [run.steps for run in runs if run.steps is not None and not target.imported]
+    steps = [run.step_count for run in runs if run.step_count is not None and not target.imported]
     text = "1 epoch" if epochs == "1" else f"{epochs} epochs"
     return f"{text} ({wording.span(steps)} steps)" if steps else text
 
@@ -112,15 +115,15 @@ def loss_mismatch(target: TargetCase, case: Case) -> Finding | None:
 
 
 def _final_losses(target: TargetCase) -> list[float]:
-    return [run.losses[-1] for run in target.ok if run.losses]
+    return known(run.final_loss for run in target.ok)
 
 
 def _paired_losses(*pair: TargetCase) -> list[list[float]]:
     """Returns each target's final losses or, under `--quick`, those of the last shared epoch."""
     if not any(target.projected for target in pair):
         return [_final_losses(target) for target in pair]
-    shared = min(len(run.losses) for target in pair for run in target.ok)
-    return [[run.losses[shared - 1] for run in target.ok if shared] for target in pair]
+    shared = min(len(run.epoch_losses) for target in pair for run in target.ok)
+    return [[run.epoch_losses[shared - 1] for run in target.ok if shared] for target in pair]
 
 
 def _should_agree(one: TargetCase, other: TargetCase) -> bool:
@@ -138,7 +141,7 @@ def _losses_differ(*pair: TargetCase) -> bool:
         return False
     means = [fmean(losses) for losses in finals]
     gap, larger = abs(means[0] - means[1]), max(map(abs, means))
-    start = min(abs(run.losses[0]) for target in pair for run in target.ok if run.losses)
+    start = min(map(abs, known(run.first_loss for target in pair for run in target.ok)))
     spread = max((stdev(losses) for losses in finals if len(losses) > 1), default=0.0)
     if gap <= max(LOSS_SHARE * larger, LOSS_SPREADS * spread, LOSS_FLOOR * max(1.0, start)):
         return False

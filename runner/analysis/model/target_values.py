@@ -83,6 +83,7 @@ class RunReport:
     train_seconds: float | None
     steady_epoch_seconds: float | None
     steps: int | None
+    samples: int | None
     steady_step_seconds: float | None
     samples_per_second: float | None
     input_wait_share: float | None
@@ -91,6 +92,7 @@ class RunReport:
     warmup_epochs: tuple[int, ...]
     """The positions of the warm-up epochs in `epoch_seconds`."""
     loss: tuple[float | None, ...]
+    final_loss: float | None
     final_metrics: Mapping[str, float]
     phase_seconds: Mapping[str, float]
     split: Split | None
@@ -158,6 +160,8 @@ class FitReport:
     epochs: float
     train: Mean
     steady: Mean | None
+    steps: float | None
+    steady_step: Mean | None
 
 
 @dataclass(frozen=True)

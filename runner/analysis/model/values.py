@@ -66,8 +66,11 @@ class Speedup:
     train: Ratio | None
     steady: Ratio | None
     steady_per: Unit
+    step: Ratio | None
+    """The ratio of the steady steps, even if a step has more samples on one target."""
     cost_ratio: float | None
     break_even_epochs: int | None
+    break_even_steps: int | None
     phases: Mapping[str, Ratio | None]
     fits: tuple[FitSpeedup, ...]
 

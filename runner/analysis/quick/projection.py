@@ -61,6 +61,11 @@ class Projection:
         return self.training.seconds_each + self.wait.seconds_each + validation
 
     @property
+    def step_seconds(self) -> float | None:
+        """The steady step in the last epoch that was cut short, if one was."""
+        return pace_of(_steady_laps(self.stop.stretches[-1])) if self.stop.stretches else None
+
+    @property
     def train_left(self) -> float:
         epochs = self.stop.epochs_left * (self.steady_seconds + self.gap_seconds)
         return epochs + self.warmup_seconds

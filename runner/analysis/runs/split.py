@@ -6,38 +6,40 @@ from runner.analysis.model.target_values import Split
 from runner.analysis.runs.timed_run import TimedRun
 from runner.analysis.runs.training import Fit, Kind
 from runner.analysis.statistics import average, known, median_or_none, total
-from runner.results.events import Epoch, FitBegin
+from runner.results.events import Epoch
 
 
 def split_time(run: TimedRun) -> Split | None:
-    if not run.epoch_count or (whole := run.wall_or_train) is None:
+    if not run.trained or (whole := run.wall_or_train) is None:
         return None
     slow_steps = total(_slow_steps(run, kind) for kind in run.kinds)
     slow_validation = total(_warmup_excess(run, kind, _validation) for kind in run.kinds)
-    validation = total(epoch.validation_seconds for epoch in run.epochs)
+    validation = total(map(_validation_of_fit, run.fits))
+    outside_epochs = sum(window.seconds for fit in run.fits for window in fit.last_windows)
     parts: tuple[float | None, ...] = (
-        None if run.wall is None else _startup(run),
         total([slow_steps, slow_validation]),
-        max(0.0, sum(map(_steps, run.epochs)) - (slow_steps or 0)),
+        max(0.0, sum(map(_steps, run.epochs)) + outside_epochs - (slow_steps or 0)),
         run.waiting,
         None if validation is None else validation - (slow_validation or 0),
     )
     if fit := next((fit for fit in run.fits if fit.projection), None):
         parts = tuple(total(pair) for pair in zip(parts, _projected(fit), strict=True))
-    startup, warmup, steps, waiting, validation = parts
-    rest = whole - sum(known(parts))
+    warmup, steps, waiting, validation = (part and part / run.concurrency for part in parts)
+    if any(fit.queued for fit in run.fits):
+        steps = validation = None
+    startup = None if run.wall is None else _startup(run)
+    rest = whole - sum(known((startup, warmup, steps, waiting, validation)))
     return Split(startup, warmup, steps, waiting, validation, rest if rest > 1e-9 * whole else 0.0)
 
 
 def _projected(fit: Fit) -> tuple[float | None, ...]:
-    """Returns the same five parts for the projected epochs, split as the steady epochs were."""
+    """Returns the warm-up, steps, waiting and validation of the projected epochs."""
     assert fit.projection
     projection, stop = fit.projection, fit.projection.stop
     steady = fit.epochs[len(fit.epochs) - stop.steady_epochs :]
     own_training = projection.training.seconds_each - projection.borrowed_seconds
     steps = average(map(_steps, steady)) or own_training
     return (
-        None,
         projection.warmup_seconds,
         steps * stop.epochs_left,
         projection.idle_seconds_each * stop.epochs_left or None,
@@ -46,7 +48,7 @@ def _projected(fit: Fit) -> tuple[float | None, ...]:
 
 
 def _startup(run: TimedRun) -> float | None:
-    starts = [begin.t for begin in run.stored.all(FitBegin)[:1]]
+    starts = [fit.begin.t for fit in run.fits if fit.begin]
     for first in run.epochs[:1]:
         if first.includes_startup:
             return None
@@ -56,6 +58,12 @@ def _startup(run: TimedRun) -> float | None:
 
 def _validation(epoch: Epoch) -> float:
     return epoch.validation_seconds or 0.0
+
+
+def _validation_of_fit(fit: Fit) -> float | None:
+    if fit.end and fit.end.validation_seconds is not None:
+        return fit.end.validation_seconds
+    return total(epoch.validation_seconds for epoch in fit.epochs)
 
 
 def _steps(epoch: Epoch) -> float:
@@ -75,9 +83,11 @@ def _warmup_excess(run: TimedRun, kind: Kind, part: Callable[[Epoch], float]) ->
 
 
 def _slow_steps(run: TimedRun, kind: Kind) -> float | None:
-    """Returns what warm-up added to the steps. With no steady epoch, the first step tells."""
+    """Returns what warm-up added to the steps. With no steady epoch, the first steps tell."""
     if (excess := _warmup_excess(run, kind, _steps)) is not None:
         return excess
+    if kind[0].windows:
+        return total(own.warmup_seconds(run.steady_step) for own in run.stepped_in(kind))
     first = kind[0].epochs[0]
     if first.first_step_seconds is None or first.median_step_seconds is None or first.steps == 1:
         return None

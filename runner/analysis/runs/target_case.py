@@ -10,7 +10,7 @@ from runner.analysis.runs.merge import CaseRuns, MergedResults, MergedTarget, Po
 from runner.analysis.runs.timed_run import TimedRun
 from runner.analysis.runs.warmup import find_warmup
 from runner.analysis.statistics import average
-from runner.results.events import Device, Diagnosis, Epoch, Settings
+from runner.results.events import Device, Diagnosis, Epoch, Settings, Untimed
 from runner.results.journal import Status, TargetFacts
 from runner.results.manifest import StoredLaunch
 
@@ -26,7 +26,7 @@ class TargetCase:
     runs: Sequence[TimedRun]
     """The runs that count: they were timed, and not set aside."""
     untrained: bool = False
-    """True if an `ok` run finished no epoch, although the same program did in another run."""
+    """True if an `ok` run trained nothing, although the same program did in another run."""
 
     @property
     def case_runs(self) -> CaseRuns:
@@ -37,9 +37,9 @@ class TargetCase:
         return [run for run in self.runs if run.stored.ended.status == "ok"]
 
     @cached_property
-    def with_epochs(self) -> list[TimedRun]:
-        """The `ok` runs that have at least one epoch, measured or projected."""
-        return [run for run in self.ok if run.epoch_count]
+    def trained(self) -> list[TimedRun]:
+        """The `ok` runs that have at least one epoch or step, measured or projected."""
+        return [run for run in self.ok if run.trained]
 
     @property
     def status(self) -> Status:
@@ -119,6 +119,16 @@ class TargetCase:
     def gpu_utilisation(self) -> float | None:
         return average(run.usage.gpu.utilisation_percent for run in self.ok if run.usage.gpu)
 
+    @property
+    def input_wait_share(self) -> float | None:
+        return average(run.input_wait_share for run in self.ok)
+
+    @property
+    def untimed_reasons(self) -> list[str]:
+        """The probe's reasons why it could not tell what a step is."""
+        events = (event for run in self.ok for event in run.stored.all(Untimed))
+        return list(dict.fromkeys(event.reason.rstrip(".") for event in events))
+
     @cached_property
     def epochs(self) -> list[Epoch]:
         return [epoch for run in self.ok for epoch in run.epochs]
@@ -130,11 +140,11 @@ class TargetCase:
     @property
     def kind_count(self) -> int:
         """The number of kinds of fit in a run, or 0 if the runs disagree on it."""
-        counts = {len(run.kinds) for run in self.with_epochs}
+        counts = {len(run.kinds) for run in self.trained}
         return counts.pop() if len(counts) == 1 else 0
 
     def same_program(self, other: "TargetCase") -> bool:
-        """True if both run the same script, so that both should have epochs if either has."""
+        """True if both run the same script, so that both should train if either does."""
         return program_at(self.merged, self.point) == program_at(other.merged, other.point)
 
     def same_job(self, other: "TargetCase") -> bool:
@@ -181,6 +191,13 @@ def _targets_at(
 
 
 def _untrained(target: TargetCase, targets: Iterable[TargetCase]) -> bool:
-    if target.imported or all(run.epoch_count for run in target.ok):
+    if target.imported or all(run.trained or run.stored.all(Untimed) for run in target.ok):
         return False
-    return any(run.epoch_count for t in targets if target.same_program(t) for run in t.runs)
+    # Another folder may be from a release that could not see an unedited loop.
+    return any(
+        fit.trained and (not fit.inferred or other.merged.manifest is target.merged.manifest)
+        for other in targets
+        if target.same_program(other)
+        for run in other.runs
+        for fit in run.fits
+    )

@@ -6,16 +6,12 @@ from functools import cached_property
 
 from runner.analysis.quick.projection import Projection
 from runner.analysis.quick.stalls import idle_waits
-from runner.analysis.runs.training import (
-    Fit,
-    Kind,
-    gather_fits,
-    sort_into_kinds,
-    without_double_timing,
-)
+from runner.analysis.runs import parallel, steps
+from runner.analysis.runs.gather import gather_fits
+from runner.analysis.runs.training import Fit, Kind, sort_into_kinds, sum_if_known
 from runner.analysis.runs.warmup import warmup_positions
-from runner.analysis.statistics import total
-from runner.results.events import Epoch, Exit, FitBegin, FitEnd, Phase, Stop, Usage
+from runner.analysis.statistics import known, total
+from runner.results.events import Epoch, Exit, FitBegin, FitEnd, Phase, Steps, Stop, Usage
 from runner.results.model import Run
 
 
@@ -25,6 +21,8 @@ class TimedRun:
     epochs: Sequence[Epoch]
     fits: Sequence[Fit]
     kinds: Sequence[Kind]
+    steps_only: Sequence[Fit] = ()
+    """The inferred fits of a run with marked epochs. They add nothing to the training time."""
     warmup: frozenset[int] = frozenset()
     """The positions of the warm-up epochs in `epochs`."""
     dropped_fits: int = 0
@@ -32,16 +30,16 @@ class TimedRun:
 
     @classmethod
     def of(cls, run: Run) -> "TimedRun":
-        epochs = without_double_timing(run.all(Epoch), run.all(FitEnd))
-        stop = next(iter(run.all(Stop)), None)
-        fits = gather_fits(epochs, run.all(FitBegin), run.all(FitEnd), stop)
-        return cls(run, epochs, fits, sort_into_kinds(fits))
+        fits, steps_only = gather_fits(run)
+        placed = {at: e for fit in fits for at, e in zip(fit.positions, fit.epochs, strict=True)}
+        epochs = [placed[position] for position in range(len(placed))]
+        return cls(run, epochs, fits, sort_into_kinds(fits), steps_only)
 
     def with_first_fits(self, count: int) -> "TimedRun":
         """Returns the run as if it had ended after its first `count` fits."""
         if len(self.fits) <= count or (end := _end_of(self.fits[count - 1])) is None:
             return self
-        timings = (Epoch, FitBegin, FitEnd, Stop)
+        timings = (Epoch, Steps, FitBegin, FitEnd, Stop)
         events = [e for e in self.stored.events if not isinstance(e, timings) or (e.t or 0) <= end]
         shorter = TimedRun.of(replace(self.stored, events=events))
         return replace(shorter, dropped_fits=len(self.fits) - len(shorter.fits))
@@ -103,7 +101,18 @@ class TimedRun:
 
     @cached_property
     def train(self) -> float | None:
-        return None if self.stop and not self.projection else total(f.seconds for f in self.fits)
+        seconds = None if self.stop and not self.projection else total(f.seconds for f in self.fits)
+        return seconds and seconds / self.concurrency
+
+    @cached_property
+    def concurrency(self) -> float:
+        """The mean number of independent trainings that ran at once."""
+        return 1.0 if self.stop else parallel.concurrency(self.fits)
+
+    @property
+    def trained(self) -> bool:
+        """True if any epoch or step was timed."""
+        return bool(self.kinds)
 
     @property
     def wall_or_train(self) -> float | None:
@@ -125,23 +134,95 @@ class TimedRun:
         return sum(e.seconds for e in epochs), len(epochs), sum(e.steps or 0 for e in epochs)
 
     @cached_property
-    def steps(self) -> int | None:
-        counted = _sum_if_known([epoch.steps for epoch in self.epochs])
-        return self.planned_steps if self.projection else counted
+    def stepped(self) -> list[steps.FitSteps]:
+        """The fits that the figures of steps come from."""
+        fits = [fit for fit in self.fits if fit.trained]
+        if self.steps_only:
+            fits = [fit for fit in (*fits, *self.steps_only) if fit.windows]
+        return steps.time_steps(fits, self.warmup)
+
+    def stepped_in(self, kind: Kind) -> list[steps.FitSteps]:
+        return [own for fit in kind if (own := self._stepped_by_id.get(id(fit)))]
+
+    @cached_property
+    def _stepped_by_id(self) -> dict[int, steps.FitSteps]:
+        return {id(own.fit): own for own in self.stepped}
+
+    @cached_property
+    def steady_step(self) -> float | None:
+        seconds, count, _ = steps.steady_totals(self.stepped)
+        return seconds / count if count else None
+
+    @property
+    def samples_per_second(self) -> float | None:
+        seconds, _, samples = steps.steady_totals(self.stepped)
+        return samples / seconds if samples and seconds and self.counted_samples else None
+
+    @property
+    def input_wait_share(self) -> float | None:
+        return steps.input_wait_share(self.stepped)
+
+    @property
+    def ranks(self) -> int | None:
+        return max((fit.ranks for fit in (*self.fits, *self.steps_only)), default=None)
+
+    @cached_property
+    def step_count(self) -> int | None:
+        """The number of steps that ran or, if the run is projected, that were planned."""
+        if self.projection:
+            return self.planned_steps
+        counted = sum_if_known(fit.steps for fit in self.fits if fit.trained)
+        if counted is None and self.steps_only and not self.projected:
+            return sum_if_known(own.fit.steps for own in self.stepped)
+        return counted
 
     @cached_property
     def planned_steps(self) -> int | None:
         """The total number of steps, assuming that each epoch of a fit has as many as its first."""
-        fits = (fit for fit in self.fits if fit.epoch_count)
-        return _sum_if_known([f.epoch_steps and f.epoch_steps * f.epoch_count for f in fits])
+        return sum_if_known(fit.planned_steps for fit in self.fits if fit.trained)
+
+    @cached_property
+    def counted_samples(self) -> bool:
+        """True if samples were counted. A stated batch size overrates an epoch's last batch."""
+        return bool(self.stepped) and all(own.fit.samples_per_step for own in self.stepped)
+
+    @cached_property
+    def step_size(self) -> float | None:
+        """The mean number of samples in a step, over all ranks."""
+        fits = [own.fit for own in self.stepped]
+        if not fits or not all(fit.step_size and fit.steps for fit in fits):
+            return None
+        samples = sum((fit.step_size or 0) * (fit.steps or 0) for fit in fits)
+        return samples / sum(fit.steps or 0 for fit in fits)
+
+    @property
+    def samples(self) -> int | None:
+        """The samples that all ranks trained on. It is an estimate unless `counted_samples`."""
+        if self.step_size and self.step_count:
+            return round(self.step_size * self.step_count)
+        return None if self.projected else sum_if_known(epoch.samples for epoch in self.epochs)
 
     @cached_property
     def waiting(self) -> float | None:
         return total(idle_waits(self.epochs))
 
     @cached_property
-    def losses(self) -> list[float]:
-        return [epoch.loss for epoch in self.epochs if epoch.loss is not None]
+    def epoch_losses(self) -> list[float]:
+        return known(epoch.loss for epoch in self.epochs)
+
+    @cached_property
+    def first_loss(self) -> float | None:
+        windows = (window.loss for own in self.stepped for window in own.fit.windows)
+        return next(iter(self.epoch_losses or known(windows)), self.final_loss)
+
+    @cached_property
+    def final_loss(self) -> float | None:
+        """The loss of the last epoch or, if steps follow it or it has none, of the last steps."""
+        last = self.stepped[-1].fit if self.stepped else Fit()
+        in_steps = not self.epoch_losses or (last.last_windows and not self.steps_only)
+        if in_steps and (loss := steps.final_loss(last)) is not None:
+            return loss
+        return self.epoch_losses[-1] if self.epoch_losses else None
 
     @cached_property
     def phases(self) -> dict[str, list[Phase]]:
@@ -153,10 +234,6 @@ class TimedRun:
 
     def phase_seconds(self, name: str) -> float | None:
         return total(phase.seconds for phase in self.phases.get(name, ()))
-
-
-def _sum_if_known(counts: Sequence[int | None]) -> int | None:
-    return None if not counts or None in counts else sum(filter(None, counts))
 
 
 def _end_of(fit: Fit) -> float | None:

@@ -1,13 +1,12 @@
-"""Groups a run's epochs into fits, and its fits into kinds."""
+"""A fit, which is one training of a run, and the kinds into which fits are sorted."""
 
-from bisect import bisect_left
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
-from itertools import dropwhile
+from itertools import accumulate
 
-from runner.analysis.quick.projection import Projection, project
-from runner.results.events import Epoch, FitBegin, FitEnd, Stop
+from runner.analysis.quick.projection import Projection
+from runner.results.events import Epoch, FitBegin, FitEnd, Steps
 
 # A judgement: folds differ by a few steps, and must still count as the same kind of fit.
 ALIKE_STEPS = 1.25
@@ -15,21 +14,44 @@ ALIKE_STEPS = 1.25
 
 @dataclass
 class Fit:
-    """One `fit` call, one pass through a custom loop, or all the epochs that belong to neither."""
+    """One `fit` call, unedited loop or pass through a marked loop, or all other epochs of a run."""
 
     positions: list[int] = field(default_factory=list)
     """The positions of this fit's epochs among all epochs of the run."""
     epochs: list[Epoch] = field(default_factory=list)
+    windows: list[Steps] = field(default_factory=list)
     begin: FitBegin | None = None
     end: FitEnd | None = None
     projection: Projection | None = None
+    ranks: int = 1
+    samples_per_step: float | None = None
+    """The mean of the samples that were counted, over all ranks."""
+    queued: bool = False
+    """True if the step times were those of JAX's queue, and so were taken out of the epochs."""
+
+    @property
+    def trained(self) -> bool:
+        return bool(self.epoch_count or self.windows)
+
+    @property
+    def inferred(self) -> bool:
+        return bool(self.begin and self.begin.inferred)
 
     @property
     def seconds(self) -> float:
         timed = sum(epoch.seconds for epoch in self.epochs)
         if self.projection:
             return (self.projection.stop.seconds or timed) + self.projection.train_left
-        return self.end.seconds if self.end else timed
+        return self.end.seconds if self.end else timed + sum(w.seconds for w in self.last_windows)
+
+    @property
+    def last_windows(self) -> list[Steps]:
+        """The windows after the last whole epoch. Without epochs, these are all of them."""
+        in_epochs = sum_if_known([0, *(epoch.steps for epoch in self.epochs)])
+        if in_epochs is None or self.projection:
+            return []
+        ends = accumulate(window.steps for window in self.windows)
+        return [window for window, end in zip(self.windows, ends, strict=True) if end > in_epochs]
 
     @property
     def epoch_count(self) -> int:
@@ -44,8 +66,23 @@ class Fit:
         return self.projection.stop.stretches[0].steps if self.projection else None
 
     @property
+    def steps(self) -> int | None:
+        """The number of steps that ran or, if the fit is projected, that were planned."""
+        if self.projection:
+            return self.planned_steps
+        in_epochs = sum_if_known(epoch.steps for epoch in self.epochs)
+        return max(in_epochs or 0, sum(window.steps for window in self.windows)) or in_epochs
+
+    @property
+    def planned_steps(self) -> int | None:
+        """The total number of steps, assuming that each epoch has as many as the first."""
+        if not self.epoch_count:
+            return self.steps
+        return self.epoch_steps and self.epoch_steps * self.epoch_count
+
+    @property
     def is_fit_call(self) -> bool:
-        """True for a `fit` call, false for a custom loop or for epochs outside any fit."""
+        """False for a marked loop, and for epochs outside any fit."""
         return not self.epochs or self.epochs[0].fit is not None
 
     @property
@@ -55,74 +92,31 @@ class Fit:
 
     @property
     def batch_size(self) -> int | None:
+        """The batch size that the script stated for one rank."""
         return self.begin.batch_size if self.begin else None
+
+    @property
+    def step_size(self) -> float | None:
+        """The samples of a step over all ranks: as counted, or else from the stated batch size."""
+        return self.samples_per_step or (self.batch_size and self.batch_size * self.ranks)
 
 
 Kind = Sequence[Fit]
-"""A kind holds the fits with the same model and batch size, and about as many steps per epoch."""
+"""A kind holds the fits with the same model and batch size, and about as many steps per epoch.
 
-
-def without_double_timing(epochs: Sequence[Epoch], ends: Sequence[FitEnd]) -> list[Epoch]:
-    """Drops each epoch of a custom loop that times the same seconds as a `fit` call."""
-    calls = sorted((end.t, end.seconds) for end in ends if end.t is not None)
-
-    def overlaps(epoch: Epoch) -> bool:
-        if epoch.fit is not None or epoch.t is None:
-            return False
-        start = epoch.t - epoch.seconds
-        first = bisect_left(calls, (start, 0.0))
-        return any(
-            min(end, epoch.t) - max(end - length, start) > min(length, epoch.seconds) / 2
-            for end, length in calls[first : first + 2]
-        )
-
-    return [epoch for epoch in epochs if not overlaps(epoch)]
-
-
-def gather_fits(
-    epochs: Sequence[Epoch], begins: Sequence[FitBegin], ends: Sequence[FitEnd], stop: Stop | None
-) -> list[Fit]:
-    fits: dict[object, Fit] = defaultdict(Fit)
-    for position, epoch in enumerate(epochs):
-        fit = fits[_fit_key(epoch)]
-        fit.positions.append(position)
-        fit.epochs.append(epoch)
-    for end in ends:
-        fits[end.fit].end = end
-    if stop:
-        fit = fits[_fit_key(stop)]
-        if _trained_concurrently(stop, epochs, begins, ends):
-            stop = stop.model_copy(update={"caveats": (*stop.caveats, "parallel")})
-        fit.projection = project(stop, fit.epochs)
-    for begin in begins:
-        if begin.fit in fits:
-            fits[begin.fit].begin = begin
-    return list(fits.values())
-
-
-def _trained_concurrently(
-    stop: Stop, epochs: Sequence[Epoch], begins: Sequence[FitBegin], ends: Sequence[FitEnd]
-) -> bool:
-    """True if another process or thread trained at the same time as the fit that was stopped."""
-    unfinished = {begin.fit for begin in begins} - {end.fit for end in ends} - {stop.fit}
-    since = dropwhile(lambda key: key != _fit_key(stop), map(_fit_key, epochs))
-    return bool(unfinished) or len(set(since)) > 1
-
-
-def _fit_key(event: Epoch | Stop) -> object:
-    return (event.loop, event.loop_pass) if event.fit is None else event.fit
+Fits without epochs are of one kind if they have about as many steps in all.
+"""
 
 
 def sort_into_kinds(fits: Sequence[Fit]) -> list[Kind]:
     kinds: list[Kind] = []
     by_model: dict[object, list[list[Fit]]] = defaultdict(list)
     for fit in fits:
-        if not fit.epoch_count:
+        if not fit.trained:
             continue
-        origin = fit.is_fit_call, fit.epochs[0].loop if fit.epochs else None
+        origin = fit.is_fit_call, fit.epoch_count > 0, fit.epochs[0].loop if fit.epochs else None
         candidates = by_model[origin, fit.model, fit.batch_size]
-        steps = fit.epoch_steps or 0
-        kind = next((k for k in candidates if steps_alike(k[0].epoch_steps or 0, steps)), None)
+        kind = next((k for k in candidates if steps_alike(_length(k[0]), _length(fit))), None)
         if kind is None:
             kind = []
             candidates.append(kind)
@@ -131,6 +125,16 @@ def sort_into_kinds(fits: Sequence[Fit]) -> list[Kind]:
     return kinds
 
 
+def _length(fit: Fit) -> int:
+    return (fit.epoch_steps if fit.epoch_count else fit.steps) or 0
+
+
 def steps_alike(one: int, other: int) -> bool:
     fewer, more = sorted((one, other))
     return more <= max(fewer * ALIKE_STEPS, fewer + 1)
+
+
+def sum_if_known(counts: Iterable[int | None]) -> int | None:
+    """Returns the sum, or None if there is no count or one of them is unknown."""
+    listed = list(counts)
+    return None if not listed or None in listed else sum(filter(None, listed))

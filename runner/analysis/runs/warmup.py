@@ -1,16 +1,20 @@
-"""Finds the epochs that are left out of the steady figure."""
+"""Finds the epochs and windows of steps that are left out of the steady figures."""
 
 from collections.abc import Iterable, Sequence
-from itertools import takewhile, zip_longest
+from itertools import accumulate, takewhile, zip_longest
 from statistics import median
 
 from runner.analysis.runs.training import Kind
+from runner.results.events import Steps
 
-# An epoch is still warming up if it exceeds the usual time by all three. The first two are
-# judgements: they lie above the usual noise of an epoch, and above the scheduler's jitter.
+# An epoch or window is still warming up if it exceeds the usual time by all three. The first two
+# are judgements: they lie above the usual noise of an epoch, and above the scheduler's jitter.
 CLEARLY_SLOW = 1.25
 JITTER_SECONDS = 0.005
 OUTLIER_MADS = 3 * 1.4826  # Three standard deviations, in median absolute deviations.
+# A judgement: among this many first steps, a slow one is warm-up even after a fast one. Compilers
+# often compile again in the second or third step.
+OPENING_STEPS = 16
 
 
 def find_warmup(targets: Iterable[Sequence[Sequence[Kind]]]) -> list[int]:
@@ -47,13 +51,43 @@ def _warmup_length(kind: Kind) -> int:
     later = [epoch for fit in fits for epoch in fit.epochs][1:]
     if len(later) < 2:
         return 1
-    settled = [epoch.busy_seconds for epoch in later[len(later) // 2 :]]
-    usual = median(settled)
-    limit = max(
-        usual * CLEARLY_SLOW,
-        usual + OUTLIER_MADS * median(abs(seconds - usual) for seconds in settled),
-        usual + max(JITTER_SECONDS, *(epoch.resolution_seconds or 0 for epoch in later)),
-    )
+    usual, limit = _usual_and_limit([epoch.busy_seconds for epoch in later[len(later) // 2 :]])
+    limit = max(limit, usual + max(JITTER_SECONDS, *(e.resolution_seconds or 0 for e in later)))
     tracing_ends = not later[-1].traces
     slow = takewhile(lambda e: e.busy_seconds > limit or (e.traces and tracing_ends), later[:-1])
     return 1 + len(list(slow))
+
+
+def _usual_and_limit(settled: Sequence[float]) -> tuple[float, float]:
+    """Returns the usual one of these times, and the limit above which a time is clearly slow."""
+    usual = median(settled)
+    spread = median(abs(seconds - usual) for seconds in settled)
+    return usual, max(usual * CLEARLY_SLOW, usual + OUTLIER_MADS * spread)
+
+
+def warmup_windows(windows: Sequence[Steps], steps_of_warmup_epochs: int) -> frozenset[int]:
+    """Returns the positions of the warm-up windows of one fit."""
+    ends = list(accumulate(window.steps for window in windows))
+    exact = [index for index, window in enumerate(windows) if index and not window.approximate]
+    if not exact:
+        return frozenset(range(len(windows))[:1])
+    later = [index for index in exact if ends[index - 1] >= ends[-1] / 2] or exact[-1:]
+    # A last batch of another shape compiles once more, and that too ends.
+    tracing_ends = sum(bool(windows[index].traces) for index in later) <= 1
+    traced = {index for index in exact if tracing_ends and windows[index].traces}
+    if traced.issuperset(exact):
+        traced = set()
+    settled = [windows[index] for index in later if index not in traced]
+    settled = settled or [windows[index] for index in exact if index not in traced]
+    usual, limit = _usual_and_limit([window.seconds / window.steps for window in settled])
+    last = 0
+    for index in exact[:-1]:
+        seconds, steps = windows[index].seconds, windows[index].steps
+        if index in traced or seconds > max(limit * steps, usual * steps + JITTER_SECONDS):
+            last = index
+        elif ends[index] >= OPENING_STEPS:
+            break
+    in_epochs = {index for index, end in enumerate(ends) if end <= steps_of_warmup_epochs}
+    opening = traced.union(range(last + 1))
+    choices = (opening | in_epochs, opening, traced | {0})
+    return frozenset(next(choice for choice in choices if not choice.issuperset(exact)))

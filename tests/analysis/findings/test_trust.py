@@ -65,7 +65,7 @@ def test_with_no_epochs_only_wall_is_compared():
     [
         (runs([1, 1]), "step", 2),
         (runs([1, 1, 1], steps=50), "step", 1),
-        (runs([1, 1, 1], steps=25, batch_size=128), "sample", 2),
+        (runs([1, 1], steps=25, batch_size=128), "sample", 2),
         ([run(*fit([1] * n)) for n in (2, 3, 9)], "step", 2),
     ],
 )
