@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from runner.analysis.figures.intervals import projected_ratio, with_rounding
 from runner.analysis.model.values import FitSpeedup, Measure, Ratio, Speedup
 from runner.analysis.runs import work
+from runner.analysis.runs.ignored import differ_only_in_ignored
 from runner.analysis.runs.target_case import Pair, TargetCase
 from runner.analysis.runs.timed_run import TimedRun
 from runner.analysis.statistics import Samples, average, ratio_of
@@ -50,6 +51,8 @@ def speedup_over(baseline: TargetCase, target: TargetCase) -> Speedup:
 
 def _ratio(pair: Pair, measure: Measure | None, times: Iterable[Samples]) -> Ratio | None:
     """Returns the ratio of the pair's `times`. Pass no `measure` for times that are measured."""
+    if differ_only_in_ignored(*pair):
+        return None
     baseline, target = times
     ratio = ratio_of(baseline, target, [each.case_runs.two_stage for each in pair])
     return projected_ratio(ratio, pair, measure) if measure else ratio

@@ -1,10 +1,11 @@
-"""Is the device the only thing that differs between a target and the baseline?"""
+"""Were the job's settings applied, and is the device all that differs from the baseline?"""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 
 from runner.analysis import wording
 from runner.analysis.model.values import Finding
+from runner.analysis.runs.ignored import Ignored, differ_only_in_ignored, ignored_settings
 from runner.analysis.runs.target_case import Case, TargetCase
 from runner.frameworks import BACKEND_VARIABLE
 
@@ -17,6 +18,30 @@ class _Difference:
     asked: bool
     """True if the job file asked for this difference."""
     remedy: str
+
+
+def setting_ignored(target: TargetCase, case: Case) -> Finding | None:
+    if not (ignored := ignored_settings(target)):
+        return None
+    alike = [other.name for other in case.targets if differ_only_in_ignored(target, other)]
+    outcome = "No difference in time is credited to that."
+    if alike:
+        outcome = f"Nothing else sets it apart from {wording.listing(alike)}, so they get no ratio."
+    asked = "; and for ".join(_describe(name, setting) for name, setting in ignored.items())
+    return Finding(
+        "setting-ignored",
+        "warning",
+        {"settings": {name: asdict(each) for name, each in ignored.items()}, "same_as": alike},
+        f"{target.label} asked for {asked}. {outcome}",
+        "The job's log may say why. Make the choice in the script, and pass it in with `params`.",
+    )
+
+
+def _describe(name: str, setting: Ignored) -> str:
+    asked = f"`{name}: {str(setting.asked).lower()}`"
+    if setting.observed is None:
+        return f"{asked}, but nothing shows that it was applied"
+    return f"{asked}, but trained with {name} {wording.setting(setting.observed)}"
 
 
 def settings_differ(target: TargetCase, case: Case) -> Finding | None:
@@ -99,4 +124,4 @@ def _numerics(base: TargetCase, target: TargetCase) -> Iterator[_Difference]:
     )
 
 
-CHECKS = [settings_differ]
+CHECKS = [setting_ignored, settings_differ]

@@ -129,12 +129,19 @@ def why_no_speedup(case: CaseReport, baseline: str, name: str) -> str | None:
     speedup = case.speedups[name]
     if speedup.main:
         return None
+    if _same_but_for_ignored(case, baseline, name) or _same_but_for_ignored(case, name, baseline):
+        return f"it differs from {baseline} only in a setting that was not seen to be applied"
     pair = (case.targets[baseline], case.targets[name])
     if all(getattr(target, speedup.headline) for target in pair):
         return "a time is zero, or too coarsely rounded to divide"
     if speedup.headline == "steady":
         return "the runs did unequal work, and no steady epoch is left to compare"
     return "a total (wall) and a log's epochs (train) are not the same measure"
+
+
+def _same_but_for_ignored(case: CaseReport, name: str, other: str) -> bool:
+    alike = (f.evidence.get("same_as") for f in case.findings if f.target == name)
+    return any(isinstance(names, list) and other in names for names in alike)
 
 
 def _why_unusable(target: TargetReport | None) -> str | None:
