@@ -78,6 +78,14 @@ def test_a_download_outlives_the_home_folder(tmp_path):
     assert (cache / "datasets" / "mnist.npz").read_text() == "digits"
 
 
+@pytest.mark.parametrize("folder", ["huggingface/hub", "torch/hub/checkpoints"])
+def test_pretrained_weights_are_kept_too(tmp_path, folder):
+    script = DOWNLOAD.replace("~/.keras/datasets", f"~/.cache/{folder}")
+    cache = str(tmp_path / "cache")
+    runs = [run(tmp_path / name, script, cache_folder=cache).ok() for name in "ab"]
+    assert [result.exit.cache_grew for result in runs] == [True, False]
+
+
 def test_a_download_to_a_home_that_a_variable_names_is_kept_too(tmp_path):
     script = DOWNLOAD.replace("~/.keras", str(tmp_path / "elsewhere"))
     env = {"KERAS_HOME": tmp_path / "elsewhere"}

@@ -7,7 +7,11 @@ from typing import Optional, Set, Tuple
 
 # Each row is a framework's home, the variable that names another, and the download folders in both.
 # Both are watched: some versions ignore the variable. No two rows may use one folder name.
-_FRAMEWORK_CACHES = [("~/.keras", "KERAS_HOME", ("datasets", "models"))]
+_FRAMEWORK_CACHES = [
+    ("~/.keras", "KERAS_HOME", ("datasets", "models")),
+    ("~/.cache/huggingface", "HF_HOME", ("hub",)),
+    ("~/.cache/torch", "TORCH_HOME", ("hub/checkpoints",)),
+]
 _KERNEL_CACHE = "~/.nv/ComputeCache"
 
 
