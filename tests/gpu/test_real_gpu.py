@@ -1,37 +1,19 @@
 """`make test-gpu`: the real thing, on each engine and Keras backend that this machine has."""
 
-import os
 import shutil
-import subprocess
-import sys
 
 import pytest
 
 from runner import resources
-from runner.errors import NotReadyError
 from runner.hosts.gpus import find_gpus
 from runner.hosts.local import LocalHost
-from runner.machines.machine import Machine
-from runner.observer import Observer
 from runner.results.events import Device, Usage
 from runner.results.reader import read_results
+from tests.gpu.machine import PYTHON, has_docker, is_installed, keep_results
 
 pytestmark = [pytest.mark.real, pytest.mark.gpu]
 
-PYTHON = os.environ.get("GPU_TEST_PYTHON", sys.executable)
 BACKENDS = ("tensorflow", "jax", "torch")
-
-
-def is_installed(*modules):
-    code = f"import importlib.util as u; exit(not all(map(u.find_spec, {modules})))"
-    return subprocess.run([PYTHON, "-c", code]).returncode == 0
-
-
-def has_docker():
-    try:
-        return bool(Machine(LocalHost(), Observer()).images.base)
-    except NotReadyError:
-        return False
 
 
 @pytest.fixture(scope="module", autouse=True)
@@ -50,16 +32,14 @@ def way(request, work):
 
 
 def test_there_is_something_to_test():
-    assert has_docker() or any(is_installed("keras", backend) for backend in BACKENDS)
+    assert has_docker() or is_installed("torch") or any(is_installed("keras", b) for b in BACKENDS)
 
 
 def test_the_gpu_does_the_work_and_it_is_proved_and_measured(work, way, gpus):
     targets = {"cpu": {"device": "cpu"}, "gpu": {"device": "auto"}}
     work.job(command="python cnn.py --epochs 6", repeats=2, targets=targets, **way)
     done = work.compare()
-    if keep := os.environ.get("GPU_TEST_KEEP"):
-        name = way.get("env", {}).get("KERAS_BACKEND", "docker")
-        shutil.copytree(work.out, f"{keep}/{name}", dirs_exist_ok=True)
+    keep_results(work, way.get("env", {}).get("KERAS_BACKEND", "docker"))
 
     assert done.code == 0, done.stderr
     assert [done.case["targets"][name]["device"]["used"] for name in targets] == ["cpu", "gpu"]
