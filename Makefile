@@ -48,7 +48,7 @@ test-images: torch-env
 	@sh scripts/prepare-tests.sh
 	$(BIN)/pytest -m images --timeout 3600
 
-# In the active environment, whose Keras backends are the ones to be tested: see docs/gpu.md.
+# In the active environment, whose frameworks are the ones to be tested: see docs/gpu.md.
 test-gpu: .venv/runner
 	$(BIN)/pip install --quiet --disable-pip-version-check pytest pytest-timeout
 	GPU_TEST_PYTHON="$$(command -v $(PYTHON))" $(BIN)/pytest -m gpu --timeout 3600 tests/gpu

@@ -5,9 +5,10 @@ Keras is not one of them: it runs on one, which `KERAS_BACKEND` chooses.
 
 import re
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
+
+from runner.imports import Imports, read_imports
 
 
 @dataclass(frozen=True)
@@ -16,6 +17,7 @@ class Framework:
     title: str
     packages: tuple[str, ...]  # the canonical names under which pip installs it
     cuda_extra: str | None  # the pip extra that adds CUDA; None if its wheels always bring CUDA
+    libraries: tuple[str, ...]  # the modules that cannot be imported without it
 
     @property
     def cuda_requirement(self) -> str:
@@ -23,9 +25,10 @@ class Framework:
 
 
 _TENSORFLOWS = ("tensorflow", "tensorflow-cpu", "tensorflow-gpu", "tf-nightly", "intel-tensorflow")
-TENSORFLOW = Framework("tensorflow", "TensorFlow", _TENSORFLOWS, "and-cuda")
-JAX = Framework("jax", "JAX", ("jax",), "cuda12")
-TORCH = Framework("torch", "torch", ("torch",), None)
+TENSORFLOW = Framework("tensorflow", "TensorFlow", _TENSORFLOWS, "and-cuda", ("tf_keras",))
+JAX = Framework("jax", "JAX", ("jax",), "cuda12", ("flax", "optax", "equinox", "haiku"))
+_ON_TORCH = ("torchvision", "lightning", "pytorch_lightning", "accelerate", "timm")
+TORCH = Framework("torch", "torch", ("torch",), None, _ON_TORCH)
 FRAMEWORKS = {framework.name: framework for framework in (TENSORFLOW, JAX, TORCH)}
 
 LIBRARIES = ("keras",)  # They train on top of a framework.
@@ -39,23 +42,37 @@ _SETS_BACKEND = re.compile(r"""KERAS_BACKEND["'](\]\s*=|,)\s*["'](\w+)["']""")
 def find_framework(
     folder: Path, command: Sequence[str], env: Mapping[str, str]
 ) -> Framework | None:
-    """Returns the framework that the command's scripts or `env` choose, or None if they do not."""
-    source = _read_scripts(folder, command)
+    """Returns the framework that the command's code or `env` choose, or None if they do not."""
+    return _choose(read_imports(folder, command, env.get("PYTHONPATH", "")), env)
+
+
+def find_image_framework(
+    folder: Path, command: Sequence[str], env: Mapping[str, str]
+) -> Framework | None:
+    """Returns torch or JAX if the command cannot run without it and has no use for TensorFlow."""
+    imports = read_imports(folder, command, env.get("PYTHONPATH", ""))
+    framework = _choose(imports, env)
+    needed = _frameworks_of(imports.required)
+    if framework is TENSORFLOW or TENSORFLOW in needed:
+        return None
+    return framework if framework in needed or "keras" in imports.required else None
+
+
+def _choose(imports: Imports, env: Mapping[str, str]) -> Framework | None:
     backend = env.get(BACKEND_VARIABLE)
-    imported = set(re.findall(r"(?m)^\s*(?:from|import) (\w+)", source))
-    direct = imported & FRAMEWORKS.keys()
-    if match := _SETS_BACKEND.search(source):
+    if match := _SETS_BACKEND.search(imports.source):
         backend = backend if match[1] == "," and backend else match[2]
-    elif len(direct) == 1 and not imported & {"keras", "tf_keras", TENSORFLOW.name}:
-        backend = direct.pop()
+    else:
+        modules = imports.required
+        if "keras" not in modules and not _frameworks_of(modules):
+            modules = imports.optional
+        direct = _frameworks_of(modules)
+        if len(direct) == 1 and TENSORFLOW not in direct and "keras" not in modules:
+            return direct.pop()
     return FRAMEWORKS.get(backend or "")
 
 
-def _read_scripts(folder: Path, command: Sequence[str]) -> str:
-    """Returns the text of the .py files that the command names, without comment lines."""
-    source = ""
-    for word in command:
-        with suppress(OSError, ValueError):
-            if word.endswith(".py"):
-                source += (folder / word).read_text(errors="replace")
-    return re.sub(r"(?m)^\s*#.*", "", source)
+def _frameworks_of(modules: set[str]) -> set[Framework]:
+    found = {each for each in FRAMEWORKS.values() if modules & {each.name, *each.libraries}}
+    # Transformers trains with torch, but its tokenizers also serve the other frameworks.
+    return {TORCH} if "transformers" in modules and not found and "keras" not in modules else found

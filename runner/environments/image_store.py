@@ -28,7 +28,10 @@ from runner.observer import Observer
 
 DEFAULT_BASE = "python:3.11-slim-bookworm"
 BOOTSTRAPPED_BASE = "runner-base:bookworm"
-REPOSITORIES = ("device-runner-cpu", "device-runner-gpu", "device-runner-derived")
+REPOSITORIES = tuple(
+    f"device-runner-{kind}"
+    for kind in ("cpu", "gpu", "torch-cpu", "torch-gpu", "jax-cpu", "jax-gpu", "derived")
+)
 _ARCHITECTURES = {"x86_64": "amd64", "aarch64": "arm64"}
 _PROXIES = ("HTTP_PROXY", "HTTPS_PROXY", "NO_PROXY", "ALL_PROXY")
 _PIP_OPTIONS = ("index-url", "extra-index-url", "trusted-host")

@@ -1,15 +1,19 @@
 """Chooses the image that a target runs in, and builds it if the engine lacks it."""
 
+from dataclasses import dataclass
 from typing import Literal
 
 from runner import resources
 from runner.devices.inventory import Gpu
+from runner.devices.support import CudaBuild
 from runner.engines.base import Placement
 from runner.engines.docker_faults import FREE_DISK
 from runner.engines.facts import read_facts
+from runner.environments.framework_images import framework_recipe
 from runner.environments.image_store import Image, ImageStore, Recipe
 from runner.environments.packages import OLD_CUDNN, brings_own_cuda, install_steps, starts_empty
 from runner.errors import NotReadyError
+from runner.frameworks import Framework
 from runner.job.model import Target
 
 Flavour = Literal["cpu", "gpu"]
@@ -31,6 +35,21 @@ COPY images/ /opt/runner/
 _ONLINE = "sh /opt/runner/online.sh"
 
 
+@dataclass(frozen=True)
+class LockedImage:
+    """Names our image for torch or JAX."""
+
+    framework: Framework
+    cuda: CudaBuild | None
+
+    @property
+    def gigabytes(self) -> int:
+        return BUILD_GIGABYTES["gpu" if self.cuda else "cpu"]
+
+    def recipe(self, store: ImageStore) -> Recipe:
+        return framework_recipe(store.base, self.framework, self.cuda)
+
+
 def stock_recipe(store: ImageStore, flavour: Flavour) -> Recipe:
     dockerfile = (resources.ROOT / f"Dockerfile.{flavour}").read_bytes()
     files = {"Dockerfile": dockerfile, **_read_inputs(_INPUTS[flavour])}
@@ -41,14 +60,21 @@ def stock_image(store: ImageStore, flavour: Flavour) -> Image:
     return _find_or_build(store, stock_recipe(store, flavour), BUILD_GIGABYTES[flavour])
 
 
-def image_for(store: ImageStore, target: Target, gpu: Gpu | None) -> Image:
-    """Returns the target's own image or ours, with its `python` and `requirements` added."""
+def image_for(
+    store: ImageStore, target: Target, gpu: Gpu | None, locked: LockedImage | None = None
+) -> Image:
+    """Returns the target's own image or ours, with its `python` and `requirements` added.
+
+    Ours is TensorFlow's, unless `locked` names another.
+    """
     flavour: Flavour = "gpu" if gpu else "cpu"
     from_base = starts_empty(target) and not target.image
     if target.image:
         parent = store.get(target.image)
     elif from_base:
         parent = store.base
+    elif locked and not _requirements_bring(locked.framework, store, target):
+        parent = _find_or_build(store, locked.recipe(store), locked.gigabytes)
     else:
         parent = stock_image(store, "cpu" if brings_own_cuda(target) else flavour)
     steps = install_steps(target, gpu)
@@ -78,6 +104,14 @@ def require_disk(store: ImageStore, gigabytes: int) -> None:
             f"the engine's disk has {free / 1e9:.1f} GB free, and the build needs {gigabytes}",
             FREE_DISK,
         )
+
+
+def _requirements_bring(framework: Framework, store: ImageStore, target: Target) -> bool:
+    """True if the target's requirements depend on the framework, as timm does on torch."""
+    if not target.requirements:
+        return False
+    image = image_for(store, target, None)
+    return framework.name in read_facts(store.engine, Placement("python", image.id)).installed
 
 
 def _find_or_build(store: ImageStore, recipe: Recipe, gigabytes: int) -> Image:

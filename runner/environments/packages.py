@@ -30,6 +30,12 @@ def brings_own_cuda(target: Target) -> bool:
     return starts_empty(target) or bool(needs_torch)
 
 
+def chooses_framework(target: Target) -> bool:
+    """True if the target's `image`, `python` or `requirements` say which framework it gets."""
+    named = _package_names(target) & _FRAMEWORK_PACKAGES
+    return bool(target.image or named or brings_own_cuda(target))
+
+
 def install_steps(target: Target, gpu: Gpu | None) -> list[str]:
     """Returns the text of each requirements file to install, in order."""
     locked, asked = [], list(target.requirements)

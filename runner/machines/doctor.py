@@ -3,18 +3,25 @@
 import platform
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import Literal
 
 from runner.devices.choice import AUTO
 from runner.devices.inventory import Gpu
-from runner.devices.support import require_support
+from runner.devices.support import CUDA_BUILDS, choose_build, require_support
 from runner.engines.base import Engine, Placement
 from runner.engines.facts import read_facts
 from runner.engines.process import ProcessEngine
-from runner.environments.images import BUILD_GIGABYTES, Flavour, require_disk, stock_recipe
+from runner.environments.images import (
+    BUILD_GIGABYTES,
+    Flavour,
+    LockedImage,
+    require_disk,
+    stock_recipe,
+)
 from runner.environments.interpreters import active_python
 from runner.errors import NotReadyError
-from runner.frameworks import FRAMEWORKS
+from runner.frameworks import FRAMEWORKS, Framework
 from runner.machines.machine import Machine
 from runner.machines.preflight import check_computation, check_passthrough
 
@@ -61,14 +68,17 @@ class _Doctor:
         ):
             return False
         works = self._run_check("CPU image and disk", lambda: self._image("cpu"))
+        if gpu and not self._run_check("container toolkit", partial(self._toolkit, gpu)):
+            return works
         if (
             gpu
-            and self._run_check("container toolkit", lambda: self._toolkit(gpu))
             and self._run_check("CUDA image and disk", lambda: self._image("gpu"))
             and (image := machine.images.find(stock_recipe(machine.images, "gpu").tag))
         ):
             engine, placement = machine.images.engine, Placement("python", image.id, gpu)
             self._run_check("GPU in a container", lambda: _computes(engine, placement, gpu))
+        for framework in CUDA_BUILDS:
+            self._run_check(f"{framework.title} image", partial(self._locked_image, framework))
         return works
 
     def _processes_work(self, needed: bool) -> bool:
@@ -76,7 +86,10 @@ class _Doctor:
         works = self._run_check("process engine", lambda: _find_frameworks(python), needed)
         if works and gpu:
             engine, placement = ProcessEngine(), Placement(python, gpu=gpu)
-            self._run_check("GPU in a process", lambda: _computes(engine, placement, gpu), needed)
+            installed = read_facts(engine, Placement(python)).installed
+            for framework in (each for each in FRAMEWORKS.values() if each.name in installed):
+                computes = partial(_computes, engine, placement, gpu, framework)
+                self._run_check("GPU in a process", computes, needed)
         return works
 
     def _run_check(self, name: str, check: Callable[[], Result], needed: bool = True) -> bool:
@@ -117,6 +130,17 @@ class _Doctor:
         builder = f"the first comparison, or `runner build {flavour}`"
         return "note", f"there is room for it; {builder}, builds it"
 
+    def _locked_image(self, framework: Framework) -> Result:
+        images, gpu = self._machine.images, self._gpu
+        cuda = choose_build(framework, [gpu]) if gpu else None
+        image = images.find(LockedImage(framework, cuda).recipe(images).tag)
+        if image is None:
+            version = f", with version {cuda.version} for this card" if cuda else ""
+            return "note", f"the first comparison that needs it builds it{version}"
+        if gpu:
+            return _computes(images.engine, Placement("python", image.id, gpu), gpu, framework)
+        return "ok", image.name
+
 
 def _find_frameworks(python: str) -> Result:
     versions = read_facts(ProcessEngine(), Placement(python)).installed
@@ -130,6 +154,8 @@ def _find_frameworks(python: str) -> Result:
     return "ok", f"{python} with {', '.join(found)}"
 
 
-def _computes(engine: Engine, placement: Placement, gpu: Gpu) -> Result:
-    check = check_computation(engine, placement, gpu)
+def _computes(
+    engine: Engine, placement: Placement, gpu: Gpu, framework: Framework | None = None
+) -> Result:
+    check = check_computation(engine, placement, gpu, framework)
     return "ok", f"{check.backend} {check.version} computed on GPU {gpu.index}"

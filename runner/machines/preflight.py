@@ -16,6 +16,11 @@ from runner.errors import NotReadyError
 from runner.frameworks import FRAMEWORKS, HOW_TO_CHOOSE, TENSORFLOW, Framework
 
 _SHOWN_LINES = 8  # A judgement: enough of the framework's messages to hold the last error.
+# What torch and JAX say when their CUDA is too new for the driver, or lacks the card's kernels.
+_WRONG_CUDA = (
+    r"driver on your system is too old|driver version is insufficient|InsufficientDriver"
+    r"|no kernel image|not compatible with the current PyTorch"
+)
 
 
 class GpuCheck(BaseModel):
@@ -86,7 +91,9 @@ def require_computation(check: GpuCheck, gpu: Gpu, messages: str) -> None:
     if check.ok is not False:
         return
     framework = " ".join(filter(None, (check.backend, check.version))) or "the framework"
-    reinstall = _reinstall_advice(check, gpu)
+    trainer = FRAMEWORKS.get(check.backend or "", TENSORFLOW)
+    # The same version, since the baseline has it too.
+    reinstall = f"{_install_advice(trainer, check.version, gpu, 'the target')}\n{HOW_TO_CHOOSE}"
     evidence = f"{check.error or ''}\n{messages}"
     if (check.error or "").startswith("ModuleNotFoundError"):
         raise NotReadyError(f"{framework} cannot be imported: {check.error}", reinstall)
@@ -105,23 +112,29 @@ def require_computation(check: GpuCheck, gpu: Gpu, messages: str) -> None:
         raise NotReadyError(
             f"{gpu} is taken by other work", "See who has it with nvidia-smi, or name another card."
         )
-    if support.compiles_kernels(gpu) or re.search(
+    if trainer is not TENSORFLOW and re.search(_WRONG_CUDA, evidence):
+        build = support.choose_build(trainer, [gpu])
+        raise NotReadyError(
+            f"{framework} was built for a CUDA that does not suit {gpu} "
+            f"with driver {gpu.driver_version}",
+            _install_advice(trainer, build.version, gpu, "the job, so that all targets get it"),
+        )
+    if (trainer is TENSORFLOW and support.compiles_kernels(gpu)) or re.search(
         r"INVALID_PTX|no kernel image|not built with CUDA kernel binaries", evidence
     ):
         raise NotReadyError(
             f"{framework} has no working kernels for {gpu}: {check.error}",
             "Give the target an `image:` built for this card, or rent one from P100 to H200.",
         )
-    support.require_support(gpu)
+    support.require_support(gpu, trainer)
     cause = f"{framework} could not compute on {gpu}: {check.error}"
     raise NotReadyError(cause, last_lines(messages, _SHOWN_LINES))
 
 
-def _reinstall_advice(check: GpuCheck, gpu: Gpu) -> str:
-    """Says how to install the framework with CUDA, in the version that the baseline has too."""
-    framework = FRAMEWORKS.get(check.backend or "", TENSORFLOW)
-    pin = f"=={check.version.partition('+')[0]}" if check.version else ""
+def _install_advice(framework: Framework, version: str | None, gpu: Gpu, where: str) -> str:
+    """Says how to install that version of the framework with CUDA."""
+    pin = f"=={version.partition('+')[0]}" if version else ""
     wanted = f"'{framework.cuda_requirement}{pin}'"
     old_cudnn = framework.cuda_extra and support.needs_old_cudnn(gpu)
     pip = f"pip install {wanted}" + (" 'nvidia-cudnn-cu12<9.11'" if old_cudnn else "")
-    return f"Add `requirements: [{wanted}]` to the target, or: {pip}\n{HOW_TO_CHOOSE}"
+    return f"Add `requirements: [{wanted}]` to {where}, or: {pip}"

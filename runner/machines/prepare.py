@@ -1,5 +1,6 @@
 """Gets a machine's targets ready, cheapest checks first, so that a fault shows early."""
 
+import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -9,13 +10,14 @@ from runner.devices.support import require_support
 from runner.engines.base import Engine, Placement
 from runner.engines.facts import Facts, read_facts
 from runner.engines.process import ProcessEngine
-from runner.environments.images import image_for
+from runner.environments.images import LockedImage, image_for
 from runner.environments.interpreters import python_for
 from runner.environments.packages import brings_own_cuda
 from runner.errors import NotReadyError
 from runner.frameworks import Framework, find_framework
 from runner.hosts.base import EngineLost
 from runner.job.model import Job, Target
+from runner.machines.locked_images import choose_locked_images
 from runner.machines.machine import Machine
 from runner.machines.preflight import check_computation, check_passthrough
 from runner.machines.reach import EngineOnlyHost
@@ -59,6 +61,7 @@ def _prepare_once(job: Job, targets: Sequence[Target], machine: Machine) -> dict
     _announce_devices(targets, gpus, machine)
 
     in_our_images = [t for t in targets if t.name in in_docker and not t.image]
+    locked = choose_locked_images(job, in_our_images, machine)
     for target in in_our_images:
         if (gpu := gpus[target.name]) and not brings_own_cuda(target):
             require_support(gpu)
@@ -66,7 +69,7 @@ def _prepare_once(job: Job, targets: Sequence[Target], machine: Machine) -> dict
         check_passthrough(machine.images, gpu)
 
     # GPU targets go first, since they are the likelier to fail.
-    preparer = _Preparer(job, machine)
+    preparer = _Preparer(job, machine, locked)
     ready = {
         target.name: preparer.ready(target, gpus[target.name], target.name in in_docker)
         for target in sorted(targets, key=lambda target: gpus[target.name] is None)
@@ -100,8 +103,9 @@ def _announce_devices(
 class _Preparer:
     """Gets targets ready one by one. Targets share uploads, and the facts of an image or Python."""
 
-    def __init__(self, job: Job, machine: Machine) -> None:
+    def __init__(self, job: Job, machine: Machine, locked: Mapping[str, LockedImage]) -> None:
         self._job = job
+        self._locked = locked
         self._machine = machine
         self._facts_cache: dict[str, tuple[Placement, Facts]] = {}
         self._uploads: dict[str, str] = {}
@@ -109,11 +113,12 @@ class _Preparer:
     def ready(self, target: Target, gpu: Gpu | None, in_docker: bool) -> ReadyTarget:
         job, machine = self._job, self._machine
         launch = job.cases[0].launches[target.name]
-        framework = find_framework(job.folder, launch.command, launch.env)
+        env = launch.env if in_docker else {**os.environ, **launch.env}
+        framework = find_framework(job.folder, launch.command, env)
         engine: Engine
         if in_docker:
             engine = machine.images.engine
-            image = image_for(machine.images, target, gpu)
+            image = image_for(machine.images, target, gpu, self._locked.get(target.name))
             candidates = [Placement(python, image.id) for python in ("python", "python3")]
         else:
             engine, image = ProcessEngine(), None

@@ -161,6 +161,13 @@ def test_preflight_tries_the_framework_that_the_script_picks(work, machine):
         prepare(gpu_job, gpu_job.targets, machine)
 
 
+def test_the_shells_keras_backend_beats_the_scripts_default(work, machine, monkeypatch):
+    monkeypatch.setenv("KERAS_BACKEND", "jax")
+    script = "os.environ.setdefault('KERAS_BACKEND', 'torch')\nimport keras"
+    job = load_job(work.job(script, python=sys.executable))
+    assert prepare(job, job.targets, machine)["a"].framework == JAX
+
+
 T4 = Gpu(0, uuid(0))
 INSTANCE = Gpu(0, "MIG-aaaaaaaa-0000", parent_uuid=uuid(0))
 

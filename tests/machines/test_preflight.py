@@ -44,3 +44,20 @@ def test_the_advice_for_an_old_card_suits_the_framework(backend, command):
     with pytest.raises(NotReadyError) as raised:
         require_computation(check, Gpu(0, uuid(0), compute_capability=7.0), "")
     assert f"{command}\n" in raised.value.remedy
+
+
+@pytest.mark.parametrize(
+    ("capability", "driver", "error", "version"),
+    [
+        (9.0, "535.230.02", "The NVIDIA driver on your system is too old (found 12020)", "2.10.0"),
+        (7.0, "580.65.06", "CUDA error: no kernel image is available for execution", "2.10.0"),
+        (6.0, "580.65.06", "CUDA error: no kernel image is available for execution", "2.7.1"),
+    ],
+)
+def test_a_torch_for_the_wrong_cuda_is_told_a_version_that_works(
+    capability, driver, error, version
+):
+    check = GpuCheck(ok=False, backend="torch", version="2.13.0+cu130", error=error)
+    with pytest.raises(NotReadyError, match=f"does not suit .* driver {driver}") as raised:
+        require_computation(check, Gpu(0, uuid(0), "Card", driver, capability), "")
+    assert raised.value.remedy.endswith(f"pip install 'torch=={version}'")

@@ -88,7 +88,6 @@ def test_the_computations_give_the_expected_sums_on_a_cpu(tmp_path):
 
 
 @pytest.mark.real
-@pytest.mark.images
 def test_check_on_torch(tmp_path, torch_python):
     report = ask(tmp_path, "check", python=torch_python)
     assert (report["ok"], report["backend"]) == (False, "torch")
