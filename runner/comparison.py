@@ -1,7 +1,7 @@
 """The whole pipeline: job file, ready machines, runs, stored results, report."""
 
 import os
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager, suppress
 from importlib import import_module
@@ -9,7 +9,9 @@ from pathlib import Path
 
 from runner.analysis import Report, analyse
 from runner.errors import ResultsError, UsageError
+from runner.execution.inputs import digests_of
 from runner.execution.manifest import manifest_of
+from runner.execution.masking import Masker
 from runner.execution.plan import Planner
 from runner.execution.resume import ResumePlanner
 from runner.execution.session import run_sessions
@@ -34,25 +36,38 @@ def run_comparison(
     choose_folder(out, job.name)  # A bad --out should show before a long build.
     if job.quick and job.epoch_pattern:
         observer.warn("--quick cannot stop a job with `epoch_pattern`, so each run is whole.")
-    with signals_interrupt(), snapshot(job, observer) as code, ExitStack() as stack:
+    with (
+        signals_interrupt(),
+        Masker(job).applied_to(observer) as observer,
+        snapshot(job, observer) as code,
+        ExitStack() as stack,
+    ):
         with importing_report_libraries():
             machines = stack.enter_context(pending_machines(job, job.targets, yes, observer))
         folder = choose_folder(out, job.name)
         manifest = manifest_of(job, overrides, diagnose, code.code_hash)
+        manifest = manifest.model_copy(update={"inputs": digests_of(job)})
         with ResultsWriter.create(folder, manifest, code.file_hashes).locked() as results:
             planner = Planner(job, diagnose, results, observer)
             run_sessions(machines, planner, code, results, observer)
     return save_report(folder, observer)
 
 
-def resume_comparison(folder: Path, yes: bool, observer: Observer) -> Report:
+def resume_comparison(
+    folder: Path, allow_changed: Collection[str], yes: bool, observer: Observer
+) -> Report:
     folder = read_results(folder).folder
     with signals_interrupt(), ResultsWriter(folder).locked() as results:
         planner = ResumePlanner(results, observer)
         job, hashes = planner.job, read_file_hashes(folder)
         unfinished = [target for target in job.targets if planner.lacks_runs(target.name)]
-        with snapshot(job, observer, only=hashes) as code:
+        with (
+            Masker(job).applied_to(observer) as observer,
+            snapshot(job, observer, only=hashes) as code,
+        ):
             planner.require_same_code(code, hashes)
+            if unfinished:
+                planner.require_same_inputs(allow_changed)
             with pending_machines(job, unfinished, yes, observer) as machines:
                 for machine in machines:
                     if machine.already_held:

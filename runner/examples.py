@@ -34,5 +34,7 @@ def write_example(name: str, folder: Path) -> list[Path]:
         for path, text in files.items():
             path.write_text(text)
     except OSError as error:
-        raise UsageError(f"cannot write {error.filename}: {error.strerror}") from error
+        for written in filter(Path.exists, files):
+            written.unlink()
+        raise UsageError(f"cannot write {path}: {error.strerror}") from error
     return list(files)

@@ -14,6 +14,9 @@ class Observer:
     Several machines may call it at once, each from its own thread.
     """
 
+    shows_output = False
+    """If true, `output` gets all of the job's output, and not only what the log keeps."""
+
     def note(self, text: str) -> None:
         _log.info("%s", text)
 

@@ -27,7 +27,7 @@ FLAGS = {
     "init": "",
     "report": REPORT_FLAGS,
     "import": f"--out {REPORT_FLAGS}",
-    "resume": f"--yes --verbose {REPORT_FLAGS}",
+    "resume": f"--allow-changed --yes --verbose {REPORT_FLAGS}",
     "doctor": "--host",
     "build": "--host",
     "clean": "--host --caches",

@@ -1,58 +1,46 @@
-"""The command line: parses, calls, prints. The only place that catches errors and exits."""
+"""The command line: parses, calls, prints. The only place that exits.
 
+This module imports next to nothing, so that Ctrl-C is handled before the slow imports begin.
+"""
+
+import atexit
 import gc
+import os
+import signal
 import sys
-from typing import Annotated
 
-import typer
+from runner.lifetime.signals import signals_handled_by, signals_interrupt
 
-from runner.cli import machine, reports, runs
-from runner.cli.console import ignore_broken_pipe, show_error
-from runner.errors import Interrupted, RunnerError
-from runner.lifetime.signals import signals_interrupt
-from runner.version import __version__
-
-app = typer.Typer(
-    help="How much faster, and how much cheaper, is your training job on another device?",
-    no_args_is_help=True,
-    pretty_exceptions_enable=False,
-    rich_markup_mode=None,
-    context_settings={"help_option_names": ["-h", "--help"]},
-)
-app.command()(runs.compare)
-app.command()(runs.init)
-app.command()(runs.resume)
-app.command()(reports.report)
-app.command("import")(reports.import_logs)
-app.command()(machine.doctor)
-app.command()(machine.build)
-app.command()(machine.clean)
-
-
-def _show_version(asked: bool) -> None:
-    if asked:
-        print(f"runner {__version__}")
-        raise typer.Exit
-
-
-@app.callback()
-def _options(
-    version: Annotated[
-        bool, typer.Option("--version", callback=_show_version, help="Show the version and exit.")
-    ] = False,
-) -> None:
-    pass
+_INTERRUPTED = 130
 
 
 def main() -> None:
-    ignore_broken_pipe()
     try:
-        with signals_interrupt():
-            app(prog_name="runner")
-    except RunnerError as error:
-        show_error(error)
-        sys.exit(error.exit_code)
-    except KeyboardInterrupt:
-        sys.exit(Interrupted.exit_code)
+        # There is nothing to clean up yet, and a library may swallow an exception as it loads.
+        with signals_handled_by(lambda *_: os._exit(_INTERRUPTED)):
+            from runner.cli.commands import run_command
+
+            with signals_interrupt():
+                run_command()
+    except BaseException as error:
+        if _is_interruption(error):
+            sys.exit(_INTERRUPTED)
+        raise
     finally:
+        atexit.register(signal.signal, signal.SIGINT, signal.SIG_IGN)
         gc.freeze()  # Python would spend a tenth of a second collecting garbage at exit.
+
+
+def _is_interruption(error: BaseException | None) -> bool:
+    """True for Ctrl-C, also where a library that was loading made another error of it."""
+    while isinstance(error, Exception):
+        error = error.__cause__ or error.__context__
+    return isinstance(error, KeyboardInterrupt)
+
+
+def __getattr__(name: str) -> object:
+    if name != "app":
+        raise AttributeError(name)
+    from runner.cli.commands import app
+
+    return app

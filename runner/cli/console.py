@@ -2,7 +2,9 @@
 
 import errno
 import io
+import os
 import sys
+from contextlib import suppress
 from functools import cache
 from typing import Any
 
@@ -13,23 +15,45 @@ from runner.errors import ResultsError, RunnerError
 from runner.text import without_controls
 
 
-class _ClosableOutput(io.FileIO):
+class _Output(io.FileIO):
+    """Drops all that is written after the first failure, so that it is reported only once."""
+
+    _failed = False
+
     def write(self, data: Any, /) -> int:
         try:
-            return super().write(data)
+            return len(data) if self._failed else super().write(data)
         except OSError as error:
+            self._failed = True
+            # A reader that has left, such as `head`, wanted no more.
             if self.fileno() == 1 and error.errno not in (errno.EPIPE, errno.EIO):
-                raise ResultsError(f"cannot print the report: {error.strerror}") from error
+                raise ResultsError(f"cannot print to stdout: {error.strerror}") from error
             return len(data)
 
 
-def ignore_broken_pipe() -> None:
-    """Drops what is written to a closed pipe or terminal, so that saving and cleaning up go on."""
+def guard_output() -> None:
+    """Makes a full or closed stdout a ResultsError. A closed pipe or terminal is no error."""
     for descriptor, name in ((1, "stdout"), (2, "stderr")):
-        if old := getattr(sys, name):
-            buffer = io.BufferedWriter(_ClosableOutput(descriptor, "w", closefd=False))
-            new = io.TextIOWrapper(buffer, old.encoding, "backslashreplace", line_buffering=True)
-            setattr(sys, name, new)
+        if not (old := getattr(sys, name)):
+            # Writing to it still fails, and no file that we open later gets its number.
+            os.dup2(os.open(os.devnull, os.O_RDONLY), descriptor)
+        buffer = io.BufferedWriter(_Output(descriptor, "w", closefd=False))
+        encoding = old.encoding if old else "utf-8"
+        new = io.TextIOWrapper(buffer, encoding, "backslashreplace", line_buffering=True)
+        setattr(sys, name, new)
+
+
+def print_whole(data: bytes) -> None:
+    """Writes to stdout. If that is a file on a disk that fills up, no part of `data` stays."""
+    size_before = os.fstat(1).st_size
+    try:
+        sys.stdout.buffer.write(data)
+        sys.stdout.buffer.flush()
+    except ResultsError:
+        with suppress(OSError):
+            os.ftruncate(1, size_before)
+            os.lseek(1, size_before, os.SEEK_SET)
+        raise
 
 
 @cache

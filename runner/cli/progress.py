@@ -57,7 +57,7 @@ class _ConsoleObserver(Observer):
 
 class _PlainObserver(_ConsoleObserver):
     def __init__(self, verbose: bool) -> None:
-        self._verbose = verbose
+        self._verbose = self.shows_output = verbose
         self._last_printed_at: dict[Progress, float] = {}
 
     def building(self, line: str) -> None:

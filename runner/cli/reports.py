@@ -1,6 +1,5 @@
 """The commands that report what has been measured already, and the printing of a report."""
 
-import sys
 from pathlib import Path
 from typing import Annotated
 
@@ -9,7 +8,7 @@ from rich.console import Console
 
 from runner.analysis import Report, missed_speedups
 from runner.cli import options
-from runner.cli.console import say, warn
+from runner.cli.console import print_whole, say, warn
 from runner.comparison import load_results, save_report
 from runner.observer import Observer
 from runner.report import render
@@ -67,5 +66,4 @@ def print_report(report: Report, format: str) -> None:
     text = render(report, format, colour=colour)
     # Only the terminal's own format follows the locale; a file is always UTF-8.
     encoding = stdout.encoding if format == "terminal" else "utf-8"
-    sys.stdout.buffer.write(text.encode(encoding, "replace"))
-    sys.stdout.buffer.flush()
+    print_whole(text.encode(encoding, "replace"))

@@ -10,12 +10,12 @@ import typer
 
 from runner.analysis import Report
 from runner.cli import options
-from runner.cli.console import say
+from runner.cli.console import say, show_error
 from runner.cli.dry_run import show_plan
 from runner.cli.progress import progress
 from runner.cli.reports import print_and_exit, print_report
 from runner.comparison import load_results, resume_comparison, run_comparison, save_report
-from runner.errors import Interrupted
+from runner.errors import Interrupted, ResultsError
 from runner.examples import example_names, write_example
 from runner.execution.session import VmLeftRunning
 from runner.job import Overrides, load_job
@@ -86,6 +86,13 @@ def compare(
 
 def resume(
     folder: Annotated[Path, typer.Argument(metavar="DIR", help="A results folder.")],
+    allow_changed: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="NAME",
+            help="An `env` variable or a `data` name whose change alters no time. Repeatable.",
+        ),
+    ] = None,
     yes: options.Yes = False,
     verbose: options.Verbose = False,
     format: options.Format = "terminal",
@@ -96,7 +103,9 @@ def resume(
     """Finish an interrupted comparison, running only what is missing."""
     load = partial(load_results, folder, baseline=baseline, prices=options.parse_prices(price))
     load()  # A misspelt name should show before the runs, not after.
-    _run_with_progress(partial(resume_comparison, folder, yes), verbose, format)
+    _run_with_progress(
+        partial(resume_comparison, folder, allow_changed or (), yes), verbose, format
+    )
     print_and_exit(load(), format, min_speedup)
 
 
@@ -106,13 +115,21 @@ def _run_with_progress(work: Callable[[Observer], Report], verbose: bool, format
         with progress(verbose) as observer:
             return work(observer)
     except VmLeftRunning as error:
-        print_report(save_report(error.results_dir, Observer()), format)
+        _print_finished_runs(error.results_dir, format)
         raise
     except Interrupted as interruption:
         folder = interruption.results_dir
-        print_report(save_report(folder, Observer()), format)
+        _print_finished_runs(folder, format)
         say(f"Interrupted. To run the rest: runner resume {shlex.quote(str(folder))}", "yellow")
         raise typer.Exit(interruption.exit_code) from None
+
+
+def _print_finished_runs(folder: Path, format: str) -> None:
+    """A full stdout must not hide what ended the comparison, such as a VM that is still billing."""
+    try:
+        print_report(save_report(folder, Observer()), format)
+    except ResultsError as error:
+        show_error(error)
 
 
 def init(

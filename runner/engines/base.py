@@ -30,6 +30,7 @@ class RunOptions:
     diagnose: bool = False
     quick_seconds: float | None = None
     warmup: int | None = None
+    all_output: bool = False
 
 
 @dataclass(frozen=True, kw_only=True)

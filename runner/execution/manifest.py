@@ -1,9 +1,9 @@
 """Turns a resolved job into the manifest that is stored and shown, without the values of `env`."""
 
-import hashlib
 import json
-import re
 
+from runner.execution.masking import Masker
+from runner.execution.secrets import without_url_users
 from runner.job.model import Case, Job, Overrides, Target
 from runner.results.manifest import (
     Manifest,
@@ -15,24 +15,14 @@ from runner.results.manifest import (
 from runner.results.writer import now
 from runner.version import __version__
 
-_SECRET_NAME = re.compile(r"TOKEN|KEY|SECRET|PASS|PWD|CRED|AUTH|PROXY|URL|URI|DSN", re.IGNORECASE)
 
-
-def manifest_of(
-    job: Job,
-    overrides: Overrides,
-    diagnose: bool,
-    code_hash: str | None,
-    created: str | None = None,
-) -> Manifest:
-    created = created or now()
+def manifest_of(job: Job, overrides: Overrides, diagnose: bool, code_hash: str | None) -> Manifest:
     repeats = overrides.repeats and ("auto" if job.auto_repeats else job.repeats)
-    return Manifest(
+    manifest = Manifest(
         runner_version=__version__,
-        created=created,
+        created=now(),
         overrides=StoredOverrides.model_validate(vars(overrides) | {"repeats": repeats}),
         diagnose=diagnose,
-        env_digest=_env_digest(job, salt=created),
         invocation=_invocation(job, overrides, diagnose),
         job=job.name,
         source=str(job.source),
@@ -51,6 +41,7 @@ def manifest_of(
         targets={target.name: _stored_target(target) for target in job.targets},
         cases=tuple(map(_stored_case, job.cases)),
     )
+    return Masker(job).manifest(manifest)
 
 
 def _invocation(job: Job, overrides: Overrides, diagnose: bool) -> tuple[str, ...]:
@@ -69,26 +60,6 @@ def _invocation(job: Job, overrides: Overrides, diagnose: bool) -> tuple[str, ..
     return ("runner", "compare", job.source.name, *words)
 
 
-def _env_digest(job: Job, salt: str) -> str | None:
-    """Hashes `env`, so that `resume` sees a change. Leaves out secrets, which may be renewed."""
-    settings = [
-        (target, name, value)
-        for case in job.cases
-        for target, launch in case.launches.items()
-        for name, value in sorted(launch.env.items())
-        if not _SECRET_NAME.search(name)
-    ]
-    if not settings:
-        return None
-    # The hash is slow and only 4 bytes long, so that it gives little away about the values.
-    text = json.dumps(settings).encode()
-    return hashlib.pbkdf2_hmac("sha256", text, salt.encode(), 100_000, 4).hex()
-
-
-def _without_credentials(line: str) -> str:
-    return re.sub(r"(?<=://)[^/\s]+@", "", line)
-
-
 def _stored_target(target: Target) -> StoredTarget:
     return StoredTarget(
         device=target.device.text,
@@ -98,7 +69,7 @@ def _stored_target(target: Target) -> StoredTarget:
         max_hours=target.cloud.max_hours if target.cloud else None,
         image=target.image,
         python=str(target.python_path) if target.python_path else target.python_version,
-        requirements=tuple(_without_credentials(line) for line in target.requirements),
+        requirements=tuple(without_url_users(line) for line in target.requirements),
         cpus=target.cpus,
         memory_bytes=target.memory_bytes,
         network=target.network,

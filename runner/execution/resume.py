@@ -1,10 +1,14 @@
 """Plans the runs that an interrupted comparison lacks, if it is still the same comparison."""
 
-from collections.abc import Mapping, Sequence
+import shlex
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from runner.errors import UsageError
+from runner.execution.inputs import data_changes, env_changes
 from runner.execution.manifest import manifest_of
+from runner.execution.masking import Masker, unmask_from_environment
 from runner.execution.outcome import Evidence, would_fail_again
 from runner.execution.plan import Planner, plan_runs, unrecorded_repeats
 from runner.execution.snapshot import Snapshot
@@ -19,12 +23,12 @@ from runner.results.reader import read_results
 from runner.results.writer import ResultsWriter
 
 _START_AGAIN = "Runs from before and after a change cannot be averaged: start a new comparison."
-# These keys of the manifest may change, since no time depends on them. The code has its own check.
-_MAY_CHANGE = {"runner_version", "created", "invocation", "code_hash", "job", "timeout_seconds"}
+# These keys of the manifest may change, since no time depends on them.
+_MAY_CHANGE = {"runner_version", "created", "invocation", "job", "timeout_seconds"}
+_CHECKED_APART = {"code_hash", "env_digest", "inputs", "overrides"}
 _MAY_CHANGE_IN_TARGET = {"price_per_hour", "host", "max_hours"}
 _NAMES_FOR_USERS = {
     "cases": "command, params or env",
-    "env_digest": "the values of env",
     "auto_repeats": "repeats",
 }
 
@@ -35,6 +39,28 @@ class ResumePlanner(Planner):
     def __init__(self, results: ResultsWriter, observer: Observer) -> None:
         self._stored = stored = read_results(results.folder)
         super().__init__(_load_unchanged_job(stored), stored.manifest.diagnose, results, observer)
+
+    def require_same_inputs(self, allowed: Collection[str]) -> None:
+        """Refuses changed `env` or `data`, except under the `allowed` names. Warns of doubts."""
+        manifest = self._stored.manifest
+        env, data = env_changes(self.job, manifest), data_changes(self.job, manifest)
+        for what, changes in (("the values of env", env), ("the files of data", data)):
+            if names := [name for name in changes.changed if name not in allowed]:
+                flags = shlex.join(word for name in names for word in ("--allow-changed", name))
+                raise UsageError(
+                    f"the job has changed: {what} ({', '.join(names)})",
+                    f"{_START_AGAIN} If you are sure that no time depends on it, add {flags}",
+                )
+        if env.renewed:
+            self._observer.warn(
+                f"{', '.join(env.renewed)} has changed. It looks like a renewed credential, "
+                "so the runs from before and after count together."
+            )
+        if unchecked := [name for name in env.unchecked + data.unchecked if name not in allowed]:
+            self._observer.warn(
+                f"Cannot tell whether {', '.join(unchecked)} has changed since the first runs. "
+                "If it has, and the training depends on it, start a new comparison."
+            )
 
     def accept(self, machine: HeldMachine) -> None:
         """Refuses a changed machine. Else sets its unfinished runs aside, to be made again."""
@@ -81,11 +107,15 @@ def _load_unchanged_job(stored: Results) -> Job:
     manifest = stored.manifest
     if manifest.imported or manifest.source is None or manifest.overrides is None:
         raise UsageError(f"{stored.folder} holds imported logs, so there is nothing to run")
-    overrides = Overrides(**dict(manifest.overrides))
+    params = {name: unmask_from_environment(v) for name, v in manifest.overrides.params.items()}
+    overrides = replace(Overrides(**dict(manifest.overrides)), params=params)
     job = load_job(Path(manifest.source), overrides)
-    now = manifest_of(job, overrides, manifest.diagnose, None, manifest.created)
-    exclude = dict.fromkeys(_MAY_CHANGE, True) | {"targets": {"__all__": _MAY_CHANGE_IN_TARGET}}
-    before, after = (each.model_dump(exclude=exclude) for each in (manifest, now))
+    now = manifest_of(job, overrides, manifest.diagnose, None)
+    was = Masker(job).manifest(manifest)  # The first release stored commands unmasked.
+    exclude = dict.fromkeys(_MAY_CHANGE | _CHECKED_APART, True) | {
+        "targets": {"__all__": _MAY_CHANGE_IN_TARGET}
+    }
+    before, after = (each.model_dump(exclude=exclude) for each in (was, now))
     if changed := [_NAMES_FOR_USERS.get(key, key) for key in before if before[key] != after[key]]:
         what = ", ".join(dict.fromkeys(changed))
         raise UsageError(f"{manifest.source} has changed: {what}", _START_AGAIN)

@@ -9,6 +9,7 @@ from pathlib import Path
 
 from runner.engines.base import Running, RunOptions, RunRequest
 from runner.errors import NotReadyError, ResultsError
+from runner.execution.masking import Masker
 from runner.execution.outcome import Evidence, judge
 from runner.execution.snapshot import Snapshot
 from runner.job.model import Job
@@ -31,12 +32,13 @@ def execute(
     run: PlannedRun,
     writer: RunWriter,
     on_message: Callable[[Event | bytes], None],
+    all_output: bool,
 ) -> tuple[RunEnded, Evidence]:
-    evidence = Evidence()
+    evidence, masker = Evidence(), Masker(job)
     writer.log(b"")
     try:
-        with ready.engine.start(_request(job, code, ready, run)) as running:
-            for message in _messages(running.lines()):
+        with ready.engine.start(_request(job, code, ready, run, all_output)) as running:
+            for message in masker.messages(_messages(running.lines())):
                 if isinstance(message, bytes):
                     writer.log(message)
                     evidence.add_output(message)
@@ -51,7 +53,7 @@ def execute(
                 evidence.outputs_fault = _fetch_outputs(job, running, writer.folder)
     except NotReadyError as error:
         evidence.engine_fault = error
-    return judge(writer.name, evidence, ready, code), evidence
+    return masker.record(judge(writer.name, evidence, ready, code)), evidence
 
 
 def _fetch_outputs(job: Job, running: Running, run_folder: Path) -> NotReadyError | None:
@@ -71,7 +73,9 @@ def _fetch_outputs(job: Job, running: Running, run_folder: Path) -> NotReadyErro
     return None
 
 
-def _request(job: Job, code: Snapshot, ready: ReadyTarget, run: PlannedRun) -> RunRequest:
+def _request(
+    job: Job, code: Snapshot, ready: ReadyTarget, run: PlannedRun, all_output: bool
+) -> RunRequest:
     launch = job.cases[run.case].launches[run.target]
     return RunRequest(
         replace(ready.placement, env=launch.env),
@@ -89,6 +93,7 @@ def _request(job: Job, code: Snapshot, ready: ReadyTarget, run: PlannedRun) -> R
             diagnose=run.purpose == "diagnose",
             quick_seconds=QUICK_WINDOW_SECONDS if job.quick else None,
             warmup=job.warmup,
+            all_output=all_output,
         ),
     )
 

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from runner.durations import as_clock
 from runner.errors import Interrupted, NotReadyError, ResultsError, RunnerError
+from runner.execution.masking import Masker
 from runner.execution.outcome import STARTUP_SECONDS, Evidence, is_interruption, would_fail_again
 from runner.execution.plan import Planner
 from runner.execution.run import execute
@@ -51,6 +52,7 @@ def run_sessions(
         session = None
 
         def give_up(error: RunnerError) -> None:
+            Masker(planner.job).error(error)
             observer.warn(f"{', '.join(pending.target_names)}: {error}")
             if session:
                 _record_as_not_run(session.progress.waiting, "interrupted", error, results)
@@ -157,7 +159,9 @@ class Session:
             self._observer.run_started(active, self.progress)
             ready = self._machine.targets[run.target]
             on_message = partial(self._on_message, active)
-            ended, evidence = execute(self._job, self._code, ready, run, writer, on_message)
+            ended, evidence = execute(
+                self._job, self._code, ready, run, writer, on_message, self._observer.shows_output
+            )
             if self._attempts[run] <= _MAX_SET_ASIDE:
                 reason = self._reason_to_set_aside(active, ended, evidence)
                 ended = ended.model_copy(update={"set_aside": reason})

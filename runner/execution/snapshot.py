@@ -78,7 +78,7 @@ class _JobFiles:
         self._real_root = job.folder.resolve()
         self._mounted = {Path(name) for name in (*job.data, *job.host_data)}
         self._data = {path.resolve() for path in job.data.values()}
-        self._own_output = _own_output_files()
+        self._own_output = own_output_files()
         self._scripts = {
             Path(word)
             for case in job.cases
@@ -94,7 +94,7 @@ class _JobFiles:
         ours += _read_rules(folder, ".runnerignore")
         for path in sorted(folder.iterdir()):
             name = path.relative_to(self._root)
-            if name in self._mounted or not path.exists() or _is_never_copied(path):
+            if name in self._mounted or not path.exists() or is_never_copied(path):
                 continue
             real = path.resolve()
             if real in self._data and not path.is_symlink():
@@ -125,7 +125,7 @@ class _JobFiles:
             )
 
 
-def _is_never_copied(path: Path) -> bool:
+def is_never_copied(path: Path) -> bool:
     # These show a virtual environment, a conda environment and a results folder, even half made.
     markers = ("pyvenv.cfg", "conda-meta", f"{layout.RUNS}/../{layout.MANIFEST}", layout.DRAFT)
     return path.name in _NEVER_COPIED or any(os.path.exists(path / marker) for marker in markers)
@@ -163,7 +163,7 @@ def _is_ignored(path: Path, rules: Rules) -> bool:
     return False
 
 
-def _own_output_files() -> set[tuple[int, int]]:
+def own_output_files() -> set[tuple[int, int]]:
     """Returns the device and inode of stdout and stderr, so that `> report.txt` is not copied."""
     files = set()
     for descriptor in (1, 2):

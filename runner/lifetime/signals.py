@@ -12,7 +12,7 @@ _NAMES = ("SIGINT", "SIGTERM", "SIGHUP")
 @contextmanager
 def signals_interrupt() -> Iterator[None]:
     """Makes SIGINT, SIGTERM and SIGHUP raise KeyboardInterrupt, so one path cleans up for all."""
-    with _handled_by(signal.default_int_handler):
+    with signals_handled_by(signal.default_int_handler):
         yield
 
 
@@ -21,7 +21,7 @@ def uninterrupted() -> Iterator[None]:
     """Holds signals back until a short step, such as removing a container, is done."""
     held: list[int] = []
     try:
-        with _handled_by(lambda number, _frame: held.append(number)):
+        with signals_handled_by(lambda number, _frame: held.append(number)):
             yield
     finally:
         if held:
@@ -29,7 +29,7 @@ def uninterrupted() -> Iterator[None]:
 
 
 @contextmanager
-def _handled_by(handler: Callable[[int, FrameType | None], object]) -> Iterator[None]:
+def signals_handled_by(handler: Callable[[int, FrameType | None], object]) -> Iterator[None]:
     if threading.current_thread() is not threading.main_thread():
         yield
         return

@@ -58,6 +58,18 @@ class StoredOverrides(Record):
     prices: dict[str, Amount] = Field(default_factory=dict)
 
 
+class InputDigests(Record):
+    """Shows `resume` whether `env` or `data` has changed."""
+
+    key_name: str = Field(pattern=r"^[0-9a-f]+$")
+    """Names a random key in the user's cache folder. Without the key, `env` tells nothing."""
+    env: dict[str, tuple[str, str]] = Field(default_factory=dict)
+    """For each variable, an HMAC of its value without any credential, and one of all of it."""
+    settings: str | None = None
+    """A short, salted hash of the variables that hold no secret, for use where the key is gone."""
+    data: dict[str, str] = Field(default_factory=dict)
+
+
 class Manifest(Record):
     format_version: int = FORMAT_VERSION
     runner_version: str
@@ -72,7 +84,8 @@ class Manifest(Record):
     diagnose: bool = False
     code_hash: str | None = None
     env_digest: str | None = None
-    """A slow, salted hash of `env`, without the variables whose names suggest a secret."""
+    """The first release's hash of `env`, without the variables whose names suggest a secret."""
+    inputs: InputDigests | None = None
     baseline: str
     repeats: Count | None = None
     auto_repeats: bool = False

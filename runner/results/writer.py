@@ -19,6 +19,9 @@ from runner.results.journal import Entry, Purpose, RunEnded, RunStarted
 from runner.results.manifest import Manifest
 from runner.results.record import Record
 
+# A log keeps as much of the output as the probe sends without --verbose, with room for its note.
+LOG_HEAD_BYTES = (4 << 20) + 8192
+LOG_TAIL_BYTES = 1 << 20
 _RUN_NUMBER = re.compile(r'"run": ?"(\d+)-')
 
 
@@ -95,7 +98,8 @@ class RunWriter:
         self._results = results
         self.folder = folder
         self.name = folder.name
-        self._event_count = self._checksum = 0
+        self._event_count = self._checksum = self._output_bytes = 0
+        self._tail = bytearray()
 
     def add(self, *events: Event) -> None:
         append(self.folder / layout.EVENTS, b"".join(map(_json_line, events)))
@@ -103,9 +107,18 @@ class RunWriter:
         self._checksum = times_checksum(events, self._checksum)
 
     def log(self, output: bytes) -> None:
-        append(self.folder / layout.LOG, output)
+        """Stores the output until the log's head is full, and then keeps its tail for the end."""
+        room = max(0, LOG_HEAD_BYTES - self._output_bytes)
+        self._output_bytes += len(output)
+        append(self.folder / layout.LOG, output[:room])
+        self._tail += output[room:]
+        del self._tail[:-LOG_TAIL_BYTES]
 
     def end(self, ended: RunEnded) -> None:
+        if self._tail:
+            left_out = self._output_bytes - LOG_HEAD_BYTES - len(self._tail)
+            note = f"\n[runner: {left_out} bytes of output left out]\n" if left_out else ""
+            append(self.folder / layout.LOG, note.encode() + self._tail)
         # The events reach the disk first, so that a run that is recorded as ended is whole.
         append(self.folder / layout.EVENTS, b"", durable=True)
         stored = {"event_count": self._event_count, "times_checksum": self._checksum}

@@ -70,7 +70,7 @@ def test_a_torn_journal_is_reported_and_resumed(interrupted):
     ("changes", "said"),
     [
         ({"script": "print('edited')"}, "code has changed: train.py"),
-        ({"env": {"RATE": "2", "TOKEN": "old"}}, "has changed: the values of env"),
+        ({"env": {"RATE": "2", "TOKEN": "old"}}, "has changed: the values of env (RATE)"),
         ({"command": "python train.py 9 9"}, "has changed: command, params or env"),
         ({"repeats": "auto"}, "has changed: repeats\n"),
     ],

@@ -11,6 +11,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from itertools import count
 from pathlib import Path
+from unittest.mock import Mock
 
 import pytest
 import yaml
@@ -204,8 +205,9 @@ class InProcessWorkspace(Workspace):
                 patch.delenv(name)
             for name, value in self.env.items():
                 patch.setenv(name, value)
-            # These two would change the process for good.
-            patch.setattr("runner.cli.ignore_broken_pipe", lambda: None)
+            # These would change the process for good.
+            patch.setattr("runner.cli.commands.guard_output", lambda: None)
+            patch.setattr("runner.cli.atexit", Mock())
             patch.setattr("gc.freeze", lambda: None)
             yield patch
 

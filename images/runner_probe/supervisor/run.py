@@ -20,7 +20,7 @@ _CANNOT_START = 127  # As a shell's exit code for a missing program.
 
 
 def supervise(spec: Spec) -> None:
-    stream, alarm = Stream(), Alarm()
+    stream, alarm = Stream(spec.all_output), Alarm()
     try:
         _prepare(spec)
         cache, files = Caches(spec.cache_folder, spec.cache_kernels), JobFiles(spec)

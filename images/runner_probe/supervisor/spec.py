@@ -30,6 +30,7 @@ class Spec:
         self.cache_kernels = bool(keys.get("cache_kernels"))
         self.gpu_uuid: Optional[str] = keys.get("gpu_uuid")
         self.outputs: List[str] = keys.get("outputs") or []
+        self.all_output = bool(keys.get("all_output"))
         self.diagnose = bool(keys.get("diagnose"))
         self.quick_seconds: Optional[float] = keys.get("quick_seconds")
         self.warmup: Optional[int] = keys.get("warmup")

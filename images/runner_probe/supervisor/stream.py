@@ -4,6 +4,7 @@ import base64
 import json
 import math
 import os
+import re
 import sys
 import time
 from typing import Any, Dict, Iterator, Optional, Set
@@ -16,17 +17,21 @@ Event = Dict[str, Any]
 # The log keeps this much of the output's start and end. Both are judgements that bound its size.
 HEAD_BYTES = 4 << 20
 TAIL_BYTES = 1 << 20
+# Each cut moves on to a space within this many bytes, since the host cannot mask half a secret.
+MAX_WORD_BYTES = 4096
+_SPACE = re.compile(rb"\s")
 _OUTPUT_BYTES_PER_LINE = 32 << 10
 _TIMING_EVENTS = ("fit-begin", "epoch", "fit-end")
 _EVENT_BYTES_PER_TICK = 1 << 20
 
 
 class Stream:
-    def __init__(self) -> None:
+    def __init__(self, all_output: bool = False) -> None:
+        self._all_output = all_output
         self.started = time.monotonic()
         """When the job's process started. All processes of a machine share this clock."""
         self._seq = 0
-        self._output_bytes = 0
+        self._head_bytes = self._later_bytes = 0
         self._tail = bytearray()
 
     def send(self, event: Event) -> None:
@@ -42,10 +47,16 @@ class Stream:
 
     def output(self, data: bytes) -> None:
         """Sends the job's output until the head is full, and then keeps the tail for the end."""
-        room = max(0, HEAD_BYTES - self._output_bytes)
-        self._output_bytes += len(data)
-        self._send_output(data[:room])
-        self._tail += data[room:]
+        if not self._tail:
+            room = HEAD_BYTES - self._head_bytes
+            space = _SPACE.search(data, max(0, room), room + MAX_WORD_BYTES)
+            end = space.start() if space else room + MAX_WORD_BYTES
+            head = data if self._all_output else data[:end]
+            self._send_output(head)
+            self._head_bytes += 0 if self._all_output else len(head)
+            data = data[len(head) :]
+        self._later_bytes += len(data)
+        self._tail += data
         del self._tail[:-TAIL_BYTES]
 
     def note(self, text: str) -> None:
@@ -53,8 +64,10 @@ class Stream:
         self.output(f"runner: {text}\n".encode("utf-8", "replace"))
 
     def send_tail(self) -> None:
-        left_out = self._output_bytes - HEAD_BYTES - len(self._tail)
-        if left_out > 0:
+        if self._later_bytes > len(self._tail):
+            space = _SPACE.search(self._tail, 0, MAX_WORD_BYTES)
+            del self._tail[: space.end() if space else 0]
+            left_out = self._later_bytes - len(self._tail)
             self._send_output(f"\n[runner: {left_out} bytes of output left out]\n".encode())
         self._send_output(bytes(self._tail))
 
