@@ -96,6 +96,12 @@ def span(values: Iterable[int]) -> str:
     return str(ordered[0]) if ordered[0] == ordered[-1] else f"{ordered[0]}-{ordered[-1]}"
 
 
+def counts(values: Iterable[int], noun: str) -> str:
+    """Writes the range of the counts with their noun, such as "3-5 epochs"."""
+    written = span(values)
+    return f"{written} {noun}{'' if written == '1' else 's'}"
+
+
 def listing(items: Iterable[str], limit: int = 6) -> str:
     names = list(items)
     if len(names) > limit:

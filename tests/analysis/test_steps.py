@@ -201,6 +201,11 @@ def test_marked_and_pattern_epochs_win_over_inferred_ones(loop_name):
     assert (found["steps"], found["steady_step_seconds"]) == (300, pytest.approx(0.1))
 
 
+def test_samples_go_by_the_inferred_steps_if_a_marked_loop_counts_batches():
+    found = figures(*side_by_side(marked([5, 5], steps=200), stepped(100, 0.1)))
+    assert (found["steps"], found["samples"]) == (400, 3200)
+
+
 def test_an_inferred_fit_inside_a_stopped_loop_is_no_parallel_training():
     stop = ev.Stop(loop="train.py:9", loop_pass=0, epochs_left=7, steady_epochs=2)
     found = figures(*side_by_side([*marked([1] * 3), stop], stepped(30, 0.1)[:-1]))

@@ -5,7 +5,13 @@ from runner.errors import UsageError
 from tests.analysis.build import ON_GPU, case, fit, gpu, report, results, run, runs, target, walls
 from tests.report import scenarios
 
-PAIR = {"cpu": walls(390, 394, 398), "gpu": gpu(walls(150, 151, 152), machine_id="two")}
+
+def trained(*seconds):
+    """Runs of these wall times, which spend all of them in one epoch."""
+    return [run(*fit([wall]), startup=0, wall=wall) for wall in seconds]
+
+
+PAIR = {"cpu": trained(390, 394, 398), "gpu": gpu(trained(150, 151, 152), machine_id="two")}
 
 
 def test_the_verdict_gives_the_speedup_its_interval_and_the_break_even_price():
@@ -34,12 +40,12 @@ def test_a_slower_target_is_called_slower():
 
 
 def test_an_interval_that_holds_one_is_no_clear_difference():
-    (sentence,) = case({"cpu": walls(9, 10, 12), "gpu": gpu(walls(8, 10, 11))})["verdict"]
+    (sentence,) = case({"cpu": trained(9, 10, 12), "gpu": gpu(trained(8, 10, 11))})["verdict"]
     assert "no clear difference" in sentence
 
 
 def test_two_scripts_on_one_machine_get_no_price_advice():
-    assert len(case({"a": walls(9), "b": target(walls(1), params={"n": "1"})})["verdict"]) == 1
+    assert len(case({"a": trained(9), "b": target(trained(1), params={"n": "1"})})["verdict"]) == 1
 
 
 def test_cost_is_one_run_at_the_price():
@@ -107,7 +113,8 @@ def test_a_sweep_names_where_the_winner_changes():
 def test_a_sweep_names_two_level_leaders_and_the_widest_gap():
     level = [walls(1, 1.1), walls(1, 1.1)]
     times = {"slow": [walls(4, 4.1), walls(8, 8.1)], "a": level, "b": level}
-    leaders, gap = report(times, sweep=[{"n": "1"}, {"n": "2"}]).verdict
+    leaders, gap, only_wall = report(times, sweep=[{"n": "1"}, {"n": "2"}]).verdict
+    assert only_wall.startswith("Only wall time is known.")
     assert leaders.startswith("a and b lead in every case")
     assert gap.startswith("The widest gap is at n=2, where a is 7.67x faster than slow")
 

@@ -37,7 +37,10 @@ def winners(
     if first.name != baseline:
         speedups = {target.name: speedup_over(first, target) for target in others}
     headlines = {speedups[target.name].basis for target in others}
+    if work.samples_differ(*ranked):
+        headlines = {"steady"}
     measure = next(m for m in _NARROWEST_FIRST if m in headlines)
+    by_sample = measure == "steady" and any(speedups[t.name].steady_per == "sample" for t in others)
     times = {first.name: 1.0}
     times |= {s.name: 1 / r.ratio for s in others if (r := speedups[s.name].on(measure))}
     apart = tuple(target.name for target in everyone if all(target is not each for each in ranked))
@@ -50,10 +53,12 @@ def winners(
         best, second, *_ = sorted(scores, key=scores.__getitem__)
         if not weights[best]:
             clear = weights[second] > 0
-            return Winner(best, second, clear, measure, math.inf if clear else 1.0, apart)
+            return Winner(
+                best, second, clear, measure, math.inf if clear else 1.0, apart, by_sample
+            )
         ratio = speedup_over(targets[second], targets[best]).on(measure)
         clear = ratio is not None and ratio.rules_out(weights[best] / weights[second])
-        return Winner(best, second, clear, measure, scores[second] / scores[best], apart)
+        return Winner(best, second, clear, measure, scores[second] / scores[best], apart, by_sample)
 
     return lowest(dict.fromkeys(times, 1.0)), lowest(prices)
 
@@ -62,12 +67,20 @@ def _largest_equal_work_group(targets: Sequence[TargetCase]) -> list[TargetCase]
     """Groups targets by work done, so that one that stopped early cannot affect the others."""
     groups: list[list[TargetCase]] = []
     for target in targets:
-        fitting = [g for g in groups if not any(work.unequal(target, other) for other in g)]
+        fitting = [g for g in groups if not any(_ended_apart(target, other) for other in g)]
         for group in fitting:
             group.append(target)
         if not fitting:
             groups.append([target])
     return max(groups, key=len)
+
+
+def _ended_apart(one: TargetCase, other: TargetCase) -> bool:
+    """True if the work is unequal, and neither the job's params nor a batch size explain that."""
+    if work.repeats_differ(one) or work.repeats_differ(other):
+        return True
+    explained = not one.same_job(other) or work.step_sizes_differ(one.trained + other.trained)
+    return not explained and work.targets_differ(one, other)
 
 
 def pricier_target_on_machine(

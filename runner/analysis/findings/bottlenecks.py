@@ -3,6 +3,7 @@
 from statistics import fmean, median
 
 from runner.analysis import wording
+from runner.analysis.findings.advice import advice_for, input_advice
 from runner.analysis.model.values import Finding
 from runner.analysis.runs.target_case import IDLE_GPU_PERCENT, Case, TargetCase
 from runner.analysis.runs.timed_run import TimedRun
@@ -12,6 +13,7 @@ from runner.results.events import Model
 # Judgements: input must slow a step by both this factor and this time, to stand out from noise.
 INPUT_FACTOR = 1.5
 INPUT_SECONDS = 0.001
+MAX_WAIT_SHARE = 0.999  # A step takes some time, even if too little to measure beside its wait.
 # Judgements: in steps this short, launching kernels takes much of the time. The second is stricter,
 # for a GPU whose utilisation is unknown.
 SMALL_STEP_SECONDS = 0.005
@@ -23,16 +25,21 @@ LOST_SHARE = 0.3
 
 
 def input_bound(target: TargetCase, _: Case) -> Finding | None:
-    slowed = [
+    diagnosed = [
         (real, held, found.input_kind)
         for found in target.diagnoses
-        if (real := found.real_step_seconds)
-        and (held := found.held_step_seconds)
-        and real >= max(INPUT_FACTOR * held, held + INPUT_SECONDS)
+        if (real := found.real_step_seconds) and (held := found.held_step_seconds)
+    ]
+    slowed = [
+        (real, held, kind)
+        for real, held, kind in diagnosed or _measured_waits(target)
+        if real >= max(INPUT_FACTOR * held, held + INPUT_SECONDS)
     ]
     if not slowed:
         return None
     real, held, kind = max(slowed, key=lambda steps: steps[0] / steps[1])
+    in_memory = diagnosed and not any(f.inferred for run in target.ok for f in run.fits)
+    without = "on a batch held in memory" if in_memory else "without the wait"
     # Making a batch takes at least the difference, and no device shortens that.
     device_gain = real / (real - held)
     return Finding(
@@ -46,24 +53,28 @@ def input_bound(target: TargetCase, _: Case) -> Finding | None:
             "most_device_gain": device_gain,
         },
         f"{target.label} waits for data: a step takes {wording.seconds(real)}, but "
-        f"{wording.seconds(held)} on a batch held in memory. A faster device could gain at most "
+        f"{wording.seconds(held)} {without}. A faster device could gain at most "
         f"{wording.times(device_gain)}; faster input, up to {wording.times(real / held)}.",
-        _input_remedy((kind or "").lower()),
+        input_advice(target, kind),
     )
 
 
-def _input_remedy(kind: str) -> str:
-    if "pydataset" in kind or "sequence" in kind:
-        return "Give the PyDataset more `workers`, or prepare the batches ahead of time."
-    if "generator" in kind:
-        return "A generator makes one batch at a time: use tf.data, or a PyDataset with `workers`."
-    return "Prepare batches in parallel; in tf.data, use `num_parallel_calls`, `cache`, `prefetch`."
+def _measured_waits(target: TargetCase) -> list[tuple[float, float, str | None]]:
+    """Returns the steady step with and without its wait for input, if the timed runs saw that."""
+    step, share = average(run.steady_step for run in target.ok), target.input_wait_share
+    if not step or share is None:
+        return []
+    return [(step, step * (1 - min(share, MAX_WAIT_SHARE)), None)]
+
+
+def _usual_step(run: TimedRun) -> float | None:
+    if any(own.fit.windows for own in run.stepped):
+        return run.steady_step
+    return median_or_none(epoch.median_step_seconds for epoch in run.epochs)
 
 
 def small_steps(target: TargetCase, case: Case) -> Finding | None:
-    step = median_or_none(
-        median_or_none(e.median_step_seconds for e in r.epochs) for r in target.ok
-    )
+    step = median_or_none(map(_usual_step, target.ok))
     if target.used_device != "gpu" or step is None or input_bound(target, case):
         return None
     busy = target.gpu_utilisation
@@ -75,7 +86,10 @@ def small_steps(target: TargetCase, case: Case) -> Finding | None:
         small = busy < IDLE_GPU_PERCENT and (step < SMALL_STEP_SECONDS or input_keeps_up)
     if not small:
         return None
-    batch_size = next((fit.batch_size for run in target.ok for fit in run.fits), None)
+    fits = (own.fit for run in target.ok for own in run.stepped)
+    sizes = (fit.batch_size or round((fit.step_size or 0) / fit.ranks) for fit in fits)
+    batch_size = next(sizes, 0) or None
+    advice = advice_for(target)
     return Finding(
         "small-steps",
         "advice",
@@ -83,13 +97,17 @@ def small_steps(target: TargetCase, case: Case) -> Finding | None:
         f"The steps of {target.label} are too small to fill the GPU: each takes "
         + wording.seconds(step)
         + ("." if busy is None else f", and the card is busy {busy:.0f}% of the time."),
-        f"Try a larger batch{f' than {batch_size}' if batch_size else ''}, or "
-        "`steps_per_execution` in `compile`.",
+        f"Try {advice.batch}{f' than {batch_size}' if batch_size else ''}, or "
+        f"{advice.fewer_launches}.",
     )
 
 
 def fit_in_loop(target: TargetCase, _: Case) -> Finding | None:
-    runs = [run for run in target.ok if sum(fit.is_fit_call for fit in run.fits) >= MANY_FITS]
+    runs = [
+        run
+        for run in target.ok
+        if sum(fit.is_fit_call and not fit.inferred for fit in run.fits) >= MANY_FITS
+    ]
     if not runs:
         return None
     call = median(fit.seconds for run in runs for fit in run.fits)

@@ -51,7 +51,7 @@ def device_unverified(target: TargetCase, _: Case) -> Finding | None:
         "warning",
         {"runs": len(unproven), "gpu_utilisation_percent": busy},
         f"{target.name} was given a GPU, but nothing shows that the job trained on it.{hint}",
-        "Train with Keras's `fit`, or check in the job's log which device it used.",
+        "Check in the job's log which device it used.",
     )
 
 

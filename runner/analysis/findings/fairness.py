@@ -20,28 +20,31 @@ LOSS_FLOOR = 0.01
 UNSEEDED_QUANTILE = 0.9995  # A two-sided test, with one false alarm in 1,000.
 _READ_LOG = "Read the job's log: the script may catch an error, or exit before it trains."
 _FIX_EPOCHS = (
-    "Fix the number of epochs: turn off early stopping, and see that the data does not run out."
+    "Fix the length of training: turn off early stopping, and see that the data does not run out."
 )
+_FIX_SAMPLES = "To compare whole runs, give a target with a larger batch or more ranks fewer steps."
 
 
 def no_epochs(target: TargetCase, _: Case) -> Finding | None:
     if target.imported or not target.ok or target.trained:
         return None
     called_fit = any(run.fits or run.stored.all(FitBegin) for run in target.ok)
-    if not called_fit and any(run.phases for run in target.ok):
+    if not called_fit and not target.untimed_reasons and any(run.phases for run in target.ok):
         return None
     pattern = target.merged.manifest.epoch_pattern
     remedy = "Wrap a custom loop in `runner_probe.epochs`, or set `epoch_pattern`."
-    if called_fit or target.untrained:
+    message = f"No epochs or steps were captured from {target.label}"
+    if reasons := target.untimed_reasons:
+        message = f"The probe cannot tell what a step of {target.label} is ({'; '.join(reasons)})"
+    elif called_fit or target.untrained:
         remedy = _READ_LOG
-    elif pattern:
+    if pattern and remedy != _READ_LOG:
         remedy = "Check `epoch_pattern` against the job's log: it matched no line."
     return Finding(
         "no-epochs",
         "warning",
-        {"runs": len(target.ok), "epoch_pattern": pattern},
-        f"No epochs were captured from {target.label}"
-        + ("." if target.untrained else ", so only wall time is compared."),
+        {"runs": len(target.ok), "epoch_pattern": pattern, "untimed": reasons},
+        message + ("." if target.untrained else ", so only wall time is compared."),
         remedy,
     )
 
@@ -50,11 +53,12 @@ def trained_nothing(target: TargetCase, _: Case) -> Finding | None:
     if not target.untrained:
         return None
     epochs = [run.epoch_count for run in target.ok]
+    idle = sum(not run.trained for run in target.ok)
     return Finding(
         "unequal-work",
         "invalid",
         {"epochs": epochs, "steps": [run.step_count for run in target.ok]},
-        f"{target.label} finished no epoch in {epochs.count(0)} of "
+        f"{target.label} finished no epoch or step in {idle} of "
         f"{wording.count(len(epochs), 'run')}, although the same program did in others.",
         _READ_LOG,
     )
@@ -64,32 +68,44 @@ def unequal_work(target: TargetCase, case: Case) -> Finding | None:
     if target.untrained:
         return None
     base = case.compared_with(target)
-    evidence = _work_evidence(target)
+    evidence, remedy = _work_evidence(target), _FIX_EPOCHS
     if work.repeats_differ(target):
         message = f"The runs of {target.label} did unequal work: {_amount(target)}."
     elif base and not work.repeats_differ(base) and work.targets_differ(base, target):
         # Someone who asks for more data knows it. That a larger batch is more work is easy to miss.
-        if not base.same_job(target) and not work.step_sizes_differ(base.trained + target.trained):
+        if work.step_sizes_differ(base.trained + target.trained):
+            remedy = _FIX_SAMPLES
+        elif not base.same_job(target):
             return None
         evidence |= {f"baseline_{key}": value for key, value in _work_evidence(base).items()}
         message = f"{target.label} did {_amount(target)}, but {base.label} did {_amount(base)}."
     else:
         return None
     message += " Only the steady pace is a fair comparison."
-    return Finding("unequal-work", "warning", evidence, message, _FIX_EPOCHS)
+    return Finding("unequal-work", "warning", evidence, message, remedy)
 
 
 def _work_evidence(target: TargetCase) -> dict[str, object]:
     runs = work.runs_with_known_work(target)
-    return {"epochs": [run.epoch_count for run in runs], "steps": [run.step_count for run in runs]}
+    return {
+        "epochs": [run.epoch_count for run in runs],
+        "steps": [run.step_count for run in runs],
+        "samples": [run.samples for run in runs],
+    }
 
 
 def _amount(target: TargetCase) -> str:
     runs = work.runs_with_known_work(target)
-    epochs = wording.span(run.epoch_count for run in runs)
-    steps = [run.step_count for run in runs if run.step_count is not None and not target.imported]
-    text = "1 epoch" if epochs == "1" else f"{epochs} epochs"
-    return f"{text} ({wording.span(steps)} steps)" if steps else text
+    counts = {
+        "epoch": [run.epoch_count for run in runs],
+        "step": [run.step_count or 0 for run in runs if run.step_count is not None],
+        "sample": [run.samples or 0 for run in runs if run.counted_samples],
+    }
+    if target.imported and any(counts["epoch"]):
+        del counts["step"]  # A log's counter may count samples or steps.
+    amounts = [wording.counts(each, noun) for noun, each in counts.items() if any(each)]
+    first, *rest = amounts or ["no epoch"]
+    return f"{first} ({', '.join(rest)})" if rest else first
 
 
 def loss_mismatch(target: TargetCase, case: Case) -> Finding | None:
@@ -130,7 +146,8 @@ def _should_agree(one: TargetCase, other: TargetCase) -> bool:
     # A script may choose its model from `env`, whose values are never stored.
     models = [{m.key for run in t.ok for m in run.stored.all(Model)} for t in (one, other)]
     by_env = (one.launch.env or other.launch.env) and models[0] != models[1]
-    return one.same_job(other) and not by_env and not work.unequal(one, other)
+    other_batch = work.step_sizes_differ(one.trained + other.trained)
+    return one.same_job(other) and not (by_env or other_batch or work.unequal(one, other))
 
 
 def _losses_differ(*pair: TargetCase) -> bool:

@@ -4,15 +4,18 @@ Noise differs from run to run and a real cause does not, so every run has to sho
 """
 
 from collections.abc import Sequence
-from itertools import combinations, pairwise
+from itertools import accumulate, combinations, pairwise
 from statistics import fmean, median
 
 from runner.analysis import wording
+from runner.analysis.findings.advice import advice_for
 from runner.analysis.model.values import Finding
 from runner.analysis.runs.split import split_time
 from runner.analysis.runs.target_case import Case, TargetCase
 from runner.analysis.runs.timed_run import TimedRun
+from runner.analysis.runs.warmup import OPENING_STEPS
 from runner.analysis.statistics import known, median_or_none
+from runner.results.events import Steps
 
 # Judgements: warm-up is worth advice if it takes both this share of a run and this long.
 DOMINANT_SHARE = 0.4
@@ -22,9 +25,13 @@ DOMINANT_SECONDS = 3.0
 STILL_SLOW = 2.0
 RETRACING_SLOW = 1.25
 LATE_SECONDS = 0.5
+# A judgement: a healthy job may compile once more for a last, smaller batch, and once for a second
+# phase.
+MANY_COMPILATIONS = 3
 # Judgements: growth is judged on the medians of a few blocks. Three rise in order too often.
 MAX_BLOCKS = 5
 MIN_BLOCKS = 4
+MIN_WINDOWS = 15  # A window is short, so each block needs three for its median to mean anything.
 # Judgements: the last block over the first, beyond a machine's drift. A lone run must show more.
 GROWTH = 1.3
 GROWTH_IN_EACH_RUN = 1.15
@@ -43,11 +50,17 @@ def slow_warmup(target: TargetCase, _: Case) -> Finding | None:
     shares = [(split.warmup or 0) / (run.wall_or_train or 1) for run, split in splits]
     late = min(_late_epochs(run) for run, _ in splits)
     retraced = min(_retraced_epochs(run) for run, _ in splits)
+    recompiled = min(_recompilations(run) for run, _ in splits)
     cost = f"{wording.seconds(fmean(costs))}, or {wording.percent(fmean(shares))} of the run"
     if late:
         message = f"{target.label} warms up for {late + 1} epochs, which costs {cost}."
     elif retraced:
         message = f"{target.label} traces its training step again in {retraced} later epochs."
+    elif recompiled:
+        message = (
+            f"{target.label} compiles its training step again {recompiled} times "
+            "after the first steps."
+        )
     elif any(first.includes_startup for first in splits[0][0].epochs[:1]):
         return None  # Its imports cannot be told from its warm-up.
     elif min(costs) >= DOMINANT_SECONDS and min(shares) >= DOMINANT_SHARE:
@@ -62,11 +75,11 @@ def slow_warmup(target: TargetCase, _: Case) -> Finding | None:
             "warmup_share": fmean(shares),
             "slow_epochs": late + 1,
             "retraced_epochs": retraced,
+            "recompilations": recompiled,
         },
         message,
-        "Each new batch shape compiles again: pad batches to a few fixed shapes"
-        + (", or try `xla: false`." if target.settings.xla else ".")
-        + " In a longer job, go by the steady epoch.",
+        f"{advice_for(target).recompiling}. In a longer job, go by the steady "
+        f"{'epoch' if target.steady_epochs or not target.trained[0].steady_step else 'step'}.",
     )
 
 
@@ -95,14 +108,27 @@ def _retraced_epochs(run: TimedRun) -> int:
     return retraced if retraced >= max(2, len(later) / 2) else 0
 
 
+def _recompilations(run: TimedRun) -> int:
+    """Returns how often a step was compiled after its fit's opening steps, or 0 if only rarely."""
+    count = 0
+    for own in run.stepped:
+        ends = accumulate(window.steps for window in own.fit.windows)
+        later = (w for w, end in zip(own.fit.windows, ends, strict=True) if end > OPENING_STEPS)
+        count = max(count, sum(window.traces or 0 for window in later))
+    return count if count >= MANY_COMPILATIONS else 0
+
+
 def slowdown(target: TargetCase, _: Case) -> Finding | None:
-    runs = [run for run in target.ok if run.epochs]
+    runs = [run for run in target.trained if run.epochs or _windows(run)]
     evidence: dict[str, object] = {}
     claims = []
     by_kind = (_slowing(runs, index) for index in range(target.kind_count))
     if times := next(filter(None, by_kind), None):
         evidence |= {"early_epoch_seconds": times[0], "late_epoch_seconds": times[1]}
         claims.append("epochs keep growing, from {} to {}".format(*map(wording.seconds, times)))
+    elif times := _slowing_steps(runs):
+        evidence |= {"early_step_seconds": times[0], "late_step_seconds": times[1]}
+        claims.append("steps keep growing, from {} to {}".format(*map(wording.seconds, times)))
     if memory := _leaking(runs):
         evidence |= {"early_memory_bytes": memory[0], "late_memory_bytes": memory[1]}
         claims.append("memory keeps growing, from {} to {}".format(*map(wording.size, memory)))
@@ -113,8 +139,7 @@ def slowdown(target: TargetCase, _: Case) -> Finding | None:
         "advice",
         evidence,
         f"On {target.label}, {', and '.join(claims)}.",
-        "Look for a list or a graph that grows each epoch. Between models, call "
-        "`keras.backend.clear_session()`.",
+        advice_for(target).growth,
     )
 
 
@@ -136,11 +161,30 @@ def _slowing(runs: Sequence[TimedRun], kind: int) -> tuple[float, float] | None:
         steps = epochs[0].steps or 1
         curves.append(_block_medians([e.busy_seconds * steps / (e.steps or steps) for e in epochs]))
         min_gap = max(min_gap, *(2 * (e.resolution_seconds or 0) for e in epochs))
+    return _growth(curves, min_gap)
+
+
+def _windows(run: TimedRun) -> list[Steps]:
+    """Returns the steady windows of the longest fit, if the run has too few epochs to judge by."""
+    if not run.stepped or len(run.steady_epochs(run.fits)) >= MIN_BLOCKS:
+        return []
+    windows = max(run.stepped, key=lambda own: own.fit.steps or 0).steady_windows
+    return windows if len(windows) >= MIN_WINDOWS else []
+
+
+def _slowing_steps(runs: Sequence[TimedRun]) -> tuple[float, float] | None:
+    """Returns an early and a late step time, if the steps keep growing."""
+    curves = [_block_medians([w.seconds / w.steps for w in _windows(run)]) for run in runs]
+    return _growth(curves, 0.0) if curves and all(curves) else None
+
+
+def _growth(curves: Sequence[Sequence[float]], min_gap: float) -> tuple[float, float] | None:
+    """Returns the first and the last block of the runs' mean curve, if it keeps rising."""
     if any(curve[-1] < GROWTH_IN_EACH_RUN * curve[0] for curve in curves):
         return None
     curve = [fmean(block) for block in zip(*curves, strict=False)]
     falls = sum(later <= earlier for earlier, later in combinations(curve, 2))
-    growth = GROWTH if len(runs) > 1 else GROWTH_IN_ONE_RUN
+    growth = GROWTH if len(curves) > 1 else GROWTH_IN_ONE_RUN
     if falls > len(curve) - MIN_BLOCKS or curve[-1] < max(growth * curve[0], curve[0] + min_gap):
         return None
     return curve[0], curve[-1]
@@ -148,7 +192,13 @@ def _slowing(runs: Sequence[TimedRun], kind: int) -> tuple[float, float] | None:
 
 def _leaking(runs: Sequence[TimedRun]) -> tuple[float, float] | None:
     """Returns an early and a late memory size, if memory keeps growing in every run."""
-    curves = [_block_medians(known(e.rss_bytes for e in run.epochs[1:])) for run in runs]
+    curves = [
+        _block_medians(
+            known(window.rss_bytes for window in _windows(run))
+            or known(epoch.rss_bytes for epoch in run.epochs[1:])
+        )
+        for run in runs
+    ]
     for curve in curves:
         if len(curve) < MIN_BLOCKS:
             return None

@@ -209,6 +209,14 @@ class TargetReport:
         return {run.epoch_count for run in self.ok_runs if run.epoch_count}
 
     @property
+    def step_counts(self) -> set[int]:
+        return {run.steps for run in self.ok_runs if run.steps}
+
+    @property
+    def sample_counts(self) -> set[int]:
+        return {run.samples for run in self.ok_runs if run.samples}
+
+    @property
     def projected(self) -> bool:
         return any(run.projected for run in self.ok_runs)
 

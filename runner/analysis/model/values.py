@@ -108,6 +108,8 @@ class Winner:
     """The runner-up's time or cost divided by the winner's."""
     apart: tuple[str, ...] = field(metadata=INTERNAL)
     """The targets that are left out of the ranking, because they did a different amount of work."""
+    by_sample: bool = field(default=False, metadata=INTERNAL)
+    """True if the ranking is by the time or cost for each sample."""
 
     @property
     def close(self) -> bool:

@@ -198,8 +198,9 @@ class TimedRun:
     @property
     def samples(self) -> int | None:
         """The samples that all ranks trained on. It is an estimate unless `counted_samples`."""
-        if self.step_size and self.step_count:
-            return round(self.step_size * self.step_count)
+        # A marked loop may count its steps in another way than the fit that counted the samples.
+        if self.step_size and not (self.steps_only and self.projected):
+            return round(self.step_size * sum(own.fit.steps or 0 for own in self.stepped))
         return None if self.projected else sum_if_known(epoch.samples for epoch in self.epochs)
 
     @cached_property

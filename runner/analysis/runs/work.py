@@ -40,10 +40,14 @@ def targets_differ(one: TargetCase, other: TargetCase) -> bool:
         return _work_differs([one, other])
     # A job that asks for more of the same epochs on one target wants their totals compared.
     runs = one.trained + other.trained
-    lengths = {tuple(kind[0].epoch_steps for kind in run.kinds) for run in runs}
+    lengths = _epoch_lengths(runs)
     same_epochs = len(lengths) == 1 and all(lengths.pop()) and not step_sizes_differ(runs)
     more_epochs = same_epochs and len({run.epoch_count for run in runs}) > 1
     return not more_epochs and samples_differ(one, other)
+
+
+def _epoch_lengths(runs: Sequence[TimedRun]) -> set[tuple[int | None, ...]]:
+    return {tuple(kind[0].epoch_steps for kind in run.kinds) for run in runs}
 
 
 def unequal(one: TargetCase, other: TargetCase) -> bool:
@@ -112,6 +116,9 @@ def pace_of(one: TargetCase, other: TargetCase) -> Pace:
     if not of_steps and not (needed and all(run.step_count for run in runs)):
         return Pace("epoch")
     of_steps = of_steps or any(run.steps_only for run in runs)
+    # If the size of a step is unknown, more steps in an epoch may well be smaller ones.
+    if not same_job and not all(run.step_size for run in runs) and len(_epoch_lengths(runs)) > 1:
+        return Pace("epoch")
     by_sample = step_sizes_differ(runs) or (not same_job and samples_differ(one, other))
     if by_sample and not all(run.step_size for run in runs):
         return Pace("epoch")

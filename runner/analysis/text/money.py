@@ -21,6 +21,8 @@ def rent_advice(case: CaseReport, cheapest: Winner, fastest: Winner) -> str:
 
 
 def steady_clause(*winners: Winner | None) -> str:
+    if any(winner and winner.by_sample for winner in winners):
+        return ", going by the time and cost for each sample"
     steady = any(winner and winner.measure == "steady" for winner in winners)
     return ", going by steady pace alone" if steady else ""
 
@@ -77,8 +79,8 @@ def price_caveats(case: CaseReport) -> Iterator[str]:
 def break_even(case: CaseReport, baseline: str, name: str) -> Iterator[str]:
     if limit := price_limit(case, baseline, name):
         yield f"{name} is worth it at up to {limit} times the price of {baseline}."
-    if epochs := winning_epochs(case, baseline, name):
-        yield f"{name} starts slower but runs faster: it wins from {epochs} epochs on."
+    if length := winning_length(case, baseline, name):
+        yield f"{name} starts slower but runs faster: it wins from {length} on."
 
 
 def price_limit(case: CaseReport, baseline: str, name: str) -> str | None:
@@ -89,29 +91,46 @@ def price_limit(case: CaseReport, baseline: str, name: str) -> str | None:
     if not _other_hardware(*pair) or not main or main.ratio <= 1 or not main.rules_out(1):
         return None
     # A shorter job says nothing about what its machine is worth.
-    if case.speedups[name].basis != "steady" and epochs_differ(*pair):
+    if case.speedups[name].basis != "steady" and (epochs_differ(*pair) or steps_differ(*pair)):
+        return None
+    if only_wall_time(case, baseline, name):
         return None
     limit = f"{main.ratio:.1f}" if 2 <= main.ratio < 10 else wording.number(main.ratio)
     return wording.marked(limit, main.projected)
 
 
-def winning_epochs(case: CaseReport, baseline: str, name: str) -> int | None:
-    """Returns the number of epochs from which a target that starts slower wins."""
+def only_wall_time(case: CaseReport, *names: str) -> bool:
+    """True if the probe could time no training in one of these targets."""
+    return any(f.code == "no-epochs" and f.target in names for f in case.findings)
+
+
+def winning_length(case: CaseReport, baseline: str, name: str) -> str | None:
+    """Returns the number of epochs or steps from which a target that starts slower wins."""
     speedup = case.speedups[name]
     if any(case.targets[each].device.fell_back for each in (name, baseline)):
         return None
     if any(r and r.low is None and not r.rules_out(1) for r in (speedup.overall, speedup.steady)):
         return None
-    epochs = speedup.break_even_epochs or 0
+    length, noun, counts = speedup.break_even_epochs or 0, "epochs", case.targets[name].epoch_counts
+    if speedup.break_even_steps:
+        length, noun, counts = speedup.break_even_steps, "steps", case.targets[name].step_counts
     # It would be odd to promise a win at a length for which the runs showed none.
-    tried = epochs <= max(case.targets[name].epoch_counts, default=0)
+    tried = length <= max(counts, default=0)
     if tried and speedup.overall and speedup.overall.may_be(1):
         return None
-    return epochs if epochs > 1 else None
+    return f"{length} {noun}" if length > 1 else None
 
 
 def epochs_differ(one: TargetReport, other: TargetReport) -> bool:
     ours, theirs = one.epoch_counts, other.epoch_counts
+    return bool(ours and theirs) and len(ours | theirs) > 1
+
+
+def steps_differ(one: TargetReport, other: TargetReport) -> bool:
+    """True if the numbers of steps differ, and no epochs or samples tell the amount of work."""
+    ours, theirs = one.step_counts, other.step_counts
+    if (one.epoch_counts and other.epoch_counts) or (one.sample_counts and other.sample_counts):
+        return False
     return bool(ours and theirs) and len(ours | theirs) > 1
 
 

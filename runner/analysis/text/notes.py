@@ -13,10 +13,11 @@ from runner.results.events import Exit, Unstopped
 
 # All are judgements. Training cannot outlast its run, so this much more is a fault and not noise.
 MAX_TRAIN_PER_WALL = 1.5
-# Rounding or waiting below these hardly changes a ratio, so it gets no note.
+# Rounding, waiting or overlap below these hardly changes a ratio, so it gets no note.
 NOTABLE_ROUNDING = 0.05
 NOTABLE_WAIT_SHARE = 0.1
 NOTABLE_WAIT_SECONDS = 0.15
+NOTABLE_CONCURRENCY = 1.1
 # A judgement: if a run is shorter, nobody needs to be told why --quick did not stop it in time.
 LONG_RUN_SECONDS = 60
 _CAVEATS = {
@@ -40,6 +41,9 @@ def notes_on(target: TargetCase) -> Iterator[Note]:
         "set-aside": _set_aside,
         "resolution": _resolution,
         "stalls": _stalls,
+        "overlap": _overlap,
+        "untimed": _untimed,
+        "queued": _queued,
         "half-precision": _half_precision,
         "diagnose": _diagnose,
         "discarded": _discarded,
@@ -94,8 +98,8 @@ def _ran_whole(target: TargetCase) -> str | None:
     reasons = [e.reason for e in events if not e.for_now] or [e.reason for e in events if long]
     if target.merged.manifest.epoch_pattern:
         reasons = ["`epoch_pattern` does not tell how many epochs are left"]
-    elif not target.epochs:
-        reasons = ["no epochs were captured"]
+    elif not target.trained:
+        reasons = ["no epochs or steps were captured"]
     reason = "; ".join(dict.fromkeys(reasons)) or "no `fit` call or loop was long enough to stop"
     which = "" if len(runs) == len(target.ok) else f" in {wording.count(len(runs), 'run')}"
     return f"Despite --quick, {target.label} was timed to its end{which}: {reason}."
@@ -160,6 +164,32 @@ def _stalls(target: TargetCase) -> str | None:
     return f"{text} Without these waits a steady epoch takes {wording.seconds(busy)}."
 
 
+def _overlap(target: TargetCase) -> str | None:
+    at_once = average(run.concurrency for run in target.ok) or 1
+    if at_once < NOTABLE_CONCURRENCY:
+        return None
+    return (
+        f"{target.label} ran about {round(at_once, 1):g} trainings at once. Its training time is "
+        "by the clock, but its epochs and steps are those of one training."
+    )
+
+
+def _untimed(target: TargetCase) -> str | None:
+    """Returns a note if some training was timed and some was not. Otherwise there is a finding."""
+    if not target.trained or not (reasons := target.untimed_reasons):
+        return None
+    return f"The probe could not time all the steps of {target.label}: {'; '.join(reasons)}."
+
+
+def _queued(target: TargetCase) -> str | None:
+    if not any(fit.queued for run in target.ok for fit in run.fits):
+        return None
+    return (
+        f"The steps and validation of {target.label} are not shown apart: these results are from "
+        "a probe that did not wait for JAX's queue. The epochs are right. Run again to get both."
+    )
+
+
 def _half_precision(target: TargetCase) -> str | None:
     policy = target.settings.dtype_policy
     if target.used_device != "cpu" or policy not in ("float16", "mixed_float16"):
@@ -176,6 +206,8 @@ def _diagnose(target: TargetCase) -> str | None:
         declined = dict.fromkeys(d.declined.rstrip(".") for d in target.diagnoses if d.declined)
         if declined:
             return f"--diagnose could not time the input of {target.label}: {'; '.join(declined)}."
+        return None
+    if target.input_wait_share is not None:
         return None
     busy = target.gpu_utilisation
     if target.used_device != "gpu" or busy is None or busy >= IDLE_GPU_PERCENT:

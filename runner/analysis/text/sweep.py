@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 
 from runner.analysis.model.values import CaseReport, Contest, Crossover
 from runner.analysis.text import money
-from runner.analysis.text.verdict import in_training_alone, speedup_sentences
+from runner.analysis.text.verdict import ONLY_WALL_TIME, in_training_alone, speedup_sentences
 from runner.analysis.wording import assignments, listing
 
 MAX_SENTENCES = 4  # A choice, to keep the verdict short. The tables show the rest.
@@ -39,12 +39,16 @@ def sweep_verdict(
     if len(changes) > MAX_SENTENCES:
         yield f"It changes in {len(changes)} places in all."
     yield from money.left_out(*(case.fastest for case in cases))
+    if any(case.fastest and case.fastest.by_sample for case in cases):
+        yield "Where the targets' batches differ, they are ranked by the time for each sample."
     yield from _widest_gap(cases, baseline)
+    if any(money.only_wall_time(case, *case.targets) for case in cases):
+        yield ONLY_WALL_TIME
     yield from _break_evens(cases, baseline)
 
 
 def _break_evens(cases: Sequence[CaseReport], baseline: str) -> Iterator[str]:
-    """Yields a sentence on price and one on epochs for each target, covering all its cases."""
+    """Yields a sentence on price and one on length for each target, covering all its cases."""
     limits: dict[str, list[str]] = defaultdict(list)
     starts: dict[str, list[str]] = defaultdict(list)
     for case in cases:
@@ -53,8 +57,8 @@ def _break_evens(cases: Sequence[CaseReport], baseline: str) -> Iterator[str]:
             if limit := money.price_limit(case, baseline, name):
                 unit = "" if limits[name] else f" the price of {baseline}"
                 limits[name].append(f"{limit} times{unit} {place}")
-            if epochs := money.winning_epochs(case, baseline, name):
-                starts[name].append(f"from {epochs} epochs on {place}")
+            if length := money.winning_length(case, baseline, name):
+                starts[name].append(f"from {length} on {place}")
     for name in list(limits)[:MAX_SENTENCES]:
         yield f"{name} is worth it at up to {listing(limits[name])}."
     for name in list(starts)[:MAX_SENTENCES]:

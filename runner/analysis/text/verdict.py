@@ -13,6 +13,10 @@ MAX_SENTENCES = 3
 DILUTED = 1.25
 # Rounding that moves a ratio by less than this is not worth a mention.
 NOTABLE_ROUNDING = 1.02
+ONLY_WALL_TIME = (
+    "Only wall time is known. It includes start-up, such as imports and loading data, so the "
+    "speedup of the training itself may be far from this, and no break-even price is given."
+)
 
 
 def case_verdict(case: CaseReport, baseline: str) -> Iterator[str]:
@@ -37,10 +41,14 @@ def case_verdict(case: CaseReport, baseline: str) -> Iterator[str]:
                 f"{case.targets[best].label} {rank}; the next is {case.targets[second].label}."
             )
             if not case.cheapest:
+                if case.fastest.by_sample:
+                    yield "They are ranked by the time for each sample."
                 yield from money.left_out(case.fastest)
             compared = [second if best == baseline else best]
         for name in compared:
             yield from speedup_sentences(case, baseline, name)
+        if compared and money.only_wall_time(case, baseline, *compared):
+            yield ONLY_WALL_TIME
         for name in others:
             if reason := why_no_speedup(case, baseline, name):
                 yield f"{case.targets[name].label} has no speedup: {reason}."
@@ -74,24 +82,62 @@ def speedup_sentences(case: CaseReport, baseline: str, name: str) -> Iterator[st
     if alone := in_training_alone(case, baseline, name):
         yield f"In training alone, {alone}."
     ours, theirs = case.targets[name], case.targets[baseline]
-    if money.epochs_differ(ours, theirs):
-        yield _epochs_done(speedup, ours, theirs)
+    if amounts := _unequal_amounts(speedup, ours, theirs):
+        yield _work_done(speedup, amounts, *pair)
+    elif _warm_up_hides_pace(case, speedup):
+        assert speedup.steady is not None
+        yield f"After warm-up, {_claim(speedup.steady, *pair)}{_measure_suffix(speedup, 'steady')}."
     yield from _steps_of_logs(ours, theirs)
+    if _batches_unknown(speedup, ours, theirs):
+        yield "Their samples were not counted, so check that a step is the same work on both."
 
 
-def _epochs_done(speedup: Speedup, ours: TargetReport, theirs: TargetReport) -> str:
-    done = wording.span(ours.epoch_counts)
-    counts = (
-        f"{ours.label} did {done} epoch{'' if done == '1' else 's'} and "
-        f"{theirs.label} did {wording.span(theirs.epoch_counts)}"
-    )
-    if speedup.basis == "steady":
-        return f"{counts}, so their totals are not compared."
-    if speedup.steady is None:
-        return f"But {counts}, and no steady epoch is left to compare."
+def _warm_up_hides_pace(case: CaseReport, speedup: Speedup) -> bool:
+    """True if the steady ratio is clear, and far from every ratio that the verdict has given."""
+    steady = speedup.steady
+    if speedup.headline == "steady" or not steady or not steady.rules_out(1):
+        return False
+    if any(note.topic in ("more-than-wall", "overlap") for note in case.notes):
+        return False
+    others = (ratio.ratio for ratio in (speedup.main, speedup.train) if ratio)
+    return not any(1 / DILUTED < steady.ratio / other < DILUTED for other in others)
+
+
+def _unequal_amounts(speedup: Speedup, ours: TargetReport, theirs: TargetReport) -> str | None:
+    """Returns a clause that says how much each target did, if that differs."""
+    if speedup.basis == "steady" and speedup.steady_per == "sample":
+        noun, counts = "sample", (ours.sample_counts, theirs.sample_counts)
+        if not all(counts):
+            return f"{ours.label} and {theirs.label} trained on different numbers of samples"
+    elif money.epochs_differ(ours, theirs):
+        noun, counts = "epoch", (ours.epoch_counts, theirs.epoch_counts)
+    elif money.steps_differ(ours, theirs) or (speedup.basis == "steady" and not ours.epoch_counts):
+        noun, counts = "step", (ours.step_counts, theirs.step_counts)
+    else:
+        return None
+    if not all(counts) or len(counts[0] | counts[1]) == 1:
+        return None
     return (
-        f"But {counts}. For each steady epoch, {_claim(speedup.steady, ours.label, theirs.label)}."
+        f"{ours.label} did {wording.counts(counts[0], noun)} and "
+        f"{theirs.label} did {wording.span(counts[1])}"
     )
+
+
+def _work_done(speedup: Speedup, amounts: str, ours: str, theirs: str) -> str:
+    if speedup.basis == "steady":
+        return f"{amounts}, so their totals are not compared."
+    if speedup.steady is None:
+        return f"But {amounts}, and no steady pace is left to compare."
+    claim = _claim(speedup.steady, ours, theirs)
+    return f"But {amounts}. For each steady {speedup.steady_per}, {claim}."
+
+
+def _batches_unknown(speedup: Speedup, ours: TargetReport, theirs: TargetReport) -> bool:
+    """True if jobs with other params or ranks are compared by steps whose size is unknown."""
+    jobs = [(target.setup.command, target.setup.params, target.ranks) for target in (ours, theirs)]
+    by_steps = speedup.step and not (ours.epoch_counts and theirs.epoch_counts)
+    counted = ours.sample_counts and theirs.sample_counts
+    return bool(by_steps) and jobs[0] != jobs[1] and not counted
 
 
 def _steps_of_logs(ours: TargetReport, theirs: TargetReport) -> Iterator[str]:
@@ -135,7 +181,7 @@ def why_no_speedup(case: CaseReport, baseline: str, name: str) -> str | None:
     if all(getattr(target, speedup.headline) for target in pair):
         return "a time is zero, or too coarsely rounded to divide"
     if speedup.headline == "steady":
-        return "the runs did unequal work, and no steady epoch is left to compare"
+        return "the runs did unequal work, and no steady epoch or step is left to compare"
     return "a total (wall) and a log's epochs (train) are not the same measure"
 
 
@@ -150,7 +196,7 @@ def _why_unusable(target: TargetReport | None) -> str | None:
     if any(run.status == "wrong-device" for run in target.runs):
         return "trained on the wrong device"
     if target.untrained:
-        return "exited without finishing an epoch"
+        return "exited without finishing an epoch or a step"
     return None if target.ok_runs else f"has no finished run ({target.status})"
 
 
