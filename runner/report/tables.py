@@ -69,23 +69,36 @@ def _epoch_counts(target: TargetReport) -> str:
 
 
 def steps_table(report: Report) -> Table | None:
-    def cells(target: TargetReport) -> list[str]:
-        counts = [run.steps for run in target.ok_runs if run.steps]
-        if not target.steady_step and (target.epoch_counts or not counts):
-            return []
-        projected = bool(target.steady_step and target.steady_step.projected)
-        wait = target.input_wait_share
-        return [
-            wording.marked(wording.span(counts), target.projected) if counts else UNKNOWN,
-            str(target.ranks or UNKNOWN) if has_ranks else UNKNOWN,
-            wording.mean(target.steady_step),
-            wording.marked(wording.amount(target.samples_per_second), projected),
-            UNKNOWN if wait is None else wording.percent(wait),
-        ]
+    def rows(case: CaseReport) -> Iterator[Row]:
+        for name, target in case.targets.items():
+            counts = [run.steps for run in target.ok_runs if run.steps]
+            if not target.steady_step and (target.epoch_counts or not counts):
+                continue
+            projected = bool(target.steady_step and target.steady_step.projected)
+            wait = target.input_wait_share
+            cells = [
+                wording.marked(wording.span(counts), target.projected) if counts else UNKNOWN,
+                str(target.ranks or UNKNOWN) if has_ranks else UNKNOWN,
+                wording.mean(target.steady_step),
+                wording.marked(wording.amount(target.samples_per_second), projected),
+                UNKNOWN if wait is None else wording.percent(wait),
+                _step_ratio(case, report.baseline, name),
+            ]
+            yield Row(target.label, cells)
 
     has_ranks = any((t.ranks or 1) > 1 for case in report.cases for t in case.targets.values())
-    columns = ["count", "ranks", "steady step", "samples/s", "input wait"]
-    return tabulate("Steps", columns, by_target(report, cells))
+    columns = ["count", "ranks", "steady step", "samples/s", "input wait", "speedup"]
+    return tabulate("Steps", columns, by_case(report, rows))
+
+
+def _step_ratio(case: CaseReport, baseline: str, name: str) -> str:
+    """Formats the ratio by the step, where the table of speedups gives the ratio by the epoch."""
+    speedup = case.speedups.get(name)
+    if speedup is None or speedup.steady_per != "epoch":
+        return ""
+    # If the same epochs have more steps on one target, those steps are faster for being smaller.
+    alike = case.targets[name].steps == case.targets[baseline].steps
+    return wording.ratio(speedup.step) if alike else UNKNOWN
 
 
 def projection_table(report: Report) -> Table | None:
@@ -186,9 +199,10 @@ def fits_table(report: Report) -> Table | None:
                     ratio = wording.ratio(speedup.fits[index].train)
                     if speedup.basis == "steady":
                         ratio = _steady_ratio(speedup.fits[index].steady, speedup, "epoch")
-                counts = [f"{round(n, 1):.10g}" if n else UNKNOWN for n in (fit.calls, fit.epochs)]
-                times = [wording.mean(fit.train), wording.mean(fit.steady)]
-                yield Row(target.label, [*counts, *times, ratio])
+                counts = (fit.calls, fit.epochs, None if fit.epochs else fit.steps)
+                cells = [f"{round(count, 1):.10g}" if count else UNKNOWN for count in counts]
+                times = (fit.train, fit.steady, None if fit.steady else fit.steady_step)
+                yield Row(target.label, [*cells, *map(wording.mean, times), ratio])
 
     def rows(case: CaseReport) -> Iterator[Row]:
         kinds = max(len(target.fits) for target in case.targets.values())
@@ -196,7 +210,7 @@ def fits_table(report: Report) -> Table | None:
             yield from headed(f"fit {index + 1}", fit_rows(case, index))
         yield from _omitted_groups(kinds)
 
-    columns = ["calls", "epochs", "train", "steady epoch", "speedup"]
+    columns = ["calls", "epochs", "steps", "train", "steady epoch", "steady step", "speedup"]
     return tabulate("Fit by fit", columns, by_case(report, rows))
 
 
@@ -252,11 +266,12 @@ def learning_table(report: Report) -> Table | None:
         # Stopped runs end at different epochs, and none at the job's last.
         if not target.ok_runs or target.projected:
             return []
-        loss = average(run.loss[-1] for run in target.ok_runs if run.loss)
+        loss = average(run.final_loss for run in target.ok_runs)
         others = (average(r.final_metrics.get(name) for r in target.ok_runs) for name in metrics)
         return [wording.amount(value) for value in (loss, *others)]
 
-    return tabulate("Last epoch", ["loss", *metrics], by_target(report, cells))
+    title = "Last epoch" if any(run.epochs for run in runs) else "Last steps"
+    return tabulate(title, ["loss", *metrics], by_target(report, cells))
 
 
 def resources_table(report: Report) -> Table | None:

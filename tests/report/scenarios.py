@@ -4,7 +4,21 @@ from functools import cache
 
 from runner.analysis import analyse
 from runner.results import events as ev
-from tests.analysis.build import ON_GPU, fit, gpu, log, report, results, run, runs, target, walls
+from tests.analysis.build import (
+    ON_GPU,
+    fit,
+    gpu,
+    log,
+    report,
+    results,
+    run,
+    runs,
+    side_by_side,
+    stepped,
+    stepped_runs,
+    target,
+    walls,
+)
 
 VERSIONS = {"python": "3.11.2", "tensorflow": "2.22.0", "keras": "3.16.0"}
 HOSTILE = "[bold]<script>$x$ a|b =1+1 :smile: \x1b[31m\x1b]0;t\x07\r\n\u202e"
@@ -107,6 +121,21 @@ def early_stop():
     return report({"cpu": runs([5, 4, 4, 4, 4, 4]), "gpu": gpu(runs([3, 2, 2], ON_GPU))})
 
 
+def steps_only():
+    keys = {"validation": 4.0, "loss": lambda done: 0.5 + 200 / (done + 100)}
+    on_gpu = ON_GPU.model_copy(update={"peak_memory_bytes": 3 * 10**9})
+    slow = stepped_runs(2000, 0.2, first_seconds=1.2, input_wait_share=0.02, **keys)
+    fast = stepped_runs(2000, 0.02, on_gpu, first_seconds=9.02, input_wait_share=0.4, **keys)
+    versions = {"python": "3.12.1", "torch": "2.13.0"}
+    return report({"cpu": target(slow, versions=versions), "gpu": gpu(fast, versions=versions)})
+
+
+def two_ranks():
+    used = ev.Settings(framework="lightning", backend="torch")
+    both = side_by_side(*(stepped(50, 0.1, epochs=4, number=n) for n in (0, 1)), ranked=True)
+    return report({"one": [run(*stepped(100, 0.1, epochs=4), used)], "two": [run(*both, used)]})
+
+
 def merged():
     first = results({"cpu": runs([9, 8, 8])})
     other = {"cpu": target(runs([5, 4, 4]), cpu_model="EPYC", machine_id="two")}
@@ -132,6 +161,8 @@ ALL = [
     nine_machines,
     stages,
     early_stop,
+    steps_only,
+    two_ranks,
     merged,
     nothing_ran,
     long_names,

@@ -24,6 +24,7 @@ def drawn(chart, found):
         (scenarios.priced, "verdict speedups epochs split loss cost telemetry setup"),
         (scenarios.thirty_cases, "verdict speedups epochs split loss sweep cost setup"),
         (scenarios.nine_machines, "verdict speedups epochs split cost setup"),
+        (scenarios.steps_only, "verdict speedups epochs split loss telemetry setup"),
         (scenarios.totals, "verdict speedups setup"),
     ],
 )

@@ -149,6 +149,16 @@ epoch = st.builds(
     loss=st.none() | st.floats(),
 )
 event = st.one_of(
+    st.builds(
+        ev.Steps,
+        fit=st.integers(0, 1),
+        steps=st.sampled_from([1, 50]),
+        seconds=seconds,
+        samples=small,
+        input_wait_seconds=maybe,
+        loss=st.none() | st.floats(),
+        approximate=st.booleans(),
+    ),
     st.builds(ev.FitBegin, fit=st.integers(0, 3), batch_size=small),
     st.builds(ev.FitEnd, fit=st.integers(0, 3), seconds=seconds),
     st.builds(ev.Phase, name=st.just("load"), seconds=seconds),
