@@ -102,6 +102,11 @@ def test_the_verdict_gives_the_steady_step_where_warm_up_hides_it():
     assert verdict[-1] == "gpu starts slower but runs faster: it wins from 223 steps on."
 
 
+def test_a_break_even_price_that_start_up_holds_down_is_only_for_this_length():
+    jobs = {"cpu": stepped_runs(100, 0.14), "gpu": gpu(stepped_runs(100, 0.01, ON_GPU))}
+    assert "2.9 times the price of cpu in a job of this length" in case(jobs)["verdict"][-1]
+
+
 def test_a_sweep_of_jobs_without_epochs_has_a_crossover():
     jobs = {
         "cpu": [stepped_runs(100, step) for step in (0.01, 1)],

@@ -41,12 +41,13 @@ def noisy(target: TargetCase, case: Case) -> Finding | None:
 
 def _spread(target: TargetCase) -> Finding | None:
     """Reports runs whose times differ widely. Idle waits are left out: they have their own note."""
+    by_step = False
     if work.repeats_differ(target):
         steady = [run.steady_epochs(run.fits) for run in target.ok]
         same_epochs = len({epoch.steps for epochs in steady for epoch in epochs}) == 1
         times = known(average(e.busy_seconds for e in epochs) for epochs in steady if same_epochs)
         what = "A steady epoch"
-        if not times and not work.step_sizes_differ(target.trained):
+        if by_step := not times and not work.step_sizes_differ(target.trained):
             times, what = known(run.steady_step for run in target.ok), "A steady step"
     else:
         runs = [run for run in target.ok if run.wall is not None] or target.ok
@@ -54,11 +55,10 @@ def _spread(target: TargetCase) -> Finding | None:
             max(0.0, run.wall_or_train - (run.waiting or 0)) for run in runs if run.wall_or_train
         ]
         what = "A run"
-    if len(times) < 2 or max(times) < WIDE_RANGE * min(times):
+    if len(times) < 2 or max(times) <= WIDE_RANGE * min(times):
         return None
     # A step may be short, but it is the mean of many.
-    lengths = known(run.train for run in target.ok) if what == "A steady step" else times
-    if max(lengths, default=0) < MIN_SECONDS:
+    if max(known(run.train for run in target.ok) if by_step else times, default=0) < MIN_SECONDS:
         return None
     if (deviation := stdev(times) / fmean(times)) <= WIDE_DEVIATION:
         return None

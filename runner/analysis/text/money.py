@@ -7,6 +7,8 @@ from runner.analysis.model.target_values import TargetReport
 from runner.analysis.model.values import CaseReport, Winner
 
 MAX_CAVEATS = 3  # A choice, to keep the verdict short. Further targets share one sentence.
+# A judgement: start-up dilutes every ratio a little. Beyond this factor, wall time alone misleads.
+DILUTED = 1.25
 
 
 def rent_advice(case: CaseReport, cheapest: Winner, fastest: Winner) -> str:
@@ -78,7 +80,10 @@ def price_caveats(case: CaseReport) -> Iterator[str]:
 
 def break_even(case: CaseReport, baseline: str, name: str) -> Iterator[str]:
     if limit := price_limit(case, baseline, name):
-        yield f"{name} is worth it at up to {limit} times the price of {baseline}."
+        steady, overall = case.speedups[name].steady, case.speedups[name].overall
+        diluted = steady and overall and steady.ratio > DILUTED * overall.ratio
+        scope = " in a job of this length, and at more in a longer one" if diluted else ""
+        yield f"{name} is worth it at up to {limit} times the price of {baseline}{scope}."
     if length := winning_length(case, baseline, name):
         yield f"{name} starts slower but runs faster: it wins from {length} on."
 

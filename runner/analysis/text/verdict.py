@@ -6,11 +6,10 @@ from runner.analysis import wording
 from runner.analysis.model.target_values import TargetReport
 from runner.analysis.model.values import CaseReport, Measure, Ratio, Report, Speedup
 from runner.analysis.text import money
+from runner.analysis.text.money import DILUTED
 
-# All three are judgements. With more targets beside the baseline, the table is clearer than text.
+# Both are judgements. With more targets beside the baseline, the table is clearer than text.
 MAX_SENTENCES = 3
-# Start-up dilutes every ratio a little. Beyond this factor, the wall time alone would mislead.
-DILUTED = 1.25
 # Rounding that moves a ratio by less than this is not worth a mention.
 NOTABLE_ROUNDING = 1.02
 ONLY_WALL_TIME = (
