@@ -50,6 +50,8 @@ class FitBegin(_Timing):
     batch_size: Count | None = None
     planned_total_steps: Count | None = None
     """The number of steps in the whole fit, where a trainer states it."""
+    input_kind: str | None = None
+    """What an inferred fit waits for: `DataLoader`, `tf.data`, or `host code` between its steps."""
     inferred: bool | None = None
     """True if the probe found this training from its steps, in an unedited loop or a trainer.
 
@@ -269,7 +271,7 @@ class GpuUsage(Record):
     """The use of the whole GPU, by any process, as the driver reports it."""
 
     utilisation_percent: Amount | None = None
-    """The mean while epochs ran, or over the whole run if it had no epochs."""
+    """The mean while epochs or steps ran, or over the whole run if the probe saw none."""
     utilisation_before_percent: Amount | None = None
     """The utilisation before the job started, which shows other people's work."""
     memory_before_bytes: Count | None = None

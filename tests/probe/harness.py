@@ -27,10 +27,13 @@ def reject(constant):
 
 def stored_events(sent, started=0.0):
     """Turns what a recorder sent into stored events, as the supervisor would."""
-    events = []
+    events, numbers = [], {"fit": {}, "loop_pass": {}}
     for fields in sent:
         fields = {name: value for name, value in fields.items() if value is not None}
-        fields.update({name: 0 for name in ("fit", "loop_pass") if name in fields})
+        for name in numbers.keys() & fields.keys():
+            fields[name] = numbers[name].setdefault(fields[name], len(numbers[name]))
+        if fields.pop("provisional", False):
+            continue
         fields["t"] = fields.pop("at", started) - started
         events.append(EVENT.validate_json(json.dumps(fields)))
     return events
@@ -47,6 +50,9 @@ class Events:
         events = self.all(kind)
         assert len(events) == 1, (events, self.output[-3000:])
         return events[0]
+
+    def each(self, kind, field):
+        return [getattr(event, field) for event in self.all(kind)]
 
     @property
     def timed(self):
@@ -79,6 +85,13 @@ class Run(Events):
     def said(self):
         """What the script printed as `SAID {json}`."""
         return json.loads(self.output.rpartition("SAID ")[2].splitlines()[0])
+
+    def case(self, name):
+        """The events of one case of a script that runs several, with what it returned."""
+        said = self.said[name]
+        events = Events(stored_events(said["sent"], said["started"]))
+        events.result = said.get("result")
+        return events
 
 
 def start(folder, script=None, *, python=sys.executable, args=(), files=None, env=None, **spec):
@@ -121,6 +134,12 @@ def finish(folder, process):
 
 def run(folder, script=None, **options):
     return finish(folder, start(folder, script, **options))
+
+
+def run_paced(folder, name, **options):
+    """Runs a script whose cases use the fake clock of scripts/paced.py."""
+    files = {"paced.py": (SCRIPTS / "paced.py").read_text()}
+    return run(folder, SCRIPTS / name, files=files, **options).ok()
 
 
 def ask(folder, command, *, python=sys.executable, env=None):

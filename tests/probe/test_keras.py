@@ -54,11 +54,16 @@ def test_each_part_of_an_epoch_gets_its_own_time(job):
     for epoch in epochs:
         assert (epoch.steps, epoch.validation_steps) == (10, 3)
         assert set(epoch.metrics) == {"mae", "val_loss", "val_mae"}
-        steps = (epoch.first_step_seconds, epoch.median_step_seconds, epoch.step_seconds)
-        assert steps == pytest.approx((0.002, 0.002, 0.02), abs=1e-6)
+        steps = (epoch.median_step_seconds, epoch.step_seconds)
+        assert steps == pytest.approx((0.002, 0.02), abs=1e-6)
         others = (epoch.wait_seconds, epoch.validation_seconds, epoch.callback_seconds)
         assert others == pytest.approx((0, 0.0015, 0.007), abs=1e-6)
         assert epoch.seconds == pytest.approx(0.0288, abs=1e-6)
+    assert epochs[0].first_step_seconds == pytest.approx(0.002, abs=1e-6)
+    windows = of(job, "paced", "steps")
+    assert sum(window.steps for window in windows) == 30
+    assert sum(window.seconds for window in windows) == pytest.approx(0.06, abs=1e-6)
+    assert sum(window.samples for window in windows) == sum(epoch.samples for epoch in epochs)
     assert of(job, "paced", "fit-end")[0].seconds == pytest.approx(3 * 0.0288, abs=1e-6)
 
 

@@ -7,7 +7,7 @@ import sys
 
 import pytest
 
-from tests.probe.harness import SCRIPTS, Events, run, stored_events
+from tests.probe.harness import SCRIPTS, run
 
 pytestmark = pytest.mark.real
 WINDOW, STEP = 0.6, 0.02
@@ -54,9 +54,8 @@ def job(jobs, keras, request, tmp_path_factory):
 
 
 def case(job, name):
-    said = job.said[name]
-    events = Events(stored_events(said["sent"], said["started"]))
-    events.written = set(said["written"])
+    events = job.case(name)
+    events.written = set(job.said[name]["written"])
     return events
 
 

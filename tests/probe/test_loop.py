@@ -79,4 +79,4 @@ def test_a_break_before_the_work_of_a_later_pass_is_no_epoch(tmp_path):
 
 def test_diagnosis_declines_a_custom_loop_and_ends_it(tmp_path):
     script = "import time, runner_probe\nfor _ in runner_probe.epochs(range(9999)): time.sleep(0.1)"
-    assert "fit" in run(tmp_path, script, diagnose=True).ok().one("diagnosis").declined
+    assert "too few steps" in run(tmp_path, script, diagnose=True).ok().one("diagnosis").declined

@@ -32,14 +32,25 @@ def test_a_fit_gives_its_plan_and_its_time_without_the_probes_own_work(sent):
     assert [epoch.gap_seconds is None for epoch in events.all("epoch")] == [True, False, False]
 
 
-def test_queued_steps_count_until_they_are_done_and_give_no_median(sent):
+def test_queued_steps_count_until_they_are_done(sent):
     fit = ScriptedFit(1, 10, 0.1, validation=5)
     fit.queues_steps = True
     epoch = fit.run(sent).one("epoch")
 
     assert (epoch.step_seconds, epoch.wait_seconds) == pytest.approx((1.01, 0))
-    assert epoch.median_step_seconds is None
-    assert fit.clock.waits == 0
+    assert (epoch.first_step_seconds, epoch.median_step_seconds) == pytest.approx((0.101, 0.101))
+    assert epoch.validation_seconds == pytest.approx(0.05)
+
+
+def test_the_probe_waits_for_a_queue_once_in_a_hundred_steps_at_most(sent):
+    fit = ScriptedFit(2, 5000, 0.1)
+    fit.queues_steps = True
+    windows = fit.run(sent).all("steps")
+
+    assert [window.steps for window in windows[:6]] == [1, 4, 16, 64, 100, 100]
+    assert sum(window.steps for window in windows) == 10_000
+    assert [w.seconds / w.steps for w in windows] == pytest.approx([0.101] * len(windows))
+    assert fit.clock.waits == len(windows) < 105
 
 
 def test_a_short_last_call_of_grouped_steps_is_counted_as_it_ran(sent):

@@ -88,7 +88,8 @@ def test_queued_steps_are_waited_for_once_a_lap(sent):
     events = fit.run(sent, QUICK)
 
     assert events.timed.train == pytest.approx(100_000 * 0.0015)
-    assert fit.clock.waits == len(events.one("stop").stretches[0].laps) < 30
+    laps, windows = events.one("stop").stretches[0].laps, events.all("steps")
+    assert fit.clock.waits == len(laps) + len(windows) < 60
 
 
 def test_the_stall_before_a_restart_is_left_to_the_host(sent):

@@ -22,6 +22,8 @@ class ModelView(ABC):
     model: Any
     backend: str
     """The framework that holds the weights."""
+    framework: str
+    """The report's word for what runs the training loop, such as `keras` or `lightning`."""
     package: str
     """The library that defines the model, whose version is reported too."""
 
@@ -64,7 +66,7 @@ def forget(model: Any) -> None:
     _models.pop(model, None)
 
 
-def report_model(view: ModelView) -> Optional[str]:
+def report_model(view: ModelView, urgent: bool = False) -> Optional[str]:
     """Reports the model once, and its device and settings from time to time. Returns its key."""
     reported = _models.get(view.model)
     if reported is None:
@@ -73,7 +75,7 @@ def report_model(view: ModelView) -> Optional[str]:
         if description:
             reported.key = description["key"]
             channel.send("model", **description)
-    if reported.take_turn():
+    if reported.take_turn() or urgent:
         _process.next_look = _NEVER  # Weights are better evidence than memory in use.
         attempt(_report_weights, view)
     return reported.key
@@ -116,6 +118,7 @@ def _report(
         tf32 = _identify_gpu(place, device) if place.kind == "gpu" else False
         _send_if_changed("device", dict(device, **marks))
     settings = {
+        "framework": view.framework if view else framework.name,
         "backend": framework.name,
         "xla": view and (attempt(view.uses_jit) or attempt(framework.compiles_everything)),
         "tf32": tf32 and attempt(framework.allows_tf32),

@@ -3,22 +3,17 @@
 import itertools
 import os
 import threading
-from array import array
-from contextlib import contextmanager
-from typing import Any, Dict, Iterator, Optional
+from typing import Any, Dict, Optional
 
-from runner_probe import system
 from runner_probe.job import channel
+from runner_probe.job.epoch_timer import EpochTimer
 from runner_probe.job.faults import attempt
 from runner_probe.job.frameworks import Clock
 from runner_probe.job.quick.stopper import QuickOptions, Stopper, report_not_stopping
+from runner_probe.job.ranks import rank_fields
 from runner_probe.job.training import Plan, Training
+from runner_probe.job.windows import StepWindows, Stopwatch
 
-# The median step is taken from a sample of this size, so that sorting costs under a millisecond.
-_MEDIAN_SAMPLES = 1000
-# If more than this share of the step time was still queued after the last step returned, the time
-# between steps is that of the queue, and says nothing about the device. The share is a judgement.
-_MAX_QUEUED_SHARE = 0.2
 _numbers = itertools.count()
 
 
@@ -28,6 +23,11 @@ class _Current(threading.local):
 
 current = _Current()
 """The outermost training of this thread. One inside it is not timed, so no time counts twice."""
+
+
+def unique_name(started: float) -> str:
+    """Names a training, even if its pid is used again. The supervisor makes a number of that."""
+    return f"{os.getpid()}/{next(_numbers)}/{started}"
 
 
 class Recorder:
@@ -41,27 +41,29 @@ class Recorder:
         self._training, self._clock, self._quick = training, clock, quick
         self._is_fit = training.loop is None
         self._stopper: Optional[Stopper] = None
-        self._own_seconds = 0.0
+        self._watch = Stopwatch(clock)
+        self.own_work = self._watch.own_work
+        """Leaves the time of a `with` block out of the fit's seconds."""
         self._previous_end: Optional[float] = None
         self._started = clock.now()
-        # Unique in the run even if a pid is used again. The supervisor turns it into a number.
-        name = f"{os.getpid()}/{next(_numbers)}/{self._started}"
+        name = unique_name(self._started)
         self._names = {"fit": name} if self._is_fit else {"loop": training.loop, "loop_pass": name}
-
-    @contextmanager
-    def own_work(self) -> Iterator[None]:
-        """Leaves the time of the `with` block out of the fit's seconds."""
-        entered = self._clock.now()
-        yield
-        self._own_seconds += self._clock.now() - entered
 
     def begin(self) -> None:
         plan = self._plan = attempt(self._training.plan) or Plan()
-        self._epoch = _EpochTimer(self._training, self._clock)
+        self._ranked_names = dict(attempt(rank_fields) or {}, **self._names)
+        # Closing a window is part of the epoch and the fit, so the windows have their own watch.
+        self._steps_watch = Stopwatch(self._clock)
+        self._windows = StepWindows(self._training, self._steps_watch, self._ranked_names)
+        self._epoch = EpochTimer(self._training, self._clock, self._windows)
         if self._is_fit:
-            planned = {"planned_epochs": plan.epochs, "planned_steps": plan.steps}
             channel.send(
-                "fit-begin", at=self._started, batch_size=plan.batch_size, **planned, **self._names
+                "fit-begin",
+                at=self._started,
+                planned_epochs=plan.epochs,
+                planned_steps=plan.steps,
+                batch_size=plan.batch_size,
+                **self._ranked_names,
             )
         stop_plan = attempt(self._training.stop_plan) if self._quick else None
         if self._quick and stop_plan:
@@ -73,7 +75,8 @@ class Recorder:
 
     def begin_epoch(self, index: int) -> None:
         with self.own_work():
-            self._epoch = _EpochTimer(self._training, self._clock)
+            self._close_steps()  # Those of an epoch that was abridged.
+            self._epoch = EpochTimer(self._training, self._clock, self._windows)
             self._epoch.begin()
             if self._stopper:
                 self._stopper.begin_epoch(index)
@@ -86,15 +89,24 @@ class Recorder:
         epoch = self._epoch
         if not epoch.calls_begun:
             epoch.first_call = self._clock.now()
+            self._windows.resume(self._steps_watch.now())
         epoch.calls_begun += 1
 
     def end_step(self) -> None:
         epoch = self._epoch
         epoch.call_ends.append(self._clock.now())
+        planned, per_call = self._plan.steps, self._training.steps_per_call
+        # The last of several steps to a call may be fewer, and then only a plan says how many.
+        if per_call == 1 or planned:
+            left = planned - epoch.steps_added if planned else 0
+            self._add_steps(min(per_call, left) if left > 0 else per_call)
+            if self._windows.steps >= self._windows.steps_due or epoch.steps_added == planned:
+                self._close_steps()
         if self._stopper:
             self._stopper.end_step(wait_before_steps=epoch.first_call - epoch.ready)
 
     def begin_validation(self) -> None:
+        self._end_steps()
         if self._stopper:
             self._stopper.begin_validation()
         self._epoch.validation_begun = self._clock.now()
@@ -116,7 +128,8 @@ class Recorder:
         """Returns False if the epoch was abridged: then skip its callbacks and `end_epoch`."""
         if self._stopper and self._stopper.end_abridged_epoch():
             return False
-        self._epoch.begin_callbacks(self._plan.steps)
+        self._end_steps()
+        self._epoch.callbacks_begun = self._clock.now()
         return True
 
     def epoch_seconds(self) -> float:
@@ -143,11 +156,38 @@ class Recorder:
         self.guard_model()
         if self._is_fit:
             key = attempt(self._training.report_evidence, False)
-            channel.send("fit-end", model=key, at=ended, **so_far)
+            self._close_steps()
+            channel.send("fit-end", model=key, at=ended, **dict(so_far, **self._ranked_names))
+
+    def _add_steps(self, steps: int) -> None:
+        """Gives steps to the windows, each with its share of the epoch's samples."""
+        plan, before = self._plan, self._epoch.steps_added
+        after = self._epoch.steps_added = before + steps
+        samples = None
+        if plan.samples and plan.steps:
+            samples = plan.samples * after // plan.steps - plan.samples * before // plan.steps
+        self._windows.add(steps, samples, [], [])
+
+    def _close_steps(self) -> None:
+        """Ends the open window, and notes when the device had done its steps."""
+        if self._windows.steps:
+            own_seconds = self._steps_watch.own_seconds
+            self._windows.close()
+            self._epoch.steps_done = self._windows.last_step_ended + own_seconds
+
+    def _end_steps(self) -> None:
+        """Counts the epoch's steps once, since a callback may train the model further."""
+        epoch = self._epoch
+        if not epoch.are_steps_counted:
+            epoch.are_steps_counted = True
+            epoch.steps = attempt(epoch.count_steps, self._plan.steps)
+            if epoch.steps and not epoch.steps_added:
+                self._add_steps(epoch.steps)
+            self._close_steps()
 
     def _so_far(self) -> Dict[str, Any]:
         """Returns the event fields that name this training, and for a fit its seconds so far."""
-        seconds = max(0.0, self._clock.now() - self._started - self._own_seconds)
+        seconds = max(0.0, self._watch.now() - self._started)
         return dict(self._names, seconds=seconds if self._is_fit else None)
 
     def _report_epoch(self, ended: float) -> Dict[str, Any]:
@@ -157,94 +197,5 @@ class Recorder:
         elif self._previous_end is not None:
             fields["gap_seconds"] = max(0.0, self._epoch.begun - self._previous_end)
         self._previous_end = self._clock.now()
-        channel.send("epoch", at=ended, **fields, **self._names)
+        channel.send("epoch", at=ended, **fields, **self._ranked_names)
         return fields
-
-
-class _EpochTimer:
-    """Holds the clock readings of one epoch, and works out the fields of its event from them.
-
-    A "call" is one call of the framework's step function, which may run several steps.
-    """
-
-    def __init__(self, training: Training, clock: Clock) -> None:
-        self._training, self._clock = training, clock
-        self._steps: Optional[int] = None
-        self.calls_begun = self.validation_calls = 0
-        self.call_ends = array("d")
-        # Each reading is 0 until its moment has come.
-        self.begun = self.ready = self.first_call = 0.0
-        self.validation_begun = self.validation_ended = self._callbacks_begun = 0.0
-
-    def begin(self) -> None:
-        self._traces_before = attempt(self._training.count_traces)
-        self._updates_before = attempt(self._training.count_updates)
-        self._cpu_before = self._clock.cpu()
-        self.begun = self.ready = self._clock.now()
-
-    def begin_callbacks(self, planned_steps: Optional[int]) -> None:
-        self._callbacks_begun = self._clock.now()
-        # Counted now, since a callback may train the model further.
-        self._steps = attempt(self._count_steps, planned_steps)
-
-    def fields(self, ended: float) -> Dict[str, Any]:
-        cpu_seconds = self._clock.cpu() - self._cpu_before
-        result = self._training.epoch_result()
-        # With no step there is no loss, though a framework may repeat the last one or give 0.
-        is_empty = self._callbacks_begun and (not self.calls_begun or self._steps == 0)
-        metrics = {} if is_empty else dict(result.metrics)
-        traces, before = attempt(self._training.count_traces), self._traces_before
-        fields = {
-            "seconds": ended - self.begun,
-            "steps": self._steps if result.steps is None else result.steps,
-            "loss": metrics.pop("loss", None),
-            "metrics": metrics,
-            "callback_seconds": ended - self._callbacks_begun if self._callbacks_begun else None,
-            "cpu_seconds": cpu_seconds,
-            "rss_bytes": system.resident_bytes(os.getpid()),
-            "traces": None if traces is None or before is None else max(0, traces - before),
-        }
-        if self.call_ends:
-            fields.update(self._step_fields())
-        if self.validation_ended:
-            fields["validation_seconds"] = max(0.0, self.validation_ended - self.validation_begun)
-            if self._training.steps_per_call == 1:
-                fields["validation_steps"] = self.validation_calls
-        elif result.validated and self.call_ends:
-            fields["validation_seconds"] = self._callbacks_begun - self.call_ends[-1]
-        return fields
-
-    def _count_steps(self, planned_steps: Optional[int]) -> Optional[int]:
-        per_call, calls = self._training.steps_per_call, len(self.call_ends)
-        if per_call == 1:
-            return calls
-        # The last call may run fewer steps than the others.
-        updates, before = self._training.count_updates(), self._updates_before
-        counted = planned_steps if updates is None or before is None else updates - before
-        if counted is not None and (calls - 1) * per_call < counted <= self.calls_begun * per_call:
-            return counted
-        return None
-
-    def _step_fields(self) -> Dict[str, Optional[float]]:
-        ends = self.call_ends
-        finished = ends[-1]
-        if self._training.queues_steps:
-            # The steps are done once the framework has read their metrics, before what comes next.
-            finished = max(finished, self.validation_begun or self._callbacks_begun)
-        step_seconds = finished - self.first_call
-        stride = len(ends) // _MEDIAN_SAMPLES + 1
-        gaps = sorted(ends[i] - ends[i - 1] for i in range(1, len(ends), stride))
-        median = None
-        if gaps and finished - ends[-1] <= _MAX_QUEUED_SHARE * step_seconds:
-            median = gaps[(len(gaps) - 1) // 2] / self._training.steps_per_call
-        # A stall comes before the first step, or on either side of the validation.
-        wait_seconds = self.first_call - self.ready
-        if self.validation_ended:
-            wait_seconds += self.validation_begun - finished
-            wait_seconds += self._callbacks_begun - self.validation_ended
-        return {
-            "wait_seconds": max(0.0, wait_seconds),
-            "step_seconds": step_seconds,
-            "first_step_seconds": ends[0] - self.first_call,
-            "median_step_seconds": median,
-        }

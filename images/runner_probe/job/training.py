@@ -1,6 +1,6 @@
 """What a hook tells the recorder about one training. Each default means "none" or "not known"."""
 
-from typing import Any, Callable, Dict, NamedTuple, Optional, Sequence
+from typing import Any, Callable, Dict, List, NamedTuple, Optional, Sequence, Tuple
 
 
 class Plan(NamedTuple):
@@ -8,6 +8,9 @@ class Plan(NamedTuple):
     steps: Optional[int] = None
     """The number of steps in each epoch."""
     batch_size: Optional[int] = None
+    samples: Optional[int] = None
+    """The number of samples in each epoch."""
+    total_steps: Optional[int] = None
 
 
 class EpochResult(NamedTuple):
@@ -80,6 +83,8 @@ class Training:
     """How many steps run between one `begin_step` and its `end_step`."""
     queues_steps = False
     """True if a step may return before the device has done it."""
+    wait: Optional[Callable[[], object]] = None
+    """Returns when the steps so far are done. None means a wait for all queued work."""
 
     def plan(self) -> Plan:
         return Plan()
@@ -95,6 +100,16 @@ class Training:
     def count_traces(self) -> Optional[int]:
         """Returns how often the step has been traced or compiled so far."""
         return None
+
+    def read_losses(self, steps: List[List[Any]]) -> List[float]:
+        """Returns the sum of each step's losses. It is asked once the steps are done."""
+        return [sum(map(float, losses)) for losses in steps]
+
+    def read_waits(
+        self, waits: List[Tuple[Any, Any]], seconds: float, steps: int
+    ) -> Optional[float]:
+        """Returns how long the device waited for input, in a window of these seconds and steps."""
+        return sum(ended - begun for begun, ended in waits) if waits else None
 
     def epoch_result(self) -> EpochResult:
         """Is asked once the epoch's clock has stopped, so it may wait for the device."""

@@ -21,7 +21,6 @@ TAIL_BYTES = 1 << 20
 MAX_WORD_BYTES = 4096
 _SPACE = re.compile(rb"\s")
 _OUTPUT_BYTES_PER_LINE = 32 << 10
-_TIMING_EVENTS = ("fit-begin", "epoch", "fit-end")
 _EVENT_BYTES_PER_TICK = 1 << 20
 
 
@@ -94,7 +93,8 @@ class Inbox:
     def __init__(self, spec: Spec) -> None:
         self._file = open(os.path.join(spec.scratch, variables.EVENTS_FILE), "w+b")  # noqa: SIM115
         self._unfinished = b""
-        self._ignored = _TIMING_EVENTS if spec.epoch_pattern else ()
+        self._has_pattern = bool(spec.epoch_pattern)
+        self._inferred_fits: Set[str] = set()
         self._numbers: Dict[str, Dict[str, int]] = {"fit": {}, "loop_pass": {}}
         self._models: Set[str] = set()
         self._device_seen = False
@@ -125,7 +125,12 @@ class Inbox:
     def _accept(self, event: Event) -> Optional[Event]:
         """Returns the event with its fit and loop numbered, or None if it is not to be sent."""
         kind = event["type"]
-        if kind in self._ignored:
+        if event.get("inferred"):
+            self._inferred_fits.add(event["fit"])
+        # The pattern alone gives epochs. An inferred fit still gives its steps.
+        is_of_fit = kind in ("fit-begin", "steps", "fit-end")
+        is_replaced = kind == "epoch" or (is_of_fit and event["fit"] not in self._inferred_fits)
+        if self._has_pattern and is_replaced:
             return None
         if event.pop("provisional", False):
             # "No GPU so far" holds only if no process of the run ever shows better evidence.

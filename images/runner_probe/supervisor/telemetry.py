@@ -79,15 +79,16 @@ class Telemetry:
             self._before = gpu.read()
         self._times: List[float] = []
         self._readings: List[Reading] = []
-        self._epochs: List[Tuple[float, float]] = []
+        self._trained: List[Tuple[float, float]] = []
         self._done = threading.Event()
         self._thread = threading.Thread(target=self._sample, daemon=True)
 
     def start(self) -> None:
         self._thread.start()
 
-    def add_epoch(self, ended: float, seconds: float) -> None:
-        self._epochs.append((ended - seconds, ended))
+    def add_training(self, ended: float, seconds: float) -> None:
+        """Notes a time in which the job trained. Such times may overlap."""
+        self._trained.append((ended - seconds, ended))
 
     def finish(self, wall_seconds: float) -> Dict[str, Any]:
         """Stops sampling, and returns the `gpu` part of the `usage` event."""
@@ -100,7 +101,7 @@ class Telemetry:
         watts = None if milliwatts is None else milliwatts / 1000
         return {
             "utilisation_percent": _mean(
-                each.utilisation_percent for each in self._epoch_readings()
+                each.utilisation_percent for each in self._training_readings()
             ),
             "utilisation_before_percent": self._before.utilisation_percent,
             "memory_before_bytes": self._before.memory_bytes,
@@ -117,14 +118,14 @@ class Telemetry:
             self._readings.append(self._gpu.read())
             self._times.append(time.monotonic())
 
-    def _epoch_readings(self) -> List[Reading]:
-        if not self._epochs:
+    def _training_readings(self) -> List[Reading]:
+        if not self._trained:
             return self._readings
         spans = (
-            slice(bisect.bisect(self._times, begun), bisect.bisect(self._times, ended))
-            for begun, ended in self._epochs
+            range(bisect.bisect(self._times, begun), bisect.bisect(self._times, ended))
+            for begun, ended in self._trained
         )
-        return [reading for span in spans for reading in self._readings[span]]
+        return [self._readings[index] for index in set().union(*spans)]
 
     def _joules(self, watts: Optional[float], wall_seconds: float) -> Optional[float]:
         first, last = self._before.millijoules, self._readings[-1].millijoules

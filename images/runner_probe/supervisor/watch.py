@@ -20,7 +20,7 @@ _SAMPLE_SECONDS = 0.5
 _GRACE_SECONDS = 2.0  # A judgement: the time between SIGTERM and SIGKILL.
 _FLOOD_BYTES = 32 << 10  # A judgement: a job that prints more in a tick might fill its pipe.
 _NEVER = float("inf")
-_CANNOT_DIAGNOSE = {"type": "diagnosis", "declined": "the job does not train with Keras's fit"}
+_CANNOT_DIAGNOSE = {"type": "diagnosis", "declined": "the probe saw too few steps to time"}
 
 
 class Alarm:
@@ -48,6 +48,7 @@ class Watch:
         self._spec, self._stream, self._alarm, self._gpu = spec, stream, alarm, gpu
         self.cut_short = False
         """True if `--quick` ended the job."""
+        self._has_steps = False
         self._stop_reason: Optional[str] = None
         self._forced_code: Optional[int] = None
         self._kill_at, self._sample_at = _NEVER, 0.0
@@ -129,11 +130,12 @@ class Watch:
                 self._forced_code, self._kill_at = int(kind == "refusal"), 0.0
                 self.cut_short = kind == "stop"
             self._stream.send(event)
-            if kind == "epoch" and self._gpu:
-                self._gpu.add_epoch(event["at"], event["seconds"])
+            self._has_steps |= kind == "steps"
+            if kind in ("epoch", "steps") and self._gpu:
+                self._gpu.add_training(event["at"], event["seconds"])
             if kind == "stop" and self._gpu and event.get("stretches"):
-                self._gpu.add_epoch(event["at"], event["abridged_seconds"])
-            if kind == "epoch" and self._spec.diagnose:
+                self._gpu.add_training(event["at"], event["abridged_seconds"])
+            if kind == "epoch" and self._spec.diagnose and not self._has_steps:
                 self._send([_CANNOT_DIAGNOSE])
 
     def _check_limits(self) -> None:

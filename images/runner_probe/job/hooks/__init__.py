@@ -1,6 +1,9 @@
-"""Each hook watches one kind of training loop, and reports its epochs and steps to a Recorder."""
+"""Each hook watches one kind of training loop, and tells a recorder what happens in it."""
 
 HOOKS = {
     "keras": ("keras", "tf_keras", "tensorflow"),
+    "torch": ("torch",),
+    "lightning": ("lightning", "pytorch_lightning"),
+    "transformers": ("transformers",),
 }
 """For each hook, the packages that it watches. Its `install()` runs before the first one loads."""

@@ -4,12 +4,15 @@ import math
 import sys
 from typing import Any, Callable, Dict, List, Optional, Set
 
+from runner_probe import variables
 from runner_probe.job import channel, evidence
+from runner_probe.job.faults import attempt
 from runner_probe.job.frameworks import Clock
 from runner_probe.job.hooks.keras import inputs, models
 from runner_probe.job.hooks.keras.plan import FitStopPlan
 from runner_probe.job.quick.stopper import quick_options
 from runner_probe.job.recorder import Recorder
+from runner_probe.job.startup import options
 from runner_probe.job.training import EpochResult, Plan, StopPlan, Training
 
 Action = Optional[Callable[[], None]]
@@ -32,8 +35,8 @@ class KerasFit(Training):
             self._step_counter = (
                 None if models.is_legacy(model) else getattr(model, "_train_counter", None)
             )
-            is_keras_2 = self._step_counter is not None
-            self.queues_steps = is_keras_2 or models.backend(model) != "tensorflow"
+            may_queue = models.backend(model) == "jax" or variables.GPU in options
+            self.queues_steps = may_queue and not models.is_legacy(model)
             self.steps_per_call = models.steps_per_call(model)
             self._callbacks = callbacks
             self._recorder.begin()
@@ -53,7 +56,8 @@ class KerasFit(Training):
         steps = params.get("steps") or self._arguments.get("steps_per_epoch")
         if not steps and params.get("samples") and params.get("batch_size"):
             steps = math.ceil(params["samples"] / params["batch_size"])
-        counts = (epochs, steps, inputs.batch_size(self._arguments))
+        samples = attempt(inputs.samples_per_epoch, self._arguments, steps) if steps else None
+        counts = (epochs, steps, inputs.batch_size(self._arguments), samples)
         return Plan(
             *(None if n is None or not 0 <= n < channel.MAX_COUNT else int(n) for n in counts)
         )

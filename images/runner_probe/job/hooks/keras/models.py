@@ -46,6 +46,8 @@ def tensor_to_int(value: Any) -> int:
 
 
 class KerasModel(ModelView):
+    framework = "keras"
+
     def __init__(self, model: Any) -> None:
         self.model, self.backend, self.package = model, backend(model), package(model)
 

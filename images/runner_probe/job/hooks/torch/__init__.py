@@ -1,0 +1,56 @@
+"""The hook for PyTorch: sees optimizers, backward passes, data loaders and calls of the model.
+
+Lightning, Transformers and Accelerate use all these, so their steps are seen here too.
+"""
+
+import functools
+import sys
+from typing import Any
+
+from runner_probe.job.faults import attempt
+from runner_probe.job.hooks.torch import compiler, loaders, modules, optimizers
+from runner_probe.job.imports import after_import
+from runner_probe.job.inferred import step_recorder
+
+
+def install() -> None:
+    after_import("torch", _wrap_torch)
+    after_import("torch._dynamo", _wrap_compiler)
+
+
+def _wrap_torch(torch: Any) -> None:
+    if not hasattr(torch, "optim"):  # A module of the user's own.
+        return
+    compiler.install(torch)
+    for part in (optimizers, loaders):
+        attempt(part.install, torch)
+    save = torch.save
+
+    @functools.wraps(save)
+    def save_between_steps(*args: Any, **kwargs: Any) -> Any:
+        if compiler.is_tracing():
+            return save(*args, **kwargs)
+        compiler.observe(_interrupt)
+        return save(*args, **kwargs)
+
+    # Only `torch.save` changes, so pickle still finds the original by its name.
+    torch.save = compiler.never_compiled(save_between_steps)
+
+
+def _interrupt() -> None:
+    recorder = step_recorder()
+    if recorder and recorder.fit and not recorder.is_working:
+        recorder.interrupt()
+
+
+def _wrap_compiler(dynamo: Any) -> None:
+    optimize = dynamo.optimize
+
+    @functools.wraps(optimize)
+    def optimize_without_probe(*args: Any, **kwargs: Any) -> Any:
+        if not compiler.is_used:
+            attempt(compiler.begin_use, dynamo)
+            attempt(modules.watch_only_compiled, sys.modules["torch._dynamo.eval_frame"])
+        return optimize(*args, **kwargs)
+
+    dynamo.optimize = optimize_without_probe

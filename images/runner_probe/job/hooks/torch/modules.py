@@ -1,0 +1,182 @@
+"""Sees the calls of the model that is being trained: forward passes, and validation.
+
+The model is the outermost module with a weight that an optimizer trains. To find it, every module
+is watched from the making of an optimizer to its second step. After that only the model's class is.
+A forward hook would not do: it is copied and saved with the model.
+"""
+
+import functools
+import sys
+import threading
+import weakref
+from typing import Any, Callable, Dict, List, Optional
+
+from runner_probe.job.hooks.torch import compiler
+from runner_probe.job.inferred import step_recorder
+from runner_probe.job.inferred.recorder import StepRecorder
+
+
+class Model:
+    """What is known of the module whose weights one optimizer trains."""
+
+    def __init__(self, weight_ids: Callable[[], Any]) -> None:
+        self.weight_ids = weight_ids
+        self.module: Callable[[], Any] = lambda: None
+        self.autocast: Optional[str] = None
+        """The 16-bit type of its forward pass, "" if it has none, or None if that was not seen."""
+        self.trains_in_training_mode = False
+        self.has_batch_first = True
+
+
+class _Depth(threading.local):
+    calls = 0
+    autocast: Optional[str] = None
+
+
+_depth = _Depth()
+_searching: List[Model] = []
+_models: Dict[int, Model] = {}
+"""By the id of each live module that was examined, its Model. It is empty for other modules."""
+_NOT_TRAINED = Model(set)
+_wrapped: Dict[type, Any] = {}
+"""For each class whose `__call__` is wrapped: the wrapper, and the class's own method or None."""
+
+
+def search_for(model: Model) -> None:
+    if model not in _searching:
+        _searching.append(model)
+    for key in [key for key, known in _models.items() if known is _NOT_TRAINED]:
+        del _models[key]
+    if not compiler.is_used:
+        _wrap(sys.modules["torch"].nn.Module, _searching_call)
+
+
+def end_search() -> None:
+    """Stops watching every module. It runs between two steps, when no module is being called."""
+    _unwrap(sys.modules["torch"].nn.Module)
+    for model in _searching:
+        if model.module() is not None and not compiler.is_used:
+            _wrap(type(model.module()), _model_call)
+
+
+def watch_only_compiled(eval_frame: Any) -> None:
+    """Leaves the script's own classes as they were, since the compiler will trace their calls."""
+    for owner in list(_wrapped):
+        _unwrap(owner)
+    _wrap(eval_frame.OptimizedModule, _searching_call)
+
+
+def _wrap(owner: type, wrapper_of: Callable[[Any], Any]) -> None:
+    if owner not in _wrapped:
+        own = vars(owner).get("__call__")
+
+        def inherited(module: Any, *args: Any, **kwargs: Any) -> Any:
+            return super(owner, module).__call__(*args, **kwargs)  # type: ignore[arg-type]
+
+        original = own or compiler.never_compiled(inherited)
+        wrapper = compiler.never_compiled(functools.wraps(owner.__call__)(wrapper_of(original)))
+        _wrapped[owner] = wrapper, own
+        owner.__call__ = wrapper  # type: ignore[method-assign]
+
+
+def _unwrap(owner: type) -> None:
+    """Undoes `_wrap`, unless something else has since wrapped the probe's wrapper."""
+    wrapper, own = _wrapped.get(owner, (None, None))
+    if wrapper and vars(owner).get("__call__") is wrapper:
+        del _wrapped[owner]
+        if own:
+            owner.__call__ = own  # type: ignore[method-assign]
+        else:
+            del owner.__call__
+
+
+def _model_call(original: Callable[..., Any]) -> Callable[..., Any]:
+    def call(module: Any, *args: Any, **kwargs: Any) -> Any:
+        if compiler.is_tracing() or id(module) not in _models or _depth.calls:
+            return original(module, *args, **kwargs)
+        validating = compiler.observe(_before_call, module, args or kwargs.values())
+        result = original(module, *args, **kwargs)
+        if validating:
+            compiler.observe(validating.end_validation)
+        return result
+
+    return call
+
+
+def _searching_call(original: Callable[..., Any]) -> Callable[..., Any]:
+    watched = compiler.never_compiled(_model_call(original))
+
+    def call(module: Any, *args: Any, **kwargs: Any) -> Any:
+        if compiler.is_tracing():
+            return original(module, *args, **kwargs)
+        if _depth.calls:
+            if not _depth.autocast:
+                _depth.autocast = compiler.observe(_autocast_type)
+            return original(module, *args, **kwargs)
+        model = compiler.observe(_examine, module)
+        if model is None or model.autocast is not None:
+            return watched(module, *args, **kwargs)
+        validating = compiler.observe(_before_call, module, args or kwargs.values())
+        _depth.calls, _depth.autocast = 1, compiler.observe(_autocast_type) or None
+        try:
+            result = original(module, *args, **kwargs)
+        finally:
+            _depth.calls = 0
+        compiler.observe(_after_first_call, model, validating)
+        return result
+
+    return call
+
+
+def _examine(module: Any) -> Optional[Model]:
+    """Returns the Model of an outermost module, or None if no optimizer trains it."""
+    if id(module) not in _models:
+        _searching[:] = [model for model in _searching if model.weight_ids()]
+        weights = set(map(id, module.parameters()))
+        free = (model for model in _searching if model.module() is None)
+        found = [model for model in free if weights & model.weight_ids()]
+        for model in found:
+            model.module = weakref.ref(module)
+            # Recurrent and attention layers take the sequence first unless they are told otherwise.
+            model.has_batch_first = all(getattr(m, "batch_first", True) for m in module.modules())
+        _models[id(module)] = found[0] if found else _NOT_TRAINED
+        weakref.finalize(module, _models.pop, id(module), None)
+    known = _models[id(module)]
+    return None if known is _NOT_TRAINED else known
+
+
+def _before_call(module: Any, arguments: Any) -> Optional[StepRecorder]:
+    """Reports a call of a model. Returns the recorder if the call is part of a validation."""
+    recorder, model = step_recorder(), _models[id(module)]
+    if recorder is None or recorder.is_working or model is _NOT_TRAINED:
+        return None
+    is_switched = model.trains_in_training_mode and not module.training
+    if sys.modules["torch"].is_grad_enabled() and not is_switched:
+        model.trains_in_training_mode |= module.training
+        has_batch = recorder.passes.unused or not model.has_batch_first
+        recorder.begin_work(None if has_batch else _first_length(arguments))
+    elif recorder.may_be_validation(not module.training):
+        recorder.begin_validation()
+        return recorder
+    return None
+
+
+def _after_first_call(model: Model, validating: Optional[StepRecorder]) -> None:
+    if validating:
+        validating.end_validation()
+    elif sys.modules["torch"].is_grad_enabled():
+        model.autocast = _depth.autocast
+
+
+def _first_length(arguments: Any) -> Optional[int]:
+    shape: Any = getattr(next(iter(arguments), None), "shape", ())
+    return shape[0] if len(shape) and isinstance(shape[0], int) else None
+
+
+def _autocast_type() -> str:
+    """Returns the name of the type that autocast computes in now, or "" if it is off."""
+    torch = sys.modules["torch"]
+    if not hasattr(torch, "get_autocast_dtype"):  # Before torch 2.4
+        return "float16" if torch.is_autocast_enabled() else ""
+    kinds = filter(torch.is_autocast_enabled, ("cuda", "cpu"))
+    return next((str(torch.get_autocast_dtype(kind)).rpartition(".")[2] for kind in kinds), "")

@@ -1,0 +1,267 @@
+"""Sees torch's updates of weights, and the backward passes before them."""
+
+import functools
+import sys
+import threading
+import weakref
+from collections import Counter
+from types import SimpleNamespace
+from typing import Any, Callable, Dict, List, Optional, Set, Tuple
+
+from runner_probe.job.frameworks import Framework, Place
+from runner_probe.job.hooks.torch import compiler, modules
+from runner_probe.job.inferred import step_recorder
+from runner_probe.job.inferred.sources import Updater
+
+# By its second step, each of a GAN's optimizers has had its model called.
+_SEARCH_STEPS = 2
+
+
+class _Thread(threading.local):
+    updates = 0
+    """How many calls of `step` are running: a subclass and a GradScaler each add one."""
+    closure_losses = 0
+    scaled: Optional[Tuple[int, Any]] = None
+    """The id of what a GradScaler last returned, and the loss that it had been given."""
+    is_capturing = False
+
+
+_thread = _Thread()
+_updaters: Dict[int, "_Optimizer"] = {}
+
+
+class _Optimizer(Updater):
+    """It keeps no weight alive, so that a finished model is freed as it would be."""
+
+    backend = "torch"
+
+    def __init__(self, optimizer: Any) -> None:
+        self._optimizer, self._torch = weakref.ref(optimizer), sys.modules["torch"]
+        self.model = modules.Model(self._weight_ids)
+        self._devices: List[Any] = []
+        self._dtype = ""
+        self._graphs_before = _compiled_graphs()
+        self.updates = 0
+        modules.search_for(self.model)
+
+    def look_at_weights(self) -> None:
+        """Notes where the weights are, which the script may decide after making the optimizer."""
+        weights = self._parameters()
+        self._devices = list({weight.device for weight in weights})
+        self._dtype = str(Counter(w.dtype for w in weights).most_common(1)[0][0]).split(".")[-1]
+        self.queues_steps = any(device.type != "cpu" for device in self._devices)
+        if any(device.type == "cuda" for device in self._devices):
+            self.mark = self._record_event
+
+    def wait(self) -> None:
+        for device in self._devices:
+            if device.type == "cuda":
+                self._torch.cuda.synchronize(device)
+            elif device.type != "cpu":
+                getattr(self._torch, device.type).synchronize()
+
+    def weights(self) -> Dict[Any, Tuple[int, ...]]:
+        return _shapes([weight for weight in self._parameters() if weight.requires_grad])
+
+    def frozen_weights(self) -> Dict[Any, Tuple[int, ...]]:
+        module = self.model.module()
+        return {} if module is None else _shapes(list(module.parameters()))
+
+    def places(self, framework: Framework) -> List[Place]:
+        return framework.places_of([SimpleNamespace(device=device) for device in self._devices])
+
+    def dtype_policy(self) -> Optional[str]:
+        autocast = self.model.autocast
+        if self._dtype != "float32" or autocast == "":
+            return self._dtype
+        return autocast and "mixed_" + autocast
+
+    def count_traces(self) -> Optional[int]:
+        return _compiled_graphs() - self._graphs_before if compiler.is_used else None
+
+    def read_losses(self, steps: List[List[Any]]) -> List[float]:
+        tensors = [loss for losses in steps for loss in losses if not isinstance(loss, float)]
+        if not tensors:
+            return super().read_losses(steps)
+        # One copy from the device serves the whole window.
+        with self._torch.no_grad():
+            read = iter(self._torch.stack([t.to(tensors[0].device) for t in tensors]).tolist())
+        return [sum(x if isinstance(x, float) else next(read) for x in each) for each in steps]
+
+    def read_waits(
+        self, waits: List[Tuple[Any, Any]], seconds: float, steps: int
+    ) -> Optional[float]:
+        if self.queues_steps and not self.mark:
+            return None  # The device may have been busy while the script waited.
+        return sum(_seconds_between(*marks) for marks in waits) if waits else None
+
+    def _record_event(self) -> Any:
+        """Marks the moment when the GPU gets here. So a wait that its work hides counts as none."""
+        event = self._torch.cuda.Event(enable_timing=True)
+        event.record()
+        return event
+
+    def _parameters(self) -> List[Any]:
+        groups = getattr(self._optimizer(), "param_groups", ())
+        return [weight for group in groups for weight in group["params"]]
+
+    def _weight_ids(self) -> Set[int]:
+        return set(map(id, self._parameters()))
+
+
+def _shapes(weights: List[Any]) -> Dict[Any, Tuple[int, ...]]:
+    return {_Identity(weight): tuple(weight.shape) for weight in weights}
+
+
+class _Identity:
+    """A key for one weight. Python gives the id of a freed weight to the next model's."""
+
+    def __init__(self, weight: Any) -> None:
+        self._id, self._weight = id(weight), weakref.ref(weight)
+
+    def __hash__(self) -> int:
+        return self._id
+
+    def __eq__(self, other: Any) -> bool:
+        return self._weight() is other._weight() is not None
+
+
+def _seconds_between(begun: Any, ended: Any) -> float:
+    if isinstance(begun, float) and isinstance(ended, float):
+        return ended - begun
+    if isinstance(begun, float) or isinstance(ended, float):
+        return 0.0
+    ended.synchronize()
+    return float(begun.elapsed_time(ended)) / 1000
+
+
+def _compiled_graphs() -> int:
+    utils = sys.modules.get("torch._dynamo.utils")
+    return int(utils.counters["stats"].get("unique_graphs", 0)) if utils else 0
+
+
+def install(torch: Any) -> None:
+    _wrap_constructor(torch.optim.Optimizer)
+    _wrap_backward(torch.autograd)
+    _wrap_scaler(getattr(getattr(torch, "amp", None), "GradScaler", torch.cuda.amp.GradScaler))
+    _wrap_graph_capture(torch.cuda.CUDAGraph)
+
+
+def _wrap_constructor(base: Any) -> None:
+    construct = base.__init__
+
+    @functools.wraps(construct)
+    def watched_init(optimizer: Any, *args: Any, **kwargs: Any) -> None:
+        construct(optimizer, *args, **kwargs)
+        compiler.observe(_watch, optimizer)
+
+    base.__init__ = compiler.never_compiled(watched_init)
+
+
+def _watch(optimizer: Any) -> Optional[_Optimizer]:
+    recorder, owner = step_recorder(), type(optimizer)
+    if recorder is None:
+        return None
+    if not hasattr(vars(owner).get("step"), "_runner_probe"):
+        owner.step = _as_update(owner.step, 0)
+    updater = _updaters[id(optimizer)] = _Optimizer(optimizer)
+    updater.made_before_step = recorder.steps
+    weakref.finalize(optimizer, _updaters.pop, id(optimizer), None)
+    return updater
+
+
+def _as_update(step: Callable[..., Any], position: int) -> Callable[..., Any]:
+    """Wraps a method that updates weights, and whose argument at `position` is the optimizer."""
+
+    @functools.wraps(step)
+    def timed_step(*args: Any, **kwargs: Any) -> Any:
+        if compiler.is_tracing() or _thread.updates:
+            return step(*args, **kwargs)
+        _thread.updates = 1
+        try:
+            result = step(*args, **kwargs)
+        finally:
+            _thread.updates = _thread.closure_losses = 0
+        compiler.observe(_end_update, args[position] if args[position:] else kwargs["optimizer"])
+        return result
+
+    timed_step._runner_probe = True  # type: ignore[attr-defined]
+    return compiler.never_compiled(timed_step)
+
+
+def _end_update(optimizer: Any) -> None:
+    recorder = step_recorder()
+    if recorder is None:
+        return
+    if _thread.is_capturing:
+        recorder.give_up("its steps are replayed from a CUDA graph")
+        return
+    updater = _updaters.get(id(optimizer)) or _watch(optimizer)  # One that was copied or loaded.
+    if updater is None:
+        return
+    if updater.updates < _SEARCH_STEPS:
+        updater.updates += 1
+        updater.look_at_weights()
+        if updater.updates == _SEARCH_STEPS:
+            modules.end_search()
+        elif updater.model.module() is None:  # The search of an earlier optimizer may have ended.
+            modules.search_for(updater.model)
+    recorder.end_update(updater)
+
+
+def _wrap_backward(autograd: Any) -> None:
+    backward = autograd.backward
+
+    @functools.wraps(backward)
+    def timed_backward(tensors: Any, *args: Any, **kwargs: Any) -> Any:
+        result = backward(tensors, *args, **kwargs)
+        if not compiler.is_tracing():
+            compiler.observe(_end_backward, tensors)
+        return result
+
+    autograd.backward = compiler.never_compiled(timed_backward)
+
+
+def _end_backward(loss: Any) -> None:
+    recorder = step_recorder()
+    # Checkpointing runs a backward pass for each part of the model, on a list of tensors.
+    if recorder is None or isinstance(loss, (list, tuple)) or _thread.is_capturing:
+        return
+    if _thread.scaled and _thread.scaled[0] == id(loss):
+        loss, _thread.scaled = _thread.scaled[1], None
+    if _thread.updates:  # LBFGS evaluates its closure many times in a step.
+        _thread.closure_losses += 1
+    if loss.numel() != 1 or _thread.closure_losses > 1:
+        recorder.end_work()
+    else:
+        recorder.end_work(float(loss.item()) if loss.is_cpu else loss.detach().reshape(()))
+
+
+def _wrap_scaler(scaler: Any) -> None:
+    """A step that overflows never reaches the optimizer, and takes its time all the same."""
+    scale = scaler.scale
+
+    @functools.wraps(scale)
+    def remembering_scale(self: Any, outputs: Any) -> Any:
+        scaled = scale(self, outputs)
+        if not compiler.is_tracing() and hasattr(outputs, "detach"):
+            _thread.scaled = id(scaled), outputs.detach()
+        return scaled
+
+    scaler.scale = compiler.never_compiled(remembering_scale)
+    scaler.step = _as_update(scaler.step, 1)
+
+
+def _wrap_graph_capture(graph: Any) -> None:
+    """Waiting for the GPU is an error while a CUDA graph is captured, and nothing runs then."""
+
+    def setting_flag(method: Callable[..., Any], is_capturing: bool) -> Callable[..., Any]:
+        @functools.wraps(method)
+        def capture(*args: Any, **kwargs: Any) -> Any:
+            _thread.is_capturing = is_capturing
+            return method(*args, **kwargs)
+
+        return compiler.never_compiled(capture)
+
+    graph.capture_begin = setting_flag(graph.capture_begin, True)
+    graph.capture_end = setting_flag(graph.capture_end, False)

@@ -1,0 +1,107 @@
+"""Works out fits, epochs and validation from a loop's steps. It knows no framework.
+
+Each thread has its own recorder. This module hands them out, and ends their fits with the process.
+"""
+
+import atexit
+import functools
+import os
+import sys
+import threading
+from contextlib import contextmanager
+from typing import Any, Callable, Iterator, List, Optional
+
+from runner_probe.job.faults import attempt
+from runner_probe.job.frameworks import Clock
+from runner_probe.job.inferred.recorder import StepRecorder
+from runner_probe.job.inferred.sources import Trainer
+from runner_probe.job.recorder import current
+
+
+class _OfThread(threading.local):
+    recorder: Optional[StepRecorder] = None
+
+
+_of_thread = _OfThread()
+_recorders: List[StepRecorder] = []
+
+
+def step_recorder() -> Optional[StepRecorder]:
+    """Returns this thread's recorder, or None inside a `fit` whose own hook times the steps."""
+    if current.training is not None and current.training.loop is None:
+        return None
+    recorder = _of_thread.recorder
+    if recorder is None:
+        recorder = _of_thread.recorder = StepRecorder(Clock())
+        if not _recorders:
+            _end_fits_with_process()
+        _recorders.append(recorder)
+    return recorder
+
+
+@contextmanager
+def training_by(trainer: Trainer) -> Iterator[None]:
+    """Makes the steps of the `with` block one fit, whose epochs the trainer states."""
+    recorder = step_recorder()
+    if recorder is None or recorder.trainer:
+        yield
+        return
+    attempt(recorder.end_fit)
+    attempt(recorder.interrupt)
+    recorder.trainer = trainer
+    try:
+        yield
+    finally:
+        attempt(recorder.end_fit)
+        recorder.trainer = None
+
+
+def as_validation(method: Callable[..., Any], metrics_of: Callable[[Any], Any]) -> Any:
+    """Wraps a trainer's method for evaluation. `metrics_of` takes the numbers from its result."""
+
+    @functools.wraps(method)
+    def evaluate(*args: Any, **kwargs: Any) -> Any:
+        recorder = step_recorder()
+        if recorder is None or recorder.trainer is None:
+            return method(*args, **kwargs)
+        attempt(recorder.begin_validation, recorder.watch.now())
+        result = method(*args, **kwargs)
+        recorder.watch.clock.after_queued_work()
+        attempt(recorder.end_validation, attempt(metrics_of, result))
+        return result
+
+    return evaluate
+
+
+def _end_fits() -> None:
+    for recorder in _recorders:
+        attempt(recorder.end_process)
+
+
+def _forget_parent() -> None:
+    _of_thread.recorder = None
+    del _recorders[:]
+
+
+def _end_fits_with_process() -> None:
+    atexit.register(_end_fits)
+    multiprocessing: Any = sys.modules.get("multiprocessing")
+    if multiprocessing and multiprocessing.current_process().name != "MainProcess":
+        # Such a process leaves without `atexit`. A pool even kills it, once it has its result.
+        __import__("multiprocessing.util").util.Finalize(None, _end_fits, exitpriority=100)
+        connection = __import__("multiprocessing.connection").connection.Connection
+        connection.send_bytes = _ending_finished_fit(connection.send_bytes)
+
+
+def _ending_finished_fit(send_bytes: Callable[..., None]) -> Callable[..., None]:
+    def send(*args: Any, **kwargs: Any) -> None:
+        recorder = _of_thread.recorder
+        if recorder and recorder.fit and not recorder.is_in_loop():
+            attempt(recorder.end_fit)
+        send_bytes(*args, **kwargs)
+
+    return send
+
+
+if hasattr(os, "register_at_fork"):  # Python 3.7 and later
+    os.register_at_fork(after_in_child=_forget_parent)

@@ -1,0 +1,160 @@
+"""Finds the script's loops around a step, from the stack and the source. It runs none of them."""
+
+import ast
+import functools
+import inspect
+import linecache
+import os
+import re
+import sys
+from types import CodeType, FrameType
+from typing import Any, Dict, List, Optional, Set, Tuple
+
+_STANDARD_LIBRARY = os.path.dirname(os.__file__) + os.sep
+_PROBE = os.path.dirname(os.path.dirname(os.path.dirname(__file__))) + os.sep
+_LOOPS = (ast.For, ast.While, ast.ListComp, ast.GeneratorExp)
+# `epoch`, `ep`, `cur_epoch` and `epoch_idx` count epochs. `steps_per_epoch` does not.
+_COUNTER = re.compile(
+    r"(?i)(?!.*(per|in|of|this)_)((\w*_|i)?epoch|ep)(_?(i|id|idx|index|num|no))?$"
+)
+_BOUND = re.compile(r"(?i)(?!.*per_)(\w*epochs|(n|nb|num|max|total|end)_?epoch)$")
+_READS_LOCALS = {"locals", "exec"}
+
+
+class Loop:
+    """One loop statement in the script."""
+
+    def __init__(self, code: CodeType, node: Any) -> None:
+        self.code, self._lines = code, _lines(node)
+        self.counter = _counter(node)
+        """The variable that changes once in each turn of the loop, if there is one."""
+        self.counts_epochs = self.counter is not None and _is_about_epochs(node, self.counter)
+        self._is_inside: Dict[int, bool] = {}
+
+    def frame(self) -> Optional[FrameType]:
+        """Returns this thread's frame that is in the loop now. Keeping it would keep its data."""
+        frame: Optional[FrameType] = sys._getframe(1)
+        while frame is not None:
+            if frame.f_code is self.code:
+                # Python works out a line number slowly, so the answer is kept for each instruction.
+                if frame.f_lasti not in self._is_inside:
+                    self._is_inside[frame.f_lasti] = frame.f_lineno in self._lines
+                if self._is_inside[frame.f_lasti]:
+                    return frame
+            frame = frame.f_back
+        return None
+
+
+class Nest:
+    """The loops that are running now, from the outermost to the innermost."""
+
+    def __init__(self) -> None:
+        self.loops: List[Loop] = []
+        self.calls: List[Tuple[CodeType, int]] = []
+        """The lines of the script that led here."""
+        frame: Optional[FrameType] = sys._getframe(1)
+        while frame is not None:
+            if _is_the_scripts(frame.f_code.co_filename):
+                self.calls.append((frame.f_code, frame.f_lineno))
+                self.loops[:0] = _loops_at(frame.f_code, frame.f_lineno)
+            frame = frame.f_back
+        # A loop that holds no other makes one step in each turn, whatever it calls that.
+        self.epoch_loop = next((x for x in reversed(self.loops[:-1]) if x.counts_epochs), None)
+        self.main_loop = self.epoch_loop or next(iter(self.loops), None)
+        """The training lasts as long as this loop."""
+        self._counters: List[str] = []
+        if self.epoch_loop:
+            # With these too, the epoch 0 of each turn of an outer loop is another epoch.
+            outer = self.loops[: self.loops.index(self.epoch_loop) + 1]
+            self._counters = [x.counter for x in outer if x.counter and x.code is outer[-1].code]
+
+    def epoch(self) -> Optional[List[Any]]:
+        """Returns values that stay the same objects for one epoch, or None outside the loop."""
+        frame = self.epoch_loop.frame() if self.epoch_loop else None
+        if frame is None:
+            return None
+        variables, is_traced = frame.f_locals, sys.gettrace() is not None
+        if frame.f_trace is None and not is_traced:
+            # Python never calls this. It tells one call of the function from the next.
+            frame.f_trace = lambda *_: None
+        values = [None if is_traced else frame.f_trace, *map(variables.get, self._counters)]
+        if not is_traced and _has_copied_locals(frame.f_code):
+            variables.clear()  # The copy would keep the last batch and its gradients in memory.
+        return values
+
+
+@functools.lru_cache(maxsize=None)
+def _has_copied_locals(code: CodeType) -> bool:
+    """True if reading a frame's variables makes a copy of them, which the code does not use."""
+    is_function = bool(code.co_flags & inspect.CO_OPTIMIZED)
+    return is_function and sys.version_info < (3, 13) and not _READS_LOCALS & set(code.co_names)
+
+
+def _is_the_scripts(path: str) -> bool:
+    """True for the script and the libraries that it installed, which may hold its loop."""
+    is_standard = path.startswith(_STANDARD_LIBRARY) and "-packages" not in path
+    return not is_standard and not path.startswith(_PROBE)
+
+
+_known_loops: Dict[Tuple[CodeType, Any], Loop] = {}
+
+
+@functools.lru_cache(maxsize=None)
+def _loops_at(code: CodeType, line: int) -> List[Loop]:
+    """Returns the loops of one function that hold a line, from the outermost to the innermost."""
+    tree = _parse(code.co_filename)
+    # A comprehension or a lambda is part of a line of the function that calls it.
+    if tree is None or (code.co_name.startswith("<") and code.co_name != "<module>"):
+        return []
+    found: List[Any] = []
+    pending = [tree]
+    for node in pending:
+        if isinstance(node, (ast.FunctionDef, ast.AsyncFunctionDef)):
+            found = []
+        elif isinstance(node, _LOOPS):
+            found.append(node)
+        pending += [child for child in ast.iter_child_nodes(node) if line in _lines(child)]
+    return [_known_loops.setdefault((code, node), Loop(code, node)) for node in found]
+
+
+@functools.lru_cache(maxsize=None)
+def _parse(path: str) -> Optional[ast.AST]:
+    try:
+        return ast.parse("".join(linecache.getlines(path)))
+    except (SyntaxError, ValueError):
+        return None
+
+
+def _lines(node: Any) -> range:
+    if getattr(node, "end_lineno", None):
+        return range(node.lineno, node.end_lineno + 1)
+    lines = [getattr(each, "lineno", 0) for each in ast.walk(node) if hasattr(each, "lineno")]
+    return range(min(lines), max(lines) + 1) if lines else range(0)
+
+
+def _counter(loop: Any) -> Optional[str]:
+    if isinstance(loop, ast.While):
+        raised = [each.target for each in loop.body if isinstance(each, ast.AugAssign)]
+        names = (each.id for each in raised if isinstance(each, ast.Name))
+        return next(filter(_COUNTER.match, names), None)
+    if not isinstance(loop, ast.For):
+        return None
+    # In `for epoch, rate in ...` the first name will do. A name that the body assigns will not.
+    target = loop.target.elts[0] if isinstance(loop.target, ast.Tuple) else loop.target
+    name = getattr(target, "id", None)
+    return None if any(name in _assigned(statement) for statement in loop.body) else name
+
+
+def _assigned(statement: ast.AST) -> Set[str]:
+    names = (node for node in ast.walk(statement) if isinstance(node, ast.Name))
+    return {name.id for name in names if not isinstance(name.ctx, ast.Load)}
+
+
+def _is_about_epochs(loop: Any, counter: str) -> bool:
+    """True if the script names the loop's variable, or its bound, after epochs."""
+    if _COUNTER.match(counter):
+        return True
+    nodes = list(ast.walk(loop.iter))
+    words = (getattr(node, "id", None) or getattr(node, "attr", "") for node in nodes)
+    is_product = any(isinstance(node, ast.Mult) for node in nodes)
+    return any(map(_BOUND.match, words)) and not is_product

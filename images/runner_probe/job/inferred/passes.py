@@ -1,0 +1,141 @@
+"""Follows passes over data loaders, to tell the training's input from a validation's."""
+
+from typing import Any, Iterator, List, Optional, Set
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from runner_probe.job.inferred.recorder import StepRecorder
+
+# Accelerate and timm read one batch ahead, so they take two before the first step.
+_MAX_BATCHES_BEFORE_A_STEP = 2
+
+
+class Pass:
+    """One iterator over a loader."""
+
+    def __init__(self, kind: str, loader: int, length: Optional[int], begun: float) -> None:
+        self.kind, self.loader, self.length = kind, loader, length
+        self.batches = 0
+        self.is_exhausted = self.has_trained = False
+        self.unused = 0
+        """The number of batches that were taken since the last work of a step."""
+        self.unused_samples: Optional[int] = 0
+        self.unused_since: Optional[float] = begun
+        self.spare_steps = 0
+        """The number of steps that can still run on batches that were read ahead."""
+
+    @property
+    def is_whole(self) -> bool:
+        return self.is_exhausted or self.batches == self.length
+
+
+class Passes:
+    """A hook calls `begin`, then `before_batch` and `after_batch` around each request for one."""
+
+    def __init__(self, recorder: "StepRecorder") -> None:
+        self._recorder = recorder
+        self.training: Optional[Pass] = None
+        """The pass that gives the epochs, where the script's loops do not."""
+        self.unused: List[Pass] = []
+        """The passes that gave batches since the last work of a step."""
+        self._last: Optional[Pass] = None
+
+    def begin(self, kind: str, loader: int, length: Optional[int]) -> Pass:
+        """Starts a pass. `loader` identifies what it reads, and `length` counts its batches."""
+        self._leave_last()
+        self._drop([reading for reading in self.unused if reading.loader == loader])
+        last = self._last
+        if last and last.loader == loader and last.has_trained and last.batches == 1 != length:
+            last.batches = 0  # Each step takes `next(iter(loader))`.
+            return last
+        # A step may take its batches from two loaders.
+        is_zipped = last and last.loader != loader and not (last.batches or last.is_exhausted)
+        if not is_zipped and not self.holds_training_batch():
+            self._recorder.interrupt()
+        self._last = Pass(kind, loader, length, self._recorder.watch.now())
+        return self._last
+
+    def before_batch(self, reading: Pass) -> Any:
+        """Returns a mark to give to `after_batch`."""
+        if reading is not self._last:
+            self._leave_last()
+            self._last = reading
+        if reading.unused_since is None and not reading.has_trained:
+            reading.unused_since = self._recorder.watch.now()
+        return self._recorder.begin_input()
+
+    def after_batch(self, reading: Pass, mark: Any, samples: Optional[int]) -> None:
+        reading.batches += 1
+        reading.unused += 1
+        if reading.unused == 1:
+            self.unused.append(reading)
+        known = reading.unused_samples
+        reading.unused_samples = None if samples is None or known is None else known + samples
+        self._recorder.end_input(mark)
+
+    def end(self, reading: Pass) -> None:
+        """Notes that the pass has no more batches."""
+        reading.is_exhausted = True
+        if reading.has_trained:
+            self._recorder.expect_last_step()
+        elif reading.unused > _MAX_BATCHES_BEFORE_A_STEP or self._recorder.is_validating:
+            self._report_validation(reading)
+
+    def holds_training_batch(self) -> bool:
+        return any(map(self._is_for_training, self.unused))
+
+    def use_for_step(self) -> Optional[int]:
+        """Gives a step the batches that were taken since the last one. Returns their samples."""
+        samples: Optional[int] = 0
+        for reading in self.unused:
+            more = reading.unused_samples
+            samples = None if samples is None or more is None else samples + more
+            if not reading.has_trained:
+                reading.has_trained, reading.spare_steps = True, reading.unused - 1
+                before = self.training
+                if before is None or before.is_whole or before.loader == reading.loader:
+                    self.training = reading
+            reading.unused = reading.unused_samples = 0
+        self.unused.clear()
+        return samples
+
+    def drop_other_batches(self) -> None:
+        """Forgets the unused batches, except those that the next step is likely to use."""
+        self._drop([reading for reading in self.unused if not self._is_for_training(reading)])
+
+    def _drop(self, passes: List[Pass]) -> None:
+        for reading in passes:
+            reading.unused, reading.unused_samples, reading.unused_since = 0, 0, None
+            self.unused.remove(reading)
+
+    def _is_for_training(self, reading: Pass) -> bool:
+        is_early = reading.batches <= _MAX_BATCHES_BEFORE_A_STEP and not reading.is_exhausted
+        is_known = self.training is not None and reading.loader == self.training.loader
+        return reading.has_trained or (is_known and is_early)
+
+    def _leave_last(self) -> None:
+        last = self._last
+        if last and not last.has_trained and last.unused > (0 if last.is_exhausted else 1):
+            self._report_validation(last)
+
+    def _report_validation(self, reading: Pass) -> None:
+        recorder = self._recorder
+        if recorder.trainer is None:
+            recorder.begin_validation(reading.unused_since)
+            recorder.end_validation()
+
+
+def batch_length(batch: Any) -> Optional[int]:
+    """Returns the first dimension that all the arrays of a batch share, or None if they differ."""
+    lengths: Set[Any] = set(_lengths(batch))
+    length = lengths.pop() if len(lengths) == 1 else None
+    return length if isinstance(length, int) else None
+
+
+def _lengths(value: Any) -> Iterator[Any]:
+    shape = getattr(value, "shape", None)
+    if shape is not None:
+        yield from tuple(shape)[:1]
+    elif isinstance(value, (list, tuple)) or hasattr(value, "keys"):
+        for item in value.values() if hasattr(value, "keys") else value:
+            yield from _lengths(item)

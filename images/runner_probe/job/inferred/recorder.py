@@ -1,0 +1,311 @@
+"""Turns what a hook sees of an unedited loop into steps, and finds the fit and epoch of each."""
+
+import operator
+from typing import Any, Dict, List, Optional, Tuple
+
+from runner_probe.job import channel
+from runner_probe.job.frameworks import Clock
+from runner_probe.job.inferred.fit import Fit
+from runner_probe.job.inferred.loops import Nest
+from runner_probe.job.inferred.passes import Pass, Passes
+from runner_probe.job.inferred.sources import Trainer, Updater
+from runner_probe.job.windows import Stopwatch
+
+HOST_CODE = "host code"
+"""The kind of input of a loop without a loader: whatever the script does between two steps."""
+# Both are judgements. One or two gradients are a check, and no step accumulates thousands: the
+# limit keeps the probe's memory bounded in a script that never calls an optimizer.
+_MIN_GRADIENTS_OF_A_TRAINING, _MAX_GRADIENTS_OF_A_STEP = 3, 10_000
+
+
+class StepRecorder:
+    """Follows the steps of one thread.
+
+    A hook must call `end_update`. All else adds detail: `begin_work` and `end_work` around each
+    forward and backward pass, the methods for validation, and those of `passes` for loaders.
+    """
+
+    def __init__(self, clock: Clock) -> None:
+        self.watch, self.passes = Stopwatch(clock), Passes(self)
+        self.fit: Optional[Fit] = None
+        self.trainer: Optional[Trainer] = None
+        self.steps = 0
+        """The number of steps in all fits so far."""
+        self.is_working = self.is_validating = False
+        self._nest: Any = None
+        self._epoch: List[Any] = []
+        self._epoch_pass: Optional[Pass] = None
+        self._mark = self.watch.now
+        self._gradients = 0
+        self._updates = self._usual_updates = 1
+        self._last_evaluation_step, self._evaluates_each_step = -2, False
+        self._validation_begun = self._work_begun = self._work_ended = 0.0
+        self._idle_since: Any = None
+        # After an interruption: when the next step began, and the seconds that it had before.
+        self._is_interrupted, self._is_begin_exact, self._carried = True, False, 0.0
+        self._begun: Optional[float] = None
+        self._start_step()
+
+    def _start_step(self) -> None:
+        self._samples: Optional[int] = 0
+        self._waits: List[Tuple[Any, Any]] = []
+        self._losses: List[Any] = []
+        self._used_waits = 0
+        self._has_worked = self._has_batch = False
+
+    def interrupt(self) -> None:
+        """Notes that something begins that is no part of a step, such as saving a checkpoint."""
+        if self.fit:
+            self.fit.close_window(later_work_queued=self._has_worked)
+        if self._has_worked:  # Gradients are accumulated across the interruption.
+            begun = self._begun if self._is_interrupted or not self.fit else self.fit.windows.begun
+            self._carried += 0.0 if begun is None else max(0.0, self._work_ended - begun)
+        self._is_interrupted, self.is_working = True, False
+        self._begun = self._idle_since = None
+        del self._waits[self._used_waits :]
+        self.passes.drop_other_batches()
+
+    def begin_input(self) -> Any:
+        """Notes that the script waits for input. Returns a mark to give to `end_input`."""
+        if self._is_interrupted and self._begun is None:
+            self._begun, self._is_begin_exact = self.watch.now(), True
+        return self._mark()
+
+    def end_input(self, mark: Any) -> None:
+        if len(self._waits) < _MAX_GRADIENTS_OF_A_STEP:
+            self._waits.append((mark, self._mark()))
+
+    def begin_work(self, samples: Optional[int] = None, is_start: bool = True) -> None:
+        """Notes that a step works on a batch. `is_start` is False if its start was not seen."""
+        self.is_working, self.is_validating = True, False
+        if not self._has_worked:
+            self._work_begun = self.watch.now()
+        if is_start and self._is_interrupted and self._begun is None:
+            self._begun, self._is_begin_exact = self.watch.now(), False
+        if self.passes.unused:
+            samples, self._has_batch = self.passes.use_for_step(), True
+        elif self._has_batch or self._is_within_turn():
+            samples = 0  # It is the same batch again, as in a GAN.
+        elif self.passes.training and self.passes.training.spare_steps > 0:
+            self.passes.training.spare_steps -= 1
+            samples, self._has_batch = 0, True
+            self._waits.append((0.0, 0.0))
+        elif is_start:
+            self._end_idling()
+        known = self._samples
+        self._samples = None if samples is None or known is None else known + samples
+        self._has_worked, self._used_waits = True, len(self._waits)
+
+    def end_work(self, loss: Any = None) -> None:
+        """Notes the end of a backward pass. The losses of one step are added up."""
+        if not self.is_working:
+            self.begin_work(is_start=False)
+        if loss is not None:
+            self._losses.append(loss)
+        self._gradients += 1
+        if len(self._losses) > _MAX_GRADIENTS_OF_A_STEP:
+            self._losses, self._waits = [], []
+        self.is_working, self._work_ended = False, self.watch.now()
+        self._idle_since = None if self._has_batch else self._mark()
+
+    def end_update(self, updater: Updater) -> None:
+        """Notes an update of weights. One turn of several updaters is one step."""
+        if not self._has_worked:
+            self.begin_work(is_start=False)
+        if self.fit is not None and updater.fit is self.fit:
+            shares_step = updater.last_step != self.steps and not self._is_interrupted
+        else:
+            shares_step = self._meet(updater)
+        if shares_step:
+            self._updates += 1
+        else:
+            self._place_step(updater)
+        fit: Any = self.fit
+        updater.fit, updater.last_step, windows = fit, self.steps, fit.windows
+        if shares_step and fit.steps == 1:  # Its window was closed before this update was known.
+            windows.resume(self.watch.now(), exact=not updater.queues_steps)
+        samples = 0 if shares_step and not self._has_batch else self._samples
+        windows.add(0 if shares_step else 1, samples, self._losses, self._waits)
+        is_due = windows.steps >= windows.steps_due or fit.epoch_steps == fit.expected_epoch_steps
+        if is_due and self._updates >= self._usual_updates:
+            fit.close_window()
+        had_batch, self.is_working = self._has_batch, False
+        self._start_step()
+        self._idle_since = None if had_batch else self._mark()
+
+    def expect_last_step(self) -> None:
+        """Ends the window now, and again after one more step, if a loader had read ahead."""
+        if self.fit and not self._has_worked:
+            self.fit.close_window()
+            self.fit.windows.steps_due = 1
+
+    def may_be_validation(self, is_in_evaluation_mode: bool = False) -> bool:
+        """Judges a use of the model that trains nothing. One in every step is part of the step."""
+        if self.steps != self._last_evaluation_step:
+            self._evaluates_each_step = self.steps == self._last_evaluation_step + 1
+            self._last_evaluation_step = self.steps
+        if self.trainer or self.is_working:
+            return False
+        if self.fit is None or self.passes.holds_training_batch():
+            return is_in_evaluation_mode and not self._evaluates_each_step
+        if self._evaluates_each_step and not self.is_validating:
+            self._end_idling()
+            return False
+        return True
+
+    def begin_validation(self, begun: Optional[float] = None) -> None:
+        """Notes that a validation begins, or goes on. `end_validation` may come many times."""
+        if not self.is_validating:
+            begun = begun or self._begun
+            self.interrupt()
+            self.is_validating, self._validation_begun = True, begun or self.watch.now()
+
+    def end_validation(self, metrics: Optional[Dict[str, float]] = None) -> None:
+        # A test after the loop is no part of the training.
+        if self.fit and self.is_in_loop():
+            self.fit.add_validation(self._validation_begun, self.watch.now())
+            self.fit.metrics.update(metrics or {})
+        self.interrupt()
+
+    def is_in_loop(self) -> bool:
+        """False once the script is known to have left the loop of the current fit."""
+        loop = self._nest and self._nest.main_loop
+        return not loop or loop.frame() is not None
+
+    def end_fit(self, later_work_queued: bool = False) -> None:
+        fit, self.fit = self.fit, None
+        if fit is not None:
+            fit.close_window(later_work_queued)
+            fit.end(self._is_epoch_whole(fit, is_last=True))
+            self._mark, self._nest, self._epoch = self.watch.now, None, []
+
+    def end_process(self) -> None:
+        self.end_fit()
+        if not self.steps and self._gradients >= _MIN_GRADIENTS_OF_A_TRAINING:
+            self.give_up("it computes gradients, but the probe saw no optimizer apply them")
+
+    def give_up(self, reason: str) -> None:
+        """Says that the job trains in a way whose steps cannot be seen."""
+        fit, self.fit = self.fit, None
+        if fit:
+            fit.disown(reason)
+        else:
+            channel.send("untimed", reason=reason)
+
+    def _end_idling(self) -> None:
+        """Without a loader, the wait for input lasts from a step's end to the model's next call."""
+        if self._idle_since is not None:
+            self._waits.append((self._idle_since, self._mark()))
+            self._idle_since = None
+
+    def _is_within_turn(self) -> bool:
+        """True if a step of several updaters has begun, and its last update is still to come."""
+        return self._usual_updates > 1 and (self._has_worked or self._updates < self._usual_updates)
+
+    def _meet(self, updater: Updater) -> bool:
+        """Adds a new updater to the fit, or ends the fit. Returns True if it shares a step."""
+        fit = self.fit
+        if fit is None:
+            return False
+        was_ready = updater.made_before_step < self.steps
+        if self.trainer:
+            belongs, shares_step = True, was_ready
+        else:
+            known, nest = self._nest, Nest()
+            mine, theirs = nest.loops[-1:], known.loops[-1:]
+            is_beside = set(mine) <= set(known.loops) or set(theirs) <= set(nest.loops)
+            # A later updater that the same lines call is that of the next fold or model.
+            is_other_call = fit.steps == 1 or nest.calls != known.calls
+            shares_step = was_ready and is_beside and is_other_call and bool(mine) == bool(theirs)
+            same_epoch = was_ready and known.epoch_loop and _same(known.epoch(), self._epoch)
+            same_weights = any(key in fit.model.trained for key in updater.weights())
+            belongs = shares_step or same_epoch or same_weights
+        if belongs:
+            fit.model.add(updater)
+        else:
+            self.end_fit(later_work_queued=True)
+        return shares_step and not self._is_interrupted
+
+    def _place_step(self, updater: Updater) -> None:
+        """Counts a new step, in the fit and the epoch that it belongs to."""
+        epoch = self._read_epoch() if self.fit else None
+        if epoch is None:
+            self.end_fit(later_work_queued=True)
+            self._begin_fit(updater)
+        fit: Any = self.fit
+        if epoch is not None and not _same(epoch, self._epoch):
+            fit.close_window(later_work_queued=True)
+            fit.end_epoch(self._is_epoch_whole(fit, is_last=False))
+            self._epoch = epoch
+            if not self._is_interrupted:
+                self._is_interrupted, self._waits = True, []
+        if self._is_interrupted:
+            self._resume(fit)
+        reading = self.passes.training
+        self._epoch_pass = (
+            reading if self._has_batch or not reading or not reading.is_whole else None
+        )
+        if fit.steps:
+            fewest = self._usual_updates if fit.steps > 1 else self._updates
+            self._usual_updates, self._updates = min(fewest, self._updates), 1
+        self.steps += 1
+        fit.steps += 1
+        fit.epoch_steps += 1
+
+    def _resume(self, fit: Fit) -> None:
+        """Starts a window at the start of the step that has just returned."""
+        if self._begun is None:  # That was not seen, so the step counts as a usual one.
+            usual = self.watch.now() - (fit.windows.pace or float("inf"))
+            fit.windows.resume(max(fit.last_work_ended(), usual), exact=False)
+        else:
+            fit.windows.resume(self._begun - self._carried, self._is_begin_exact)
+        self._is_interrupted, self._begun, self._carried = False, None, 0.0
+
+    def _begin_fit(self, updater: Updater) -> None:
+        if self._begun is None:
+            self._is_interrupted, self._is_begin_exact = True, False
+            self._begun, self._waits = self._work_begun, []
+        if updater.queues_steps:  # Or the device would work while the stopwatch stands still.
+            (updater.wait or self.watch.clock.after_queued_work)()
+        reading = self.passes.training if self._has_batch else None
+        with self.watch.own_work():
+            kind = reading.kind if reading else HOST_CODE
+            self.fit = Fit(updater, self.trainer, self.watch, self._begun - self._carried, kind)
+            self._nest = None if self.trainer else Nest()
+            self._mark = updater.mark or self.watch.now
+            self._updates = self._usual_updates = 1
+            self._epoch = self._read_epoch() or []
+
+    def _read_epoch(self) -> Optional[List[Any]]:
+        """Returns values that identify the epoch, or None if the fit's loop has ended."""
+        if self.trainer:
+            number = self.trainer.epoch()
+            return self._epoch if self._epoch == [number] else [number]
+        nest: Nest = self._nest
+        if nest.epoch_loop:
+            return nest.epoch()
+        if not nest.loops or nest.loops[-1].frame() is None:
+            moved = Nest()
+            if moved.main_loop is not nest.main_loop:
+                return None
+            self._nest = moved
+        return [self.passes.training]
+
+    def _is_epoch_whole(self, fit: Fit, is_last: bool) -> bool:
+        reading = self._epoch_pass
+        is_pass_whole = reading is not None and reading.is_whole
+        if not self.trainer and not self._nest.epoch_loop:
+            return is_pass_whole
+        if not is_last:
+            return True
+        # A limit on the steps may have ended the last epoch early.
+        if fit.plan.steps:
+            return fit.epoch_steps >= fit.plan.steps
+        if fit.fewest_epoch_steps:
+            return is_pass_whole or fit.epoch_steps >= fit.fewest_epoch_steps
+        return is_pass_whole or reading is None
+
+
+def _same(values: Optional[List[Any]], others: List[Any]) -> bool:
+    """True if both hold the same objects. Comparing a script's own values could run its code."""
+    return values is not None and all(map(operator.is_, values, others))

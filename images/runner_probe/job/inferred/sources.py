@@ -1,0 +1,55 @@
+"""What a hook tells the step recorder about an optimizer, and about a trainer that runs it."""
+
+from abc import ABC, abstractmethod
+from typing import Any, Callable, Dict, List, Optional, Tuple
+
+from runner_probe.job.frameworks import Framework, Place
+from runner_probe.job.training import Plan, Training
+
+
+class Updater(Training, ABC):
+    """What updates weights: an optimizer, or a compiled function that holds a whole step."""
+
+    backend: str
+    """The framework that holds the weights."""
+    uses_jit = False
+    made_before_step = 0
+    """The recorder's `steps` when the script made this."""
+    mark: Optional[Callable[[], Any]] = None
+    """Marks this moment on the device's own clock, for `read_waits`. None means the host's."""
+
+    # The recorder keeps these two here, where they are quick to reach.
+    fit: Any = None
+    last_step = 0
+
+    @abstractmethod
+    def weights(self) -> Dict[Any, Tuple[int, ...]]:
+        """Returns the shape of each weight that this trains, under a key for that weight."""
+
+    @abstractmethod
+    def places(self, framework: Framework) -> List[Place]:
+        """Returns the devices that hold the weights. It may be asked after they are freed."""
+
+    def frozen_weights(self) -> Dict[Any, Tuple[int, ...]]:
+        """Returns the same as `weights`, for the weights of the model that are not trained."""
+        return {}
+
+    def dtype_policy(self) -> Optional[str]:
+        """Returns the precision that the steps were seen to use, in Keras's words."""
+        return None
+
+
+class Trainer(ABC):
+    """A library's training loop, which states its epochs and validations."""
+
+    name: str
+    """The report's word for the framework."""
+    package: str
+
+    @abstractmethod
+    def plan(self) -> Plan:
+        """Is asked after the first step."""
+
+    @abstractmethod
+    def epoch(self) -> int:
+        """Returns a number that changes when an epoch begins."""

@@ -1,0 +1,31 @@
+"""Runs the cases of a script on a fake clock, and prints what the probe sent for each."""
+
+import json
+import time
+
+from runner_probe.job import channel, evidence, inferred
+from runner_probe.job.frameworks import Clock
+
+now = [time.monotonic()]
+Clock.now = staticmethod(lambda: now[0])
+
+
+def sleep(seconds):
+    now[0] += seconds
+
+
+def run_cases(cases):
+    said = {}
+
+    def run(name):
+        def send(event_type, **fields):
+            said[name]["sent"].append({"type": event_type, "at": now[0], **fields})
+
+        said[name], channel.send = {"sent": [], "started": now[0]}, send
+        said[name]["result"] = cases[name]()
+        inferred._end_fits()
+        inferred._forget_parent()
+        evidence._sent.clear()
+
+    list(map(run, cases))  # A `for` here would be the outermost loop of each case.
+    print("SAID " + json.dumps(said))
