@@ -6,16 +6,18 @@ This module imports next to nothing, so that Ctrl-C is handled before the slow i
 import atexit
 import gc
 import os
-import signal
 import sys
-
-from runner.lifetime.signals import signals_handled_by, signals_interrupt
 
 _INTERRUPTED = 130
 
 
 def main() -> None:
     try:
+        import signal
+
+        from runner.lifetime.signals import signals_handled_by, signals_interrupt
+
+        atexit.register(signal.signal, signal.SIGINT, signal.SIG_IGN)  # All is done by then.
         # There is nothing to clean up yet, and a library may swallow an exception as it loads.
         with signals_handled_by(lambda *_: os._exit(_INTERRUPTED)):
             from runner.cli.commands import run_command
@@ -27,7 +29,6 @@ def main() -> None:
             sys.exit(_INTERRUPTED)
         raise
     finally:
-        atexit.register(signal.signal, signal.SIGINT, signal.SIG_IGN)
         gc.freeze()  # Python would spend a tenth of a second collecting garbage at exit.
 
 

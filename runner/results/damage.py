@@ -3,10 +3,11 @@
 A kill or a full disk only ever cuts the end off a file, and never off the events of an `ok` run.
 """
 
+import math
 import struct
 import zlib
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
-from itertools import pairwise
+from itertools import groupby, pairwise
 
 from runner.results.events import Epoch, Event, Exit, FitBegin, FitEnd, Phase, Steps, Usage
 from runner.results.journal import Entry, RepeatsFixed, RunEnded, RunStarted, TargetFacts
@@ -14,6 +15,7 @@ from runner.results.manifest import Manifest
 
 # A judgement: far above the probe's own time between two epochs, even on a busy machine.
 _MIN_LOST_SECONDS = 0.25
+_EPOCHS_DIFFER_BY = 0.25  # A judgement: the share by which two epochs of one loop may differ.
 
 
 def times_checksum(events: Iterable[Event], before: int = 0) -> int:
@@ -31,7 +33,7 @@ def event_faults(
 ) -> Iterator[str]:
     """Yields what is wrong with the events of an `ok` run. `lines` includes unknown types."""
     if ended.event_count is not None and not len(events) <= ended.event_count <= lines:
-        yield f"it has {lines} events, and the run stored {ended.event_count}"
+        yield f"the run stored {ended.event_count} events, and it holds {lines}"
     numbers = [event.seq for event in events if event.seq is not None]
     if any(later <= earlier for earlier, later in pairwise(numbers)):
         yield "some events are repeated or out of order"
@@ -61,6 +63,18 @@ def _signs_of_loss(events: Sequence[Event], lines: int, log_bytes: int | None) -
             if _follows_lost_epoch(event, previous.get(event.fit)):
                 yield "an epoch is lost"
             previous[event.fit] = event
+    in_loops = (e for e in events if isinstance(e, Epoch) and e.loop_pass is not None)
+    if any(_has_hole(list(loop)) for _, loop in groupby(in_loops, lambda epoch: epoch.loop_pass)):
+        yield "an epoch is lost"
+
+
+def _has_hole(loop: Sequence[Epoch]) -> bool:
+    """True if the loop lacks planned epochs, and one pause in it is as long as they would be."""
+    lost_seconds = ((loop[0].planned_epochs or 0) - len(loop)) * loop[-1].seconds
+    pauses = ((b.t or 0) - b.seconds - (a.t or 0) for a, b in pairwise(loop))
+    # A loop may also end early and have a slow iterator, but then it pauses after every epoch.
+    long = [pause for pause in pauses if pause > _MIN_LOST_SECONDS]
+    return len(long) == 1 and math.isclose(long[0], lost_seconds, rel_tol=_EPOCHS_DIFFER_BY)
 
 
 def _follows_lost_epoch(epoch: Epoch, previous: Epoch | None) -> bool:

@@ -61,9 +61,8 @@ def test_a_signal_during_an_import_exits_130_silently(module, signal):
 
 def test_nothing_slow_is_imported_before_signals_are_handled():
     script = "import sys, runner.cli; print(*(m for m in sys.modules if m.startswith('runner')))"
-    assert set(subprocess.check_output([sys.executable, "-c", script], text=True).split()) == {
-        *("runner", "runner.version", "runner.cli", "runner.lifetime", "runner.lifetime.signals")
-    }
+    loaded = subprocess.check_output([sys.executable, "-c", script], text=True)
+    assert set(loaded.split()) == {"runner", "runner.version", "runner.cli"}
 
 
 @pytest.mark.parametrize(

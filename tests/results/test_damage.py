@@ -11,6 +11,9 @@ from pathlib import Path
 import pytest
 
 from runner import ResultsError
+from runner.results.damage import event_faults
+from runner.results.events import Epoch, Exit, Usage
+from runner.results.journal import RunEnded
 from runner.results.reader import read_results
 from tests.support.scripted import trains
 
@@ -87,6 +90,15 @@ def test_an_epoch_that_the_first_release_stored_is_missed_by_its_time(tmp_path):
     said = zip(path.read_text().splitlines(), errors(folder, path, lost), strict=True)
     of_epochs = [message for line, message in said if '"type":"epoch"' in line]
     assert of_epochs[:2] == [f"{path} is damaged: an epoch is lost"] * 2
+
+
+@pytest.mark.parametrize(
+    ("ends", "faults"), [((2, 6, 8), ["an epoch is lost"]), ((2, 4, 6), []), ((2, 6, 10), [])]
+)
+def test_a_hole_in_an_uncounted_loop_is_told_from_an_early_stop(ends, faults):
+    events = [Epoch(seconds=2, t=t, loop_pass=0, planned_epochs=4) for t in ends]
+    events += [Usage(), Exit()]
+    assert list(event_faults(events, 5, RunEnded(run="a", status="ok"), False, 99)) == faults
 
 
 def test_an_import_of_the_first_release_may_not_lose_a_run_or_half_a_line(tmp_path):
