@@ -35,7 +35,9 @@ def after_import(name: str, action: "Callable[[Any], object]") -> None:
     if not _actions:
         sys.meta_path.insert(0, _Finder())
     _actions.setdefault(name, []).append(action)
-    if name in sys.modules:
+    # A module that is still running, as it is for a `before_import` action, gets its turn later.
+    spec = getattr(sys.modules.get(name), "__spec__", None)
+    if name in sys.modules and not getattr(spec, "_initializing", False):
         faults.attempt(action, sys.modules[name])
 
 

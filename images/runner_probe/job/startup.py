@@ -6,6 +6,7 @@ from runner_probe import variables
 from runner_probe.job import seeding
 from runner_probe.job.hooks import HOOKS
 from runner_probe.job.imports import before_import
+from runner_probe.job.settings import APPLIERS
 
 options = {name: value for name, value in os.environ.items() if name.startswith(variables.PREFIX)}
 """The supervisor's instructions. They are read once, as the script may change its environment."""
@@ -16,8 +17,20 @@ def start() -> None:
         return
     if variables.SEED in options:
         seeding.install(int(options[variables.SEED]), options[variables.SCRATCH])
+    for variable, packages, applier in APPLIERS:
+        if variable in options:
+            _apply_when_needed(options[variable], packages, applier)
     for hook in HOOKS:
         _install_when_needed(hook)
+
+
+def _apply_when_needed(value: str, packages: "tuple[str, ...]", applier: str) -> None:
+    def apply_setting() -> None:
+        name, function = applier.split(".")
+        module = __import__("runner_probe.job.settings." + name, fromlist=[function])
+        getattr(module, function)(value)
+
+    before_import(packages, apply_setting)
 
 
 def _install_when_needed(hook: str) -> None:

@@ -6,43 +6,36 @@ the methods of the CallbackList that `fit` uses, and so stands outside every cal
 
 import functools
 import inspect
-import sys
-from typing import Any, Callable, Dict, List
+from typing import Any, Callable, List
 
 from runner_probe import variables
 from runner_probe.job import evidence
-from runner_probe.job.faults import attempt, note
-from runner_probe.job.hooks.keras import diagnose, precision, protection
+from runner_probe.job.faults import attempt
+from runner_probe.job.hooks.keras import diagnose, protection
 from runner_probe.job.hooks.keras.fit import KerasFit
 from runner_probe.job.hooks.keras.models import KerasModel
 from runner_probe.job.imports import after_import
 from runner_probe.job.recorder import current
+from runner_probe.job.settings import KERAS_2
 from runner_probe.job.startup import options
 from runner_probe.job.training import Training
 
 Method = Callable[..., Any]
-# The packages in which Keras 2 has lived, from the newest to the oldest.
-_KERAS_2 = (
-    *("tf_keras.src", "keras.src", "keras"),
-    *("tensorflow.python.keras", "tensorflow_core.python.keras"),
-)
 
 
 def install() -> None:
     after_import("keras.src.models.model", _wrap_model)
-    for root in _KERAS_2:
+    for root in KERAS_2:
         after_import(root + ".engine.training", _wrap_model)
         after_import(root + ".engine.training_v1", _wrap_model)
         after_import(root + ".callbacks", _wrap_callback_list)
-    if variables.PRECISION in options:
-        precision.install(_KERAS_2)
 
 
 def _wrap_model(module: Any) -> None:
     model_class = getattr(module, "Model", None)
     _wrap(model_class, "fit", _timed_fit)
     _wrap(model_class, "fit_generator", _timed_fit)
-    _wrap(model_class, "compile", _compile_with_xla)
+    _wrap(model_class, "compile", _watched_compile)
 
 
 def _wrap_callback_list(module: Any) -> None:
@@ -97,25 +90,9 @@ def _watched_train_begin(original: Method) -> Method:
     return on_train_begin
 
 
-def _compile_with_xla(original: Method) -> Method:
-    names = _positional_names(original)
-
+def _watched_compile(original: Method) -> Method:
     def compile(self: Any, *args: Any, **kwargs: Any) -> Any:
         attempt(evidence.forget, self)
-        if variables.XLA in options:
-            arguments = dict(zip(names, args), **kwargs)
-            attempt(_apply_xla, names, arguments, options[variables.XLA] == "True")
-            return original(self, **arguments)
         return original(self, *args, **kwargs)
 
     return compile
-
-
-def _apply_xla(names: List[str], arguments: Dict[str, Any], wanted: bool) -> None:
-    tf = sys.modules.get("tensorflow")
-    if "jit_compile" in names:
-        arguments["jit_compile"] = wanted and not arguments.get("run_eagerly")
-    elif tf and not tf.__version__.startswith("1."):
-        tf.config.optimizer.set_jit(wanted)
-    elif wanted:
-        note("`xla` needs TensorFlow 2 or Keras 3, so it was not applied")
