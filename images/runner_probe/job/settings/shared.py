@@ -79,7 +79,7 @@ def map_nested(value: Any, matches: Callable[[Any], bool], convert: Callable[[An
 def has_nested(value: Any, matches: Callable[[Any], bool]) -> bool:
     if not isinstance(value, (tuple, list, dict)):
         return matches(value)
-    for item in value.values() if isinstance(value, dict) else value:  # noqa: SIM110  It is faster.
+    for item in value.values() if isinstance(value, dict) else value:
         if has_nested(item, matches):
             return True
     return False
