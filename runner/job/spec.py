@@ -95,7 +95,8 @@ class JobSpec(TargetSpec):
     seed: fields.Seed | None = _key("Repeat k is seeded with seed + k. Default: 0. null is off.")
     timeout_seconds: fields.Duration | None = _key("For one run: 90s, 10m, 2h.", "timeout")
     epoch_pattern: fields.EpochPattern | None = _key(
-        "A regular expression for the line that ends an epoch. Optional groups: seconds, loss."
+        "A regular expression for the line that ends an epoch. "
+        "Optional groups: seconds, milliseconds, minutes, time, loss."
     )
     data: dict[str, fields.PathText] | None = _key(
         "Paths that appear in the job's folder under these names, without being copied. "

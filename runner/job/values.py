@@ -13,6 +13,7 @@ from runner.durations import parse_duration
 from runner.job import limits
 from runner.job.mistakes import quote, suggest
 from runner.text import closest
+from runner_probe.pattern import GROUPS
 
 PARAM_NAME = re.compile(r"\w[\w.-]*")
 PYTHON_VERSION = re.compile(r"([0-9]{1,3})\.([0-9]{1,3})(?:\.[0-9]{1,3})?")
@@ -22,7 +23,8 @@ _MAX_SECONDS = 1e9  # About 30 years: a longer timeout can only be a mistake.
 _SIZE = re.compile(rf"{_NUMBER} *(?:([kmgt])i?)?b?")
 _MIN_MEMORY_BYTES = 6 * 2**20  # Docker starts no container with less.
 _TRUE, _FALSE = ("true", "yes", "on"), ("false", "no", "off")
-_EPOCH_GROUPS = ("seconds", "loss")
+# A group may have any name. Only one that resembles these is taken for a typing mistake.
+_EPOCH_GROUPS = ("seconds", "milliseconds", "loss")
 _MIN_PYTHON = (3, 6)  # The probe runs on nothing older.
 
 _QUOTED = r"""'[^']*'|"(?:\\.|[^"\\])*"|\\[^\n]"""
@@ -120,7 +122,7 @@ def epoch_pattern(text: str) -> str:
     if pattern.search(""):
         raise ValueError("it matches an empty line, so it cannot tell where an epoch ends")
     for group in pattern.groupindex:
-        meant = closest(group, _EPOCH_GROUPS)
+        meant = None if group in GROUPS else closest(group, _EPOCH_GROUPS)
         if meant and meant not in pattern.groupindex:
             raise ValueError(f"the group {quote(group)} is not read; did you mean {quote(meant)}?")
     return text

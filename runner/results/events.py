@@ -70,6 +70,8 @@ class FitEnd(_Timing):
     """The mean loss of the last 20 steps of an inferred fit."""
     validation_seconds: Seconds | None = None
     """All validation in an inferred fit, whether or not it belongs to an epoch."""
+    resolution_seconds: Seconds | None = None
+    """The step to which an imported log rounded `seconds`."""
 
 
 class Steps(_Timing):
@@ -143,7 +145,9 @@ class Epoch(_Timing):
     traces: Count | None = None
     """The number of times that the training step was traced or compiled in this epoch."""
     resolution_seconds: Seconds | None = None
-    """The step to which an imported log rounded `seconds`."""
+    """The step to which `seconds` was rounded, if it was read from a log or a printed line."""
+    unread_time: str | None = None
+    """What `epoch_pattern` took for the time, if that is no time. `seconds` is then our clock's."""
 
     @property
     def busy_seconds(self) -> float:
@@ -299,6 +303,8 @@ class Exit(_Event):
 
     type: Literal["exit"] = "exit"
     wall_seconds: Seconds | None = None
+    resolution_seconds: Seconds | None = None
+    """The step to which an imported total was rounded: 60 for `3m`."""
     code: int | None = None
     """The exit code, or minus the signal's number if a signal ended the job."""
     stopped: Literal["timeout", "out-of-memory", "interrupted"] | None = None

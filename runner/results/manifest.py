@@ -78,6 +78,8 @@ class Manifest(Record):
     invocation: tuple[str, ...] = ()
     """The command that repeats this comparison."""
     imported: bool = False
+    import_warnings: dict[str, tuple[str, ...]] = Field(default_factory=dict)
+    """What was doubtful or left out in the sources of each target."""
     job: str
     source: str | None = None
     overrides: StoredOverrides | None = None

@@ -3,21 +3,16 @@
 import codecs
 import fcntl
 import os
-import re
 import struct
 import termios
 from contextlib import suppress
-from typing import List, Match, Optional, Pattern
+from typing import List, Pattern
 
+from runner_probe.pattern import EpochFinder, EpochLine
 from runner_probe.supervisor.stream import Event
 
 _F_SETPIPE_SZ = 1031
 _PIPE_BYTES = 1 << 20  # The most that Linux gives a user by default.
-_LINE_BREAK = re.compile(r"([\r\n])")
-_TERMINAL_CODE = re.compile(r"\x1b\[[0-?]*[ -/]*[@-~]|\x1b\][^\x07\x1b]*(?:\x07|\x1b\\)|\x08")
-_WHOLE_NUMBER = re.compile(r"(?<![\d.])(\d+)(?!\.?\d)")
-_NAMED_NUMBER = re.compile(r"(?i)epoch[\s:#=\[]*(\d+)(?![.\d]*%|\.?\d)")
-_MAX_LINE_CHARACTERS = 8192  # A judgement: longer than any progress line, and quick to search.
 
 
 class JobOutput:
@@ -50,68 +45,30 @@ class JobOutput:
 
 
 class EpochPattern:
-    """Turns output into `epoch` events. A match waits for its line's end: a redraw replaces it."""
+    """Turns output into `epoch` events. Where a line gives no time, our clock does."""
 
     def __init__(self, pattern: Pattern[str], started: float) -> None:
-        self._pattern = pattern
+        self._finder = EpochFinder(pattern)
         self._decoder = codecs.getincrementaldecoder("utf-8")("replace")
-        self._text = ""
         self._started = self._previous_at = started
-        self._held: Optional[Match[str]] = None
-        self._text_at = self._held_at = started
-        self._found: List[Event] = []
 
     def feed(self, data: bytes, now: float) -> List[Event]:
-        for piece in _LINE_BREAK.split(self._decoder.decode(data)):
-            if piece in ("\r", "\n"):
-                self._match_drawn_text()
-                if piece == "\n":
-                    self._emit_held()
-            elif piece:
-                self._text = (self._text + piece)[-_MAX_LINE_CHARACTERS:]
-                # Not the time of the break: a leading \r arrives with the next epoch.
-                if _TERMINAL_CODE.sub("", piece):
-                    self._text_at = now
-        found, self._found = self._found, []
-        return found
+        return [self._event(line) for line in self._finder.feed(self._decoder.decode(data), now)]
 
     def close(self) -> List[Event]:
-        return self.feed(b"\n", self._text_at)
+        return [self._event(line) for line in self._finder.close()]
 
-    def _match_drawn_text(self) -> None:
-        text, self._text = _TERMINAL_CODE.sub("", self._text), ""
-        match = self._pattern.search(text) if text else None
-        if match:
-            if self._held and not _same_epoch(self._held, match):
-                self._emit_held()
-            self._held, self._held_at = match, self._text_at
-
-    def _emit_held(self) -> None:
-        if self._held is None:
-            return
-        groups, at = self._held.groupdict(), self._held_at
-        seconds = _float_or_none(groups.get("seconds"))
-        event: Event = {"type": "epoch", "loss": _float_or_none(groups.get("loss")), "at": at}
-        if seconds is None or not 0 <= seconds < 1e12:
-            seconds = at - self._previous_at
+    def _event(self, line: EpochLine) -> Event:
+        at = max(line.at, self._previous_at)
+        event: Event = {"type": "epoch", "loss": line.loss(), "at": at}
+        try:
+            printed = line.duration()
+        except ValueError as error:
+            printed, event["unread_time"] = None, str(error)[:80]
+        if printed:
+            event["seconds"], event["resolution_seconds"] = printed
+        else:
+            event["seconds"] = at - self._previous_at
             event["includes_startup"] = self._previous_at == self._started or None
-        self._found.append(dict(event, seconds=seconds))
-        self._held, self._previous_at = None, at
-
-
-def _same_epoch(before: Match[str], after: Match[str]) -> bool:
-    number = _epoch_number(before)
-    return number is not None and number == _epoch_number(after)
-
-
-def _epoch_number(match: Match[str]) -> Optional[str]:
-    """Returns the number after the word "epoch", or else the line's first whole number."""
-    found = _NAMED_NUMBER.search(match.string) or _WHOLE_NUMBER.search(match.string)
-    return found.group(1) if found else None
-
-
-def _float_or_none(text: Optional[str]) -> Optional[float]:
-    try:
-        return float((text or "").rstrip(".,;"))
-    except ValueError:
-        return None
+        self._previous_at = at
+        return event

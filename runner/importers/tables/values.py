@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
-from runner.durations import parse_duration
+from runner.durations import read_duration
 from runner.importers.reading import Origin, quoted
 
 # Not `#DIV/0!`, `#N/A` or `####`, which stand where a spreadsheet's time should be.
@@ -57,7 +57,8 @@ def read_seconds(cell: Cell, mark: str | None, unit_seconds: float, origin: Orig
             "Write it with a decimal point and no grouping.",
             cell.line,
         )
-    seconds = parse_duration(plain_number(cell.text, mark), unit_seconds)
+    duration = read_duration(plain_number(cell.text, mark), unit_seconds)
+    seconds = duration.seconds if duration else None
     if seconds is None:
         raise origin.error(
             f"{quoted(cell.text)} is not the duration of an epoch",
