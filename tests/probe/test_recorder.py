@@ -2,6 +2,7 @@
 
 import pytest
 
+from runner_probe.job.training import Plan
 from tests.probe.scripted import ScriptedFit, capture
 
 
@@ -51,6 +52,16 @@ def test_the_probe_waits_for_a_queue_once_in_a_hundred_steps_at_most(sent):
     assert sum(window.steps for window in windows) == 10_000
     assert [w.seconds / w.steps for w in windows] == pytest.approx([0.101] * len(windows))
     assert fit.clock.waits == len(windows) < 105
+
+
+def test_windows_share_out_an_epochs_samples_and_a_short_last_call(sent):
+    fit = ScriptedFit(2, 10, 0.1)
+    fit.steps_per_call, fit.plan = 4, lambda: Plan(2, 10, 32, samples=300)
+    events = fit.run(sent)
+
+    assert events.each("steps", "steps") == [4, 6, 8, 2]
+    assert events.each("steps", "seconds") == pytest.approx([0.4, 0.6, 0.8, 0.2])
+    assert events.each("epoch", "samples") == [300, 300]
 
 
 def test_a_short_last_call_of_grouped_steps_is_counted_as_it_ran(sent):

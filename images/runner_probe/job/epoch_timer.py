@@ -25,7 +25,7 @@ class EpochTimer:
         self._windows = windows.closed = []
         self.steps: Optional[int] = None
         self.are_steps_counted = False
-        self.calls_begun = self.validation_calls = self.steps_added = 0
+        self.calls_begun = self.validation_calls = self.steps_in_windows = 0
         self.call_ends = array("d")
         # Each reading is 0 until its moment has come.
         self.begun = self.ready = self.first_call = self.steps_done = 0.0
@@ -65,7 +65,14 @@ class EpochTimer:
             fields["validation_seconds"] = self.callbacks_begun - self._finished()
         return fields
 
+    def steps_so_far(self, planned_steps: Optional[int]) -> int:
+        """Returns the steps of the calls that have returned, without asking the device."""
+        per_call, planned = self._training.steps_per_call, planned_steps or 0
+        steps = len(self.call_ends) * per_call
+        return planned if steps - per_call < planned < steps else steps
+
     def count_steps(self, planned_steps: Optional[int]) -> Optional[int]:
+        """Returns the steps of the whole epoch, or None if they are not known."""
         per_call, calls = self._training.steps_per_call, len(self.call_ends)
         if per_call == 1:
             return calls

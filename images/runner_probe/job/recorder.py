@@ -1,6 +1,7 @@
 """Times the epochs and steps of one training. Hooks say when things happen, and read no clock."""
 
 import itertools
+import math
 import os
 import threading
 from typing import Any, Dict, Optional
@@ -44,6 +45,7 @@ class Recorder:
         self._watch = Stopwatch(clock)
         self.own_work = self._watch.own_work
         """Leaves the time of a `with` block out of the fit's seconds."""
+        self._call_due = 0
         self._previous_end: Optional[float] = None
         self._started = clock.now()
         name = unique_name(self._started)
@@ -75,7 +77,7 @@ class Recorder:
 
     def begin_epoch(self, index: int) -> None:
         with self.own_work():
-            self._close_steps()  # Those of an epoch that was abridged.
+            self._close_window()  # That of an epoch that was abridged.
             self._epoch = EpochTimer(self._training, self._clock, self._windows)
             self._epoch.begin()
             if self._stopper:
@@ -90,18 +92,14 @@ class Recorder:
         if not epoch.calls_begun:
             epoch.first_call = self._clock.now()
             self._windows.resume(self._steps_watch.now())
+            self._plan_window()
         epoch.calls_begun += 1
 
     def end_step(self) -> None:
         epoch = self._epoch
         epoch.call_ends.append(self._clock.now())
-        planned, per_call = self._plan.steps, self._training.steps_per_call
-        # The last of several steps to a call may be fewer, and then only a plan says how many.
-        if per_call == 1 or planned:
-            left = planned - epoch.steps_added if planned else 0
-            self._add_steps(min(per_call, left) if left > 0 else per_call)
-            if self._windows.steps >= self._windows.steps_due or epoch.steps_added == planned:
-                self._close_steps()
+        if len(epoch.call_ends) == self._call_due:
+            self._close_window()
         if self._stopper:
             self._stopper.end_step(wait_before_steps=epoch.first_call - epoch.ready)
 
@@ -156,24 +154,31 @@ class Recorder:
         self.guard_model()
         if self._is_fit:
             key = attempt(self._training.report_evidence, False)
-            self._close_steps()
+            self._close_window()
             channel.send("fit-end", model=key, at=ended, **dict(so_far, **self._ranked_names))
 
-    def _add_steps(self, steps: int) -> None:
-        """Gives steps to the windows, each with its share of the epoch's samples."""
-        plan, before = self._plan, self._epoch.steps_added
-        after = self._epoch.steps_added = before + steps
-        samples = None
-        if plan.samples and plan.steps:
-            samples = plan.samples * after // plan.steps - plan.samples * before // plan.steps
-        self._windows.add(steps, samples, [], [])
-
-    def _close_steps(self) -> None:
-        """Ends the open window, and notes when the device had done its steps."""
-        if self._windows.steps:
-            own_seconds = self._steps_watch.own_seconds
+    def _close_window(self, epoch_steps: Optional[int] = None) -> None:
+        """Sends the steps since the last window, and notes when the device had done them."""
+        plan, epoch, own_seconds = self._plan, self._epoch, self._steps_watch.own_seconds
+        before, after = epoch.steps_in_windows, epoch_steps or epoch.steps_so_far(plan.steps)
+        if after > before and epoch.call_ends:
+            samples = None
+            if plan.samples and plan.steps:  # Each step gets its share of the epoch's samples.
+                samples = plan.samples * after // plan.steps - plan.samples * before // plan.steps
+            self._windows.add(after - before, epoch.call_ends[-1] - own_seconds, samples)
             self._windows.close()
-            self._epoch.steps_done = self._windows.last_step_ended + own_seconds
+            epoch.steps_in_windows = after
+            epoch.steps_done = self._windows.last_step_ended + own_seconds
+        self._plan_window()
+
+    def _plan_window(self) -> None:
+        """Chooses the call that ends the next window. The epoch's last call ends one too."""
+        planned, per_call = self._plan.steps or 0, self._training.steps_per_call
+        done = self._epoch.steps_in_windows
+        due = done + self._windows.steps_due
+        self._call_due = math.ceil((min(due, planned) if planned > done else due) / per_call)
+        if per_call > 1 and not planned:
+            self._call_due = 0  # The last call may run fewer steps, and it could be any call.
 
     def _end_steps(self) -> None:
         """Counts the epoch's steps once, since a callback may train the model further."""
@@ -181,9 +186,7 @@ class Recorder:
         if not epoch.are_steps_counted:
             epoch.are_steps_counted = True
             epoch.steps = attempt(epoch.count_steps, self._plan.steps)
-            if epoch.steps and not epoch.steps_added:
-                self._add_steps(epoch.steps)
-            self._close_steps()
+            self._close_window(epoch.steps)
 
     def _so_far(self) -> Dict[str, Any]:
         """Returns the event fields that name this training, and for a fit its seconds so far."""

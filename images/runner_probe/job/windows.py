@@ -7,7 +7,7 @@ would slow the job, so the probe waits only at the end of a window of steps.
 import os
 from collections import deque
 from contextlib import contextmanager
-from typing import Any, Deque, Dict, Iterator, List, NamedTuple, Optional, Tuple
+from typing import Any, Deque, Dict, Iterator, List, NamedTuple, Optional, Sequence, Tuple
 
 from runner_probe import system
 from runner_probe.job import channel
@@ -96,25 +96,27 @@ class StepWindows:
         self._traces = traces or 0
 
     def add(
-        self, steps: int, samples: Optional[int], losses: List[Any], waits: List[Tuple[Any, Any]]
+        self,
+        steps: int,
+        ended: float,
+        samples: Optional[int],
+        losses: Sequence[List[Any]] = (),
+        waits: Sequence[Tuple[Any, Any]] = (),
     ) -> None:
-        """Adds steps that have just returned. With 0 steps, this is more work of the last step.
+        """Adds steps, of which the last returned at `ended`. With 0 steps, it extends the last one.
 
-        `losses` are as the framework gave them, since reading one would wait for the device.
-        Each of `waits` is the marks before and after a wait for input.
+        `losses` has a list for each step that had any. They are as the framework gave them, since
+        reading one would wait for the device. Each of `waits` is the marks around a wait for input.
         """
         if not steps and not self.steps:
             return
-        self.steps += steps
-        self._samples = (
-            None if samples is None or self._samples is None else self._samples + samples
-        )
+        self.steps, self.last_step_ended = self.steps + steps, ended
+        self._samples = total([self._samples, samples])
         self._waits += waits
-        if not steps and self._losses:
-            self._losses[-1] += losses
-        elif losses:
-            self._losses.append(losses)
-        self.last_step_ended = self._watch.now()
+        if losses and self._losses and not steps:
+            self._losses[-1] += losses[0]
+        else:
+            self._losses += losses
 
     def close(self, later_work_queued: bool = False) -> None:
         """Ends the open window where its last step ended, and begins the next window there."""
@@ -198,4 +200,4 @@ def median_step_seconds(windows: List[Window]) -> Optional[float]:
 
 def total(values: List[Optional[int]]) -> Optional[int]:
     """Returns the sum, or None if any value is unknown."""
-    return None if None in values else sum(value or 0 for value in values)
+    return None if None in values else sum(filter(None, values))

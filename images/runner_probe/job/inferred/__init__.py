@@ -9,6 +9,7 @@ import os
 import sys
 import threading
 from contextlib import contextmanager
+from types import SimpleNamespace
 from typing import Any, Callable, Iterator, List, Optional
 
 from runner_probe.job.faults import attempt
@@ -17,22 +18,27 @@ from runner_probe.job.inferred.recorder import StepRecorder
 from runner_probe.job.inferred.sources import Trainer
 from runner_probe.job.recorder import current
 
+_NO_RECORDER = SimpleNamespace(routine=None, fit=None)
+
 
 class _OfThread(threading.local):
-    recorder: Optional[StepRecorder] = None
+    recorder: Any = _NO_RECORDER
 
 
-_of_thread = _OfThread()
+of_thread = _OfThread()
+"""A hook reads `of_thread.recorder.routine` directly, as a call would cost too much."""
 _recorders: List[StepRecorder] = []
 
 
 def step_recorder() -> Optional[StepRecorder]:
     """Returns this thread's recorder, or None inside a `fit` whose own hook times the steps."""
+    recorder: StepRecorder = of_thread.recorder
+    if recorder.routine:
+        recorder.end_routine()
     if current.training is not None and current.training.loop is None:
         return None
-    recorder = _of_thread.recorder
-    if recorder is None:
-        recorder = _of_thread.recorder = StepRecorder(Clock())
+    if not isinstance(recorder, StepRecorder):
+        recorder = of_thread.recorder = StepRecorder(Clock())
         if not _recorders:
             _end_fits_with_process()
         _recorders.append(recorder)
@@ -79,7 +85,7 @@ def _end_fits() -> None:
 
 
 def _forget_parent() -> None:
-    _of_thread.recorder = None
+    of_thread.recorder = _NO_RECORDER
     del _recorders[:]
 
 
@@ -95,8 +101,8 @@ def _end_fits_with_process() -> None:
 
 def _ending_finished_fit(send_bytes: Callable[..., None]) -> Callable[..., None]:
     def send(*args: Any, **kwargs: Any) -> None:
-        recorder = _of_thread.recorder
-        if recorder and recorder.fit and not recorder.is_in_loop():
+        recorder = of_thread.recorder
+        if recorder.fit and not recorder.is_in_loop():
             attempt(recorder.end_fit)
         send_bytes(*args, **kwargs)
 

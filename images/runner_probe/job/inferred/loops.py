@@ -62,11 +62,11 @@ class Nest:
         self.epoch_loop = next((x for x in reversed(self.loops[:-1]) if x.counts_epochs), None)
         self.main_loop = self.epoch_loop or next(iter(self.loops), None)
         """The training lasts as long as this loop."""
-        self._counters: List[str] = []
+        self.counters: List[str] = []
         if self.epoch_loop:
             # With these too, the epoch 0 of each turn of an outer loop is another epoch.
             outer = self.loops[: self.loops.index(self.epoch_loop) + 1]
-            self._counters = [x.counter for x in outer if x.counter and x.code is outer[-1].code]
+            self.counters = [x.counter for x in outer if x.counter and x.code is outer[-1].code]
 
     def epoch(self) -> Optional[List[Any]]:
         """Returns values that stay the same objects for one epoch, or None outside the loop."""
@@ -77,14 +77,14 @@ class Nest:
         if frame.f_trace is None and not is_traced:
             # Python never calls this. It tells one call of the function from the next.
             frame.f_trace = lambda *_: None
-        values = [None if is_traced else frame.f_trace, *map(variables.get, self._counters)]
-        if not is_traced and _has_copied_locals(frame.f_code):
+        values = [None if is_traced else frame.f_trace, *map(variables.get, self.counters)]
+        if not is_traced and has_copied_locals(frame.f_code):
             variables.clear()  # The copy would keep the last batch and its gradients in memory.
         return values
 
 
 @functools.lru_cache(maxsize=None)
-def _has_copied_locals(code: CodeType) -> bool:
+def has_copied_locals(code: CodeType) -> bool:
     """True if reading a frame's variables makes a copy of them, which the code does not use."""
     is_function = bool(code.co_flags & inspect.CO_OPTIMIZED)
     return is_function and sys.version_info < (3, 13) and not _READS_LOCALS & set(code.co_names)

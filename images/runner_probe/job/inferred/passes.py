@@ -1,8 +1,9 @@
 """Follows passes over data loaders, to tell the training's input from a validation's."""
 
-from typing import Any, Iterator, List, Optional, Set
+from typing import TYPE_CHECKING, Any, Iterator, List, Optional, Set
 
-TYPE_CHECKING = False
+from runner_probe.job.windows import total
+
 if TYPE_CHECKING:
     from runner_probe.job.inferred.recorder import StepRecorder
 
@@ -38,13 +39,14 @@ class Passes:
         """The pass that gives the epochs, where the script's loops do not."""
         self.unused: List[Pass] = []
         """The passes that gave batches since the last work of a step."""
-        self._last: Optional[Pass] = None
+        self.last: Optional[Pass] = None
+        """The pass that was last begun or asked for a batch."""
 
     def begin(self, kind: str, loader: int, length: Optional[int]) -> Pass:
         """Starts a pass. `loader` identifies what it reads, and `length` counts its batches."""
         self._leave_last()
         self._drop([reading for reading in self.unused if reading.loader == loader])
-        last = self._last
+        last = self.last
         if last and last.loader == loader and last.has_trained and last.batches == 1 != length:
             last.batches = 0  # Each step takes `next(iter(loader))`.
             return last
@@ -52,26 +54,28 @@ class Passes:
         is_zipped = last and last.loader != loader and not (last.batches or last.is_exhausted)
         if not is_zipped and not self.holds_training_batch():
             self._recorder.interrupt()
-        self._last = Pass(kind, loader, length, self._recorder.watch.now())
-        return self._last
+        self.last = Pass(kind, loader, length, self._recorder.watch.now())
+        return self.last
 
     def before_batch(self, reading: Pass) -> Any:
         """Returns a mark to give to `after_batch`."""
-        if reading is not self._last:
+        if reading is not self.last:
             self._leave_last()
-            self._last = reading
+            self.last = reading
         if reading.unused_since is None and not reading.has_trained:
             reading.unused_since = self._recorder.watch.now()
         return self._recorder.begin_input()
 
     def after_batch(self, reading: Pass, mark: Any, samples: Optional[int]) -> None:
+        self._recorder.end_input(mark)
+        self.add_batch(reading, samples)
+
+    def add_batch(self, reading: Pass, samples: Optional[int]) -> None:
         reading.batches += 1
         reading.unused += 1
         if reading.unused == 1:
             self.unused.append(reading)
-        known = reading.unused_samples
-        reading.unused_samples = None if samples is None or known is None else known + samples
-        self._recorder.end_input(mark)
+        reading.unused_samples = total([reading.unused_samples, samples])
 
     def end(self, reading: Pass) -> None:
         """Notes that the pass has no more batches."""
@@ -86,10 +90,8 @@ class Passes:
 
     def use_for_step(self) -> Optional[int]:
         """Gives a step the batches that were taken since the last one. Returns their samples."""
-        samples: Optional[int] = 0
+        samples = total([reading.unused_samples for reading in self.unused])
         for reading in self.unused:
-            more = reading.unused_samples
-            samples = None if samples is None or more is None else samples + more
             if not reading.has_trained:
                 reading.has_trained, reading.spare_steps = True, reading.unused - 1
                 before = self.training
@@ -114,7 +116,7 @@ class Passes:
         return reading.has_trained or (is_known and is_early)
 
     def _leave_last(self) -> None:
-        last = self._last
+        last = self.last
         if last and not last.has_trained and last.unused > (0 if last.is_exhausted else 1):
             self._report_validation(last)
 

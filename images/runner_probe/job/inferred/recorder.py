@@ -1,15 +1,16 @@
 """Turns what a hook sees of an unedited loop into steps, and finds the fit and epoch of each."""
 
-import operator
 from typing import Any, Dict, List, Optional, Tuple
 
 from runner_probe.job import channel
 from runner_probe.job.frameworks import Clock
+from runner_probe.job.inferred.epochs import Epochs
 from runner_probe.job.inferred.fit import Fit
 from runner_probe.job.inferred.loops import Nest
-from runner_probe.job.inferred.passes import Pass, Passes
+from runner_probe.job.inferred.passes import Passes
+from runner_probe.job.inferred.routine import Routine, Shape
 from runner_probe.job.inferred.sources import Trainer, Updater
-from runner_probe.job.windows import Stopwatch
+from runner_probe.job.windows import Stopwatch, total
 
 HOST_CODE = "host code"
 """The kind of input of a loop without a loader: whatever the script does between two steps."""
@@ -32,10 +33,10 @@ class StepRecorder:
         self.steps = 0
         """The number of steps in all fits so far."""
         self.is_working = self.is_validating = False
-        self._nest: Any = None
-        self._epoch: List[Any] = []
-        self._epoch_pass: Optional[Pass] = None
-        self._mark = self.watch.now
+        self.routine: Optional[Routine] = None
+        """A hook may report to this. `end_routine` must come before any other call."""
+        self._epochs: Any = None
+        self._mark = clock.now
         self._gradients = 0
         self._updates = self._usual_updates = 1
         self._last_evaluation_step, self._evaluates_each_step = -2, False
@@ -50,7 +51,7 @@ class StepRecorder:
         self._samples: Optional[int] = 0
         self._waits: List[Tuple[Any, Any]] = []
         self._losses: List[Any] = []
-        self._used_waits = 0
+        self._used_waits = self._batches = 0
         self._has_worked = self._has_batch = False
 
     def interrupt(self) -> None:
@@ -83,6 +84,7 @@ class StepRecorder:
         if is_start and self._is_interrupted and self._begun is None:
             self._begun, self._is_begin_exact = self.watch.now(), False
         if self.passes.unused:
+            self._batches += sum(reading.unused for reading in self.passes.unused)
             samples, self._has_batch = self.passes.use_for_step(), True
         elif self._has_batch or self._is_within_turn():
             samples = 0  # It is the same batch again, as in a GAN.
@@ -91,9 +93,9 @@ class StepRecorder:
             samples, self._has_batch = 0, True
             self._waits.append((0.0, 0.0))
         elif is_start:
+            self._batches += 1
             self._end_idling()
-        known = self._samples
-        self._samples = None if samples is None or known is None else known + samples
+        self._samples = total([self._samples, samples])
         self._has_worked, self._used_waits = True, len(self._waits)
 
     def end_work(self, loss: Any = None) -> None:
@@ -125,13 +127,43 @@ class StepRecorder:
         if shares_step and fit.steps == 1:  # Its window was closed before this update was known.
             windows.resume(self.watch.now(), exact=not updater.queues_steps)
         samples = 0 if shares_step and not self._has_batch else self._samples
-        windows.add(0 if shares_step else 1, samples, self._losses, self._waits)
+        losses = [self._losses] if self._losses else []
+        windows.add(0 if shares_step else 1, self.watch.now(), samples, losses, self._waits)
         is_due = windows.steps >= windows.steps_due or fit.epoch_steps == fit.expected_epoch_steps
         if is_due and self._updates >= self._usual_updates:
             fit.close_window()
-        had_batch, self.is_working = self._has_batch, False
+        shape = Shape(
+            self._batches, len(self._losses), self.passes.last if self._has_batch else None
+        )
         self._start_step()
-        self._idle_since = None if had_batch else self._mark()
+        self.is_working, self._idle_since = False, None if shape.reading else self._mark()
+        if updater.has_routine and not shares_step:
+            self._begin_routine(updater, shape)
+
+    def end_routine(self) -> None:
+        """Takes over the routine's steps, and what it has of a step that has not ended."""
+        routine: Any = self.routine
+        fit: Any = self.fit
+        self.routine, steps, shape = None, routine.steps, routine.shape
+        batches, losses = steps * shape.batches, steps * shape.losses
+        if steps:
+            each = zip(*[iter(routine.losses[:losses])] * shape.losses)
+            ended = routine.last_step_ended - self.watch.own_seconds
+            samples = total(routine.samples[:batches] or [None])
+            fit.windows.add(steps, ended, samples, list(map(list, each)), routine.waits[:batches])
+            self._count(steps)
+            routine.updater.last_step = self.steps
+        self._waits, self._idle_since = routine.waits[batches:], routine.idle_since
+        if shape.reading:
+            shape.reading.batches += batches
+            for samples in routine.samples[batches:]:
+                self.passes.add_batch(shape.reading, samples)
+        elif routine.samples[batches:]:
+            self._idle_since = None
+            self.begin_work(total(routine.samples[batches:]))
+            self._batches = len(routine.samples) - batches
+        for loss in routine.losses[losses:]:
+            self.end_work(loss)
 
     def expect_last_step(self) -> None:
         """Ends the window now, and again after one more step, if a loader had read ahead."""
@@ -169,15 +201,16 @@ class StepRecorder:
 
     def is_in_loop(self) -> bool:
         """False once the script is known to have left the loop of the current fit."""
-        loop = self._nest and self._nest.main_loop
-        return not loop or loop.frame() is not None
+        return self.fit is None or bool(self._epochs.is_in_loop())
 
     def end_fit(self, later_work_queued: bool = False) -> None:
+        if self.routine:
+            self.end_routine()
         fit, self.fit = self.fit, None
         if fit is not None:
             fit.close_window(later_work_queued)
-            fit.end(self._is_epoch_whole(fit, is_last=True))
-            self._mark, self._nest, self._epoch = self.watch.now, None, []
+            fit.end(self._epochs.is_whole(fit, is_last=True))
+            self._mark, self._epochs = self.watch.clock.now, None
 
     def end_process(self) -> None:
         self.end_fit()
@@ -211,13 +244,13 @@ class StepRecorder:
         if self.trainer:
             belongs, shares_step = True, was_ready
         else:
-            known, nest = self._nest, Nest()
+            known, nest = self._epochs.nest, Nest()
             mine, theirs = nest.loops[-1:], known.loops[-1:]
             is_beside = set(mine) <= set(known.loops) or set(theirs) <= set(nest.loops)
             # A later updater that the same lines call is that of the next fold or model.
             is_other_call = fit.steps == 1 or nest.calls != known.calls
             shares_step = was_ready and is_beside and is_other_call and bool(mine) == bool(theirs)
-            same_epoch = was_ready and known.epoch_loop and _same(known.epoch(), self._epoch)
+            same_epoch = was_ready and known.epoch_loop and self._epochs.is_current(known.epoch())
             same_weights = any(key in fit.model.trained for key in updater.weights())
             belongs = shares_step or same_epoch or same_weights
         if belongs:
@@ -228,29 +261,46 @@ class StepRecorder:
 
     def _place_step(self, updater: Updater) -> None:
         """Counts a new step, in the fit and the epoch that it belongs to."""
-        epoch = self._read_epoch() if self.fit else None
+        epoch = self._epochs.read() if self.fit else None
         if epoch is None:
             self.end_fit(later_work_queued=True)
             self._begin_fit(updater)
         fit: Any = self.fit
-        if epoch is not None and not _same(epoch, self._epoch):
+        if epoch is not None and not self._epochs.is_current(epoch):
             fit.close_window(later_work_queued=True)
-            fit.end_epoch(self._is_epoch_whole(fit, is_last=False))
-            self._epoch = epoch
+            fit.end_epoch(self._epochs.is_whole(fit, is_last=False))
+            self._epochs.current = epoch
             if not self._is_interrupted:
                 self._is_interrupted, self._waits = True, []
         if self._is_interrupted:
             self._resume(fit)
-        reading = self.passes.training
-        self._epoch_pass = (
-            reading if self._has_batch or not reading or not reading.is_whole else None
-        )
+        self._epochs.note_step(self._has_batch)
         if fit.steps:
             fewest = self._usual_updates if fit.steps > 1 else self._updates
             self._usual_updates, self._updates = min(fewest, self._updates), 1
-        self.steps += 1
-        fit.steps += 1
-        fit.epoch_steps += 1
+        self._count(1)
+
+    def _count(self, steps: int) -> None:
+        fit: Any = self.fit
+        self.steps += steps
+        fit.steps += steps
+        fit.epoch_steps += steps
+
+    def _begin_routine(self, updater: Updater, shape: Shape) -> None:
+        """Lets the hook count the next steps itself, up to the last of the window or the epoch."""
+        fit: Any = self.fit
+        nest, reading = self._epochs.nest, shape.reading
+        steps = fit.windows.steps_due - fit.windows.steps
+        if fit.epoch_steps <= (fit.expected_epoch_steps or 0):
+            steps = min(steps, fit.expected_epoch_steps - fit.epoch_steps)
+        if reading and reading.length and shape.batches:
+            steps = min(steps, (reading.length - reading.batches) // shape.batches)
+        # Something must show the end of an epoch: the loop, a new pass, or the plan.
+        is_followed = bool(nest.loops if nest else reading or fit.plan.steps)
+        is_simple = self._usual_updates == 1 and self._last_evaluation_step < self.steps - 1
+        if steps > 2 and is_followed and is_simple:
+            now = self.watch.clock.now
+            self.routine = Routine(updater, shape, steps - 1, nest, self._epochs.current, now)
 
     def _resume(self, fit: Fit) -> None:
         """Starts a window at the start of the step that has just returned."""
@@ -271,41 +321,6 @@ class StepRecorder:
         with self.watch.own_work():
             kind = reading.kind if reading else HOST_CODE
             self.fit = Fit(updater, self.trainer, self.watch, self._begun - self._carried, kind)
-            self._nest = None if self.trainer else Nest()
-            self._mark = updater.mark or self.watch.now
+            self._epochs = Epochs(self.trainer, self.passes)
+            self._mark = updater.mark or self.watch.clock.now
             self._updates = self._usual_updates = 1
-            self._epoch = self._read_epoch() or []
-
-    def _read_epoch(self) -> Optional[List[Any]]:
-        """Returns values that identify the epoch, or None if the fit's loop has ended."""
-        if self.trainer:
-            number = self.trainer.epoch()
-            return self._epoch if self._epoch == [number] else [number]
-        nest: Nest = self._nest
-        if nest.epoch_loop:
-            return nest.epoch()
-        if not nest.loops or nest.loops[-1].frame() is None:
-            moved = Nest()
-            if moved.main_loop is not nest.main_loop:
-                return None
-            self._nest = moved
-        return [self.passes.training]
-
-    def _is_epoch_whole(self, fit: Fit, is_last: bool) -> bool:
-        reading = self._epoch_pass
-        is_pass_whole = reading is not None and reading.is_whole
-        if not self.trainer and not self._nest.epoch_loop:
-            return is_pass_whole
-        if not is_last:
-            return True
-        # A limit on the steps may have ended the last epoch early.
-        if fit.plan.steps:
-            return fit.epoch_steps >= fit.plan.steps
-        if fit.fewest_epoch_steps:
-            return is_pass_whole or fit.epoch_steps >= fit.fewest_epoch_steps
-        return is_pass_whole or reading is None
-
-
-def _same(values: Optional[List[Any]], others: List[Any]) -> bool:
-    """True if both hold the same objects. Comparing a script's own values could run its code."""
-    return values is not None and all(map(operator.is_, values, others))

@@ -13,6 +13,8 @@ class Updater(Training, ABC):
     backend: str
     """The framework that holds the weights."""
     uses_jit = False
+    has_routine = False
+    """True if the hook reports to the recorder's `routine` whenever there is one."""
     made_before_step = 0
     """The recorder's `steps` when the script made this."""
     mark: Optional[Callable[[], Any]] = None
