@@ -125,10 +125,10 @@ class StepWindows:
         ended, exact = self._end_of_steps(later_work_queued)
         with self._watch.own_work():
             self._send(ended, exact and self._exact)
+            self._start_empty()
         self.begun = self.last_step_ended = ended
         self._exact = exact
         self.steps_due = self._size if exact else 1
-        self._start_empty()
 
     def _end_of_steps(self, later_work_queued: bool) -> Tuple[float, bool]:
         """Returns when the device finished the window's steps, and whether that is exact."""

@@ -298,7 +298,8 @@ class StepRecorder:
         # Something must show the end of an epoch: the loop, a new pass, or the plan.
         is_followed = bool(nest.loops if nest else reading or fit.plan.steps)
         is_simple = self._usual_updates == 1 and self._last_evaluation_step < self.steps - 1
-        if steps > 2 and is_followed and is_simple:
+        is_countable = reading or shape.batches in (0, shape.losses)
+        if steps > 2 and is_followed and is_simple and is_countable:
             now = self.watch.clock.now
             self.routine = Routine(updater, shape, steps - 1, nest, self._epochs.current, now)
 

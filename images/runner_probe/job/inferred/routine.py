@@ -48,6 +48,8 @@ class Routine:
         self.steps, self.last_step_ended = 0, 0.0
         self._batches, self._losses = shape.batches, shape.losses
         self._max_steps, self._now = max_steps, now
+        self.max_batches, self.max_losses = max_steps * shape.batches, max_steps * shape.losses
+        """A hook appends no more than these."""
         self._loop = nest and (nest.epoch_loop or nest.loops[-1])
         self._depth, self._instruction = 0, -1
         self._code: Any = None
