@@ -40,12 +40,22 @@ def import_logs(
     price: options.Prices = None,
     baseline: options.Baseline = None,
     min_speedup: options.MinSpeedup = None,
+    pattern: Annotated[
+        str | None,
+        typer.Option(
+            metavar="REGEX",
+            help="Matches the line that ends an epoch, in every file. Its time is in a group "
+            "named seconds, milliseconds, minutes or time.",
+        ),
+    ] = None,
 ) -> None:
     """Report logs that were made elsewhere."""
     from runner.importers import import_sources
 
     prices = options.parse_prices(price)
-    folder = import_sources(sources, out, baseline=baseline, prices=prices, warn=warn)
+    folder = import_sources(
+        sources, out, baseline=baseline, prices=prices, pattern=pattern, warn=warn
+    )
     print_and_exit(save_report(folder, Observer()), format, min_speedup)
 
 

@@ -2,8 +2,8 @@
 
 import re
 
-from runner.durations import NUMBER
-from runner.importers.reading import FitCounter, LogFormat, Origin, ReadEpoch, rounding_of
+from runner.durations import NUMBER, read_duration
+from runner.importers.reading import FitCounter, LogFormat, Origin, ReadEpoch
 
 _FINISHED = re.compile(r"Finished Epoch ?\[ *(\d{1,9})(?: of +(\d{1,9}))? *\]: *(\[\w+\])?")
 _SECONDS = re.compile(rf"epochTime *= *({NUMBER})s|(?<![\d.])({NUMBER})s +\( *[\d.]+ samples")
@@ -32,11 +32,14 @@ class CntkReader:
             )
         seconds = self._origin.checked_seconds(float(time[1] or time[2]), line)
         loss = _LOSS.match(text, finished.end())
-        self._epochs.append(ReadEpoch(seconds, fit, loss=float(loss[1]) if loss else None))
+        printed = read_duration(time[1] or time[2])
+        resolution = printed.resolution_seconds if printed else None
+        self._epochs.append(
+            ReadEpoch(seconds, fit, None, float(loss[1]) if loss else None, resolution)
+        )
 
     def finish(self) -> list[ReadEpoch]:
-        resolution = rounding_of([epoch.seconds for epoch in self._epochs])
-        return [epoch._replace(resolution_seconds=resolution) for epoch in self._epochs]
+        return self._epochs
 
 
 FORMAT = LogFormat("CNTK", "Finished Epoch", CntkReader)

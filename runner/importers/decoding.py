@@ -70,6 +70,22 @@ def console_lines(chunks: Iterable[str], wanted: re.Pattern[str]) -> Iterator[tu
         number += block.count("\n")
 
 
+def terminal_lines(chunks: Iterable[str]) -> Iterator[tuple[int, str]]:
+    """Yields each line's number and its text as the program wrote it, with its control codes."""
+    number = 1
+    for index, block in enumerate(_whole_line_blocks(chunks)):
+        if index == 0:
+            line_end = "\r" if "\n" not in block and block.find("\r") > 0 else "\n"
+        for line in re.findall(r"[^\n]*\n|[^\n]+", block.replace(line_end, "\n")):
+            text = line.translate(_TO_ASCII)
+            for spelling in _REDRAWS:
+                text = text.replace(spelling, "\n" if spelling in ("\\n", "#012") else "\r")
+            for spelling in _ESCAPES:
+                text = text.replace(spelling, "\x1b")
+            yield number, text
+            number += line.endswith("\n")
+
+
 def _whole_line_blocks(chunks: Iterable[str]) -> Iterator[str]:
     """Yields the same text, cut only where a line or a redraw ends, unless it is too long."""
     rest = ""

@@ -9,6 +9,9 @@ MAX_EPOCHS = 500_000  # A judgement, which bounds the memory that one file can t
 _MAX_EPOCH_SECONDS = 1e7  # 116 days: above any real epoch, and below any Unix timestamp since 1971.
 _MAX_WARNINGS = 10
 
+Case = tuple[tuple[str, str], ...]
+"""The name and the value of each setting of one case of a sweep."""
+
 
 class ReadEpoch(NamedTuple):
     """The fields of an `Epoch` event that a file can give. It takes less memory than the event."""
@@ -18,6 +21,21 @@ class ReadEpoch(NamedTuple):
     steps: int | None = None
     loss: float | None = None
     resolution_seconds: float | None = None
+    case: Case = ()
+    """Empty, unless the file is a sweep's table. It is not a field of the event."""
+
+
+class ReadFit(NamedTuple):
+    """A whole training, from a log that does not time its epochs."""
+
+    seconds: float
+    resolution_seconds: float
+    epochs: float | None
+    steps: int | None
+    loss: float | None
+
+
+Timing = ReadEpoch | ReadFit
 
 
 class Origin:
@@ -27,16 +45,34 @@ class Origin:
         self._name = name
         self._warn = warn
         self._warning_count = 0
+        self._given_once: set[str] = set()
+        self._held: list[str] | None = None
+
+    def held(self) -> "Origin":
+        """Returns a copy that keeps its warnings until `release`, for a format that may not win."""
+        copy = Origin(self._name, self._warn)
+        copy._held = []
+        return copy
+
+    def release(self) -> None:
+        for warning in self._held or ():
+            self._warn(warning)
 
     def error(self, cause: str, remedy: str | None = None, line: int | None = None) -> ResultsError:
         return ResultsError(self._with_location(cause, line), remedy)
 
     def warn(self, message: str, line: int | None = None) -> None:
         self._warning_count += 1
+        give = self._warn if self._held is None else self._held.append
         if self._warning_count <= _MAX_WARNINGS:
-            self._warn(self._with_location(message, line))
+            give(self._with_location(message, line))
         elif self._warning_count == _MAX_WARNINGS + 1:
-            self._warn(self._with_location("further warnings are not shown", None))
+            give(self._with_location("further warnings are not shown", None))
+
+    def warn_once(self, message: str, line: int | None = None) -> None:
+        if message not in self._given_once and self._warning_count <= _MAX_WARNINGS:
+            self._given_once.add(message)
+            self.warn(message, line)
 
     def checked_seconds(self, seconds: float, line: int | None) -> float:
         """Returns `seconds`, or raises an error if no epoch can take that long."""
@@ -58,8 +94,8 @@ class LogReader(Protocol):
     def feed(self, line: int, text: str) -> None:
         """Takes the next line, without colours. Each redraw of a line comes with its number."""
 
-    def finish(self) -> list[ReadEpoch]:
-        """Returns the epochs, or an empty list if nothing in the file looks like this format."""
+    def finish(self) -> Sequence[Timing]:
+        """Returns the times, or an empty list if nothing in the file looks like this format."""
 
 
 class LogFormat(NamedTuple):
@@ -113,5 +149,5 @@ def rounding_of(values: Sequence[float]) -> float | None:
     return None
 
 
-def quoted(text: str) -> str:
-    return repr(text if len(text) <= 40 else text[:40] + "...")
+def quoted(text: str, length: int = 40) -> str:
+    return repr(text if len(text) <= length else text[:length] + "...")

@@ -72,6 +72,8 @@ class FitEnd(_Timing):
     """All validation in an inferred fit, whether or not it belongs to an epoch."""
     resolution_seconds: Seconds | None = None
     """The step to which an imported log rounded `seconds`."""
+    epochs: Amount | None = None
+    """The epochs in a fit whose imported log times none of them. It may be a fraction."""
 
 
 class Steps(_Timing):

@@ -17,6 +17,7 @@ from runner.results.reader import read_results
 class Imported:
     epochs: list
     warnings: list
+    run: object
 
     def each(self, field):
         return [getattr(epoch, field) for epoch in self.epochs]
@@ -29,17 +30,25 @@ class Imported:
         return any(words in warning for warning in self.warnings)
 
 
-def imported(content):
+CASES = Path(__file__).parent / "cases"
+
+
+def case(name):
+    return (CASES / name).read_bytes()
+
+
+def imported(content, **options):
     warnings = []
     # The tests import a thousand files, and waiting for the disk would take most of their time.
     with tempfile.TemporaryDirectory() as folder, mock.patch("os.fsync"):
         path = Path(folder, "saved")
         path.write_bytes(content.encode() if isinstance(content, str) else content)
-        out = import_sources([f"cpu={path}"], Path(folder, "out"), warn=warnings.append)
-        return Imported(read_results(out).runs[0].all(Epoch), warnings)
+        out = import_sources([f"cpu={path}"], Path(folder, "out"), warn=warnings.append, **options)
+        run = read_results(out).runs[0]
+        return Imported(run.all(Epoch), warnings, run)
 
 
-def refusal(content):
+def refusal(content, **options):
     with pytest.raises(ResultsError) as caught:
-        imported(content)
+        imported(content, **options)
     return str(caught.value)

@@ -13,6 +13,7 @@ from runner.importers import log_formats
 from runner.importers.decoding import CHUNK_BYTES
 from runner.importers.files import read_epochs
 from runner.importers.reading import LogFormat, Origin, ReadEpoch
+from runner.results.events import Epoch, FitEnd
 from tests.importers.reading import imported, refusal
 
 BAR = "{}/100 ━━━━━━━━━━━━━━━━━━━━ {}s 125ms/step - loss: 0.5000"
@@ -24,6 +25,14 @@ SAMPLES = [
     "[np.float64(20.0),\n 12.5]\n",
     '{"epoch": [1, 2], "seconds": [20, 12.5]}',
     "Finished Epoch[1 of 2]: ce = 1 * 5; epochTime=20s\nFinished Epoch[2 of 2]: epochTime=12.5s\n",
+    "Epoch 1: 100%|#| 5/5 [00:20<00:00, 4.00s/it]\nEpoch 2: 100%|#| 5/5 [00:12<00:00, 2.50s/it]\n",
+    "epoch,time,train/box_loss,lr/pg0\n1,20,1.5,0.1\n2,32.5,1.2,0.1\n",
+]
+OTHER_SAMPLES = [
+    "{'train_runtime': 120.5, 'train_samples_per_second': 2.5, 'step': 20, 'epoch': 2.0}",
+    "epoch  train_loss  valid_loss  time\n0  0.5  0.4  00:22\n1  0.4  0.3  00:20\n",
+    "Epoch 1 took 4.5s\nEpoch 2 took 3.5s\n",
+    "batch_size,time_per_epoch\n32,20\n64,12\n",
 ]
 SEEDED = settings(derandomize=True, deadline=None, database=None, max_examples=300)
 
@@ -71,13 +80,13 @@ class LapReader:
 
 
 def test_a_new_log_format_needs_only_an_entry_in_the_list(monkeypatch):
-    assert "Expected Keras or CNTK output, a list of" in refusal("lap 3\n")
+    assert "Keras or CNTK, a list of" in refusal("lap 3\n")
     formats = (*log_formats.LOG_FORMATS, LogFormat("Laps", r"lap \d", LapReader))
     monkeypatch.setattr(log_formats, "LOG_FORMATS", formats)
     assert imported("lap 3\nINFO - saving\nlap 2\n").seconds == [3, 2]
     assert imported(LOG).seconds == [20, 12.5]
     assert imported(f"{LOG}lap 3\n").seconds == [3]
-    assert "Expected Keras or CNTK or Laps output" in refusal("Traceback\n")
+    assert "Keras, CNTK or Laps, a list of" in refusal("Traceback\n")
 
 
 @pytest.mark.parametrize("filler", ["\n", "x"])
@@ -116,9 +125,10 @@ def test_memory_does_not_grow_with_the_log(tmp_path, noise):
 
 def read_or_refuse(content):
     with contextlib.suppress(ResultsError):
-        epochs = imported(content).epochs
-        assert epochs
-        assert all(epoch.seconds > 0 for epoch in epochs)
+        run = imported(content).run
+        timings = run.all(Epoch) or run.all(FitEnd)
+        assert timings
+        assert all(timing.seconds > 0 for timing in timings)
 
 
 @SEEDED
@@ -135,7 +145,7 @@ DAMAGE = st.one_of(
 
 @SEEDED
 @given(
-    st.sampled_from(SAMPLES),
+    st.sampled_from(SAMPLES + OTHER_SAMPLES),
     st.lists(st.tuples(st.integers(0, 200), st.integers(0, 4), DAMAGE), max_size=4),
 )
 def test_a_damaged_file_gives_epochs_or_our_error(text, edits):

@@ -4,7 +4,6 @@ import pytest
 
 from runner.errors import UsageError
 from runner.importers import import_sources
-from runner.results.events import Exit
 from runner.results.reader import read_results
 
 
@@ -18,25 +17,27 @@ def folder(tmp_path, monkeypatch):
 
 
 @pytest.mark.parametrize(
-    ("total", "seconds"),
+    ("total", "seconds", "resolution"),
     [
-        ("394s", 394),
-        ("394", 394),
-        ("6m34s", 394),
-        ("6m34.120s", 394.12),
-        ("1min 16s", 76),
-        ("2.5h", 9000),
-        ("1D 2H", 93600),
-        ("450ms", 0.45),
-        ("1:02:03", 3723),
-        ("6:34.5", 394.5),
-        ("1 day, 0:00:01", 86401),
+        ("394s", 394, 1),
+        ("394", 394, 1),
+        ("3m", 180, 60),
+        ("6m34s", 394, 1),
+        ("6m34.120s", 394.12, 0.001),
+        ("1min 16s", 76, 1),
+        ("2.5h", 9000, 360),
+        ("1D 2H", 93600, 3600),
+        ("450ms", 0.45, 0.001),
+        ("1.5e3", 1500, 100),
+        ("1:02:03", 3723, 1),
+        ("6:34.5", 394.5, 0.1),
+        ("1 day, 0:00:01", 86401, 1),
     ],
 )
-def test_a_total_is_the_wall_time_of_one_run(total, seconds):
+def test_a_total_is_the_wall_time_of_one_run(total, seconds, resolution):
     (run,) = read_results(import_sources([f"cpu={total}"], warn=print)).runs
-    assert run.events == [Exit(wall_seconds=run.last(Exit).wall_seconds)]
-    assert run.last(Exit).wall_seconds == pytest.approx(seconds)
+    (end,) = run.events
+    assert (end.wall_seconds, end.resolution_seconds) == pytest.approx((seconds, resolution))
     assert (run.ended.status, run.started.source) == ("ok", None)
 
 

@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from tests.importers.reading import imported, refusal
+from tests.importers.reading import case, imported, refusal
 
 OLD = "[" + "=" * 30 + "]"
 NEW = "━" * 20
@@ -156,6 +156,19 @@ def test_a_fit_of_one_epoch_has_no_header_and_is_named_as_the_cause():
     bar = keras3("5s 50ms", metrics="loss: 0.5 - val_loss: 0.6")
     assert "single epoch" in refusal(bar)
     assert imported(log(bar, bar) + bar).warned("saved:5: an epoch with no `Epoch i/N` header")
+
+
+def test_a_paste_may_start_after_its_first_header():
+    assert imported(case("keras-headerless-paste/gpu.log")).seconds == [14]
+    rest = f"\nEpoch 2/2\n{keras3('5s 50ms')}\n"
+    assert imported(keras3("9s 90ms") + rest).seconds == [9, 5]
+    assert imported(keras3("9s 1s", 9, 9) + rest).seconds == [5]
+
+
+def test_unlike_fits_in_one_file_are_pointed_out():
+    assert imported(case("notebook-two-fits/bench.ipynb")).warned("(4 x 40 s, 4 x 4 s)")
+    folds = log(keras3("9s 90ms"), keras3("5s 50ms")) + log(keras3("6s 60ms"), keras3("5s 50ms"))
+    assert not imported(folds).warned("fits")
 
 
 def test_steps_are_unknown_where_the_input_ran_out():

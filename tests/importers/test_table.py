@@ -1,6 +1,6 @@
 import pytest
 
-from tests.importers.reading import imported, refusal
+from tests.importers.reading import case, imported, refusal
 
 
 @pytest.mark.parametrize(
@@ -64,6 +64,24 @@ def test_the_same_table_in_any_spelling_gives_the_same_epochs(text):
         ('epoch,seconds\n1,"1,250"\n', "could mark decimals or thousands"),
         ("epoch,seconds\n1,3\n1,2\n2,3\n2,2\n", "epoch 2 comes twice"),
         ("device,seconds\ncpu,9\ngpu,2\n", "'device' shows several runs"),
+        (case("running-totals/resumed.csv"), "a running total that starts again"),
+        ("epoch,duration\n1,10\n2,20\n3,30\n4,40\n", "'duration' only grows"),
+        ("epoch,cumulative_seconds\n1,10\n5,50\n", "rows are missing"),
+        (case("clock-times/midnight.csv"), "times of day"),
+        ("epoch,time\n1,23:59:52\n2,00:00:04\n3,00:00:16\n", "times of day"),
+        ("epoch,time\n1,00:10:05\n2,00:10:17\n3,00:10:29\n", "times of day"),
+        ("epoch,time\n1,12:59:40\n2,12:59:52\n3,01:00:04\n", "times of day"),
+        ("epoch,time\n1,23:50\n2,23:57\n3,00:04\n", "times of day"),
+        ("epoch,epoch_time\n1,23:59:40\n2,23:59:52\n3,00:00:04\n", "times of day"),
+        ("23:59:40\n23:59:52\n00:00:04\n", "times of day"),
+        ("[10, 20, 30, 10, 20, 30]", "running total"),
+        (case("table-of-configs/timings.md"), "the rows differ in 'Build'"),
+        ("gpu,epoch_seconds\nV100,30\nA100,12\n", "the rows differ in 'gpu'"),
+        ("model,epochs,time\nsmall,10,30\nlarge,20,12\n", "the rows differ in 'model'"),
+        ("epochs,time\n10,300\n20,120\n", "the rows differ in 'epochs'"),
+        ("width,epoch_seconds\n64,30\n128,12\n256,9\n", "the rows differ in 'width'"),
+        ("batch_size,time\n32,30\n64,12\n", "the rows differ in 'batch_size'"),
+        ("epoch,avg_epoch_time\n1,30\n2,25\n", "is an average"),
         ("epoch,cumulative_seconds\n1,9\n2,4\n", "saved:3: an epoch cannot take -5"),
     ],
 )
@@ -89,3 +107,28 @@ def test_a_space_in_the_header_parts_names_only_above_several_numbers():
 
 def test_a_missing_row_is_reported():
     assert imported("epoch,seconds\n1,5\n3,4\n").warned("epoch 3 follows epoch 1")
+
+
+@pytest.mark.parametrize(
+    ("text", "resolution"),
+    [
+        ("epoch,minutes\n1,3\n2,2\n", 60),
+        ("epoch,minutes\n1,3.0\n2,2.0\n", 60),
+        ("epoch,minutes\n1,3.5\n2,2\n", 6),
+        ("epoch,time\n1,3m\n2,2m\n", 60),
+        ("epoch,time\n1,0.00031\n2,0.00022\n", 1e-5),
+        ("3m\n2m\n", 60),
+    ],
+)
+def test_the_resolution_follows_the_unit(text, resolution):
+    assert imported(text).each("resolution_seconds") == pytest.approx([resolution] * 2)
+
+
+def test_a_named_running_total_may_start_again():
+    text = case("running-totals/resumed.csv").replace(b"elapsed", b"cumulative_seconds")
+    assert imported(text).seconds == [10] * 10
+
+
+def test_measures_and_a_count_of_steps_do_not_make_rows_set_ups():
+    text = "step,correct,date,seconds\n100,71,Feb 4,9\n200,85,Feb 5,8\n300,88,Feb 5,8\n"
+    assert imported(text).seconds == [9, 8, 8]

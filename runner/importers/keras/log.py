@@ -21,7 +21,8 @@ class KerasReader:
         self._next_samples: int | None = None
         self._first_header_line: int | None = None
         self._stray_bar_line: int | None = None
-        self._warned: set[str] = set()
+        self._before_headers: Drawing | None = None
+        """The last finished bar above the first header, until that header's epoch has ended."""
 
     def feed(self, line: int, text: str) -> None:
         if "Train on " in text:
@@ -35,8 +36,7 @@ class KerasReader:
                 self._current.add(item)
             elif item.full and item.has_metrics and not item.eta:
                 self._stray_bar_line = self._stray_bar_line or line
-                if item.has_validation:
-                    self._warn(_NO_HEADER, line)
+                self._keep_bar_before_headers(item)
 
     def finish(self) -> list[ReadEpoch]:
         if self._current:
@@ -55,6 +55,26 @@ class KerasReader:
             self._stray_bar_line,
         )
 
+    def _keep_bar_before_headers(self, bar: Drawing) -> None:
+        kept = self._before_headers
+        if kept and kept.has_validation and bar.has_validation and kept.line != bar.line:
+            self._origin.warn_once(_NO_HEADER, kept.line)
+        if bar.has_validation or not (kept and kept.has_validation):
+            self._before_headers = bar
+
+    def _count_bar_before_headers(self, header: Header, result: Drawing | None) -> None:
+        """Counts the bar above the first header, in a paste that starts within a fit."""
+        bar, self._before_headers = self._before_headers, None
+        if bar is None:
+            return
+        # Only `fit` prints `val_` metrics. Without them, the bar must be like the next epoch's.
+        alike = result is not None and result.total == bar.total and not result.has_validation
+        if header.number > 1 and (bar.has_validation or alike):
+            bars = EpochBars(Header(header.number - 1, header.planned), bar.line, None)
+            self._end_epoch(bars, bar)
+        elif bar.has_validation:
+            self._origin.warn_once(_NO_HEADER, bar.line)
+
     def _begin_epoch(self, header: Header, line: int) -> None:
         self._first_header_line = self._first_header_line or line
         previous = None
@@ -70,11 +90,12 @@ class KerasReader:
         self._current = EpochBars(header, line, previous)
 
     def _end_epoch(self, bars: EpochBars, result: Drawing | None) -> None:
+        self._count_bar_before_headers(bars.header, result)
         number, planned = bars.header
         warm = self._fits.continues_fit(number, planned)
         fit = self._fits.count_epoch(number, planned, bars.line)
         if other := bars.epoch_without_header(result):
-            self._warn(_NO_HEADER, other.line)
+            self._origin.warn_once(_NO_HEADER, other.line)
         if result is None:
             self._origin.warn(f"epoch {number} has no finished result: not counted", bars.line)
             return
@@ -89,13 +110,21 @@ class KerasReader:
                 result.line,
             )
         if bars.guessed:
-            self._warn("an epoch has several bars; the one with the most steps is taken", bars.line)
+            self._origin.warn_once(
+                "an epoch has several bars; the one with the most steps is taken", bars.line
+            )
         if bars.ran_out_of_data:
-            self._warn("the input ran out of data, so epochs may do unequal work", bars.line)
+            self._origin.warn_once(
+                "the input ran out of data, so epochs may do unequal work", bars.line
+            )
         if time.lacks_first_step:
-            self._warn("times from steps x rate may leave out an epoch's first step", result.line)
+            self._origin.warn_once(
+                "times from steps x rate may leave out an epoch's first step", result.line
+            )
         if not result.rates:
-            self._warn("times are whole seconds, which Keras up to 2.0.8 rounds down", result.line)
+            self._origin.warn_once(
+                "times are whole seconds, which Keras up to 2.0.8 rounds down", result.line
+            )
         # Old versions count samples without saying so; a bar that starts at 1 counts steps.
         is_recent = result.style == "keras3" or (result.style == "verbose2" and result.rates)
         steps_known = (first_step or is_recent) and not (in_samples or bars.ran_out_of_data)
@@ -108,12 +137,6 @@ class KerasReader:
                 resolution_seconds=round(time.resolution_seconds, 9),
             )
         )
-
-    def _warn(self, message: str, line: int) -> None:
-        """Gives each warning only once for a file."""
-        if message not in self._warned:
-            self._warned.add(message)
-            self._origin.warn(message, line)
 
 
 def _drawing_of_first_step(opening: Drawing | None, result: Drawing) -> Drawing | None:

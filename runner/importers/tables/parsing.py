@@ -12,14 +12,15 @@ from typing import Literal, NamedTuple
 from runner.durations import UNIT_SECONDS
 from runner.importers.reading import Origin
 
-Kind = Literal["each", "cumulative", "either"]
-"""Whether a column holds each epoch's time or a running total. `either` means unknown."""
+Kind = Literal["each", "cumulative", "either", "average"]
+"""Whether a column holds each epoch's time, a running total, either of them, or a mean epoch."""
 
 _TIME = {"time", "times", "elapsed", "duration", "durations", "runtime", "walltime", "epochtime"}
 _EACH = {"epoch", "epochs", "duration", "durations", "epochtime"}
 _CUMULATIVE = {"cumulative", "cumulated", "cum"}
 _NEUTRAL = {"per", "in", "of", "wall", "clock", "total", "train", "training", "fit", "run", "taken"}
-_KNOWN = _TIME | _EACH | _CUMULATIVE | _NEUTRAL | set(UNIT_SECONDS)
+_AVERAGE = {"avg", "average", "mean", "median"}
+_KNOWN = _TIME | _EACH | _AVERAGE | _CUMULATIVE | _NEUTRAL | set(UNIT_SECONDS)
 # Alone, these are more often a date or a statistic than a unit of time.
 _VAGUE_UNITS = {"d", "day", "days", "h", "hour", "m", "min", "minute", "second", "ns", "us"}
 _DELIMITERS = (" ", "\t", ";", ",", "|")
@@ -34,6 +35,9 @@ class TimeColumn(NamedTuple):
 class Row(NamedTuple):
     cells: list[str]
     line: int | None
+
+    def cell(self, index: int | None) -> str:
+        return self.cells[index] if index is not None and index < len(self.cells) else ""
 
 
 class Table(NamedTuple):
@@ -56,6 +60,9 @@ def time_column(name: str) -> TimeColumn | None:
     misleading = words_of(name)[:1] == ("min",) or re.match(r"\W*epochs?\W*(/|_?per|\(s\))", name)
     if not timed or not words <= _KNOWN or len(units) > 1 or misleading:
         return None
+    if words & _AVERAGE:
+        per_epoch = words & {"epoch", "epochtime"}
+        return TimeColumn(units.pop() if units else 1.0, "average") if per_epoch else None
     kind: Kind = "cumulative" if words & _CUMULATIVE else "each" if words & _EACH else "either"
     return TimeColumn(units.pop() if units else 1.0, kind)
 
@@ -101,7 +108,8 @@ def json_table(text: str, origin: Origin) -> Table:
         rows = [[_cell_text(cell) for cell in row] for row in cells]
     if not any(map(time_column, names)):
         raise origin.error(
-            "no epochs found: no key names a list of times", "Name the key `epoch_seconds`."
+            "no epochs found: no key names a list of times",
+            "If a key holds the time of each epoch of one run, name it `epoch_seconds`.",
         )
     return Table(Row(names, None), [Row(row, None) for row in rows])
 

@@ -4,7 +4,8 @@ import io
 import re
 from itertools import pairwise
 
-from runner.importers.reading import Origin, ReadEpoch, quoted, rounding_of
+from runner.importers.clocks import is_running_total, looks_cumulative
+from runner.importers.reading import Origin, ReadEpoch, quoted
 from runner.importers.tables import values
 from runner.importers.tables.parsing import time_column
 from runner.importers.tables.values import Cell
@@ -20,7 +21,9 @@ _BRACKETED = re.compile(
 _STARTS_WITH_TIME = re.compile(
     r"^[\"'\[]?[-+]?\.?\d[\d.,:e+-]{0,60} ?[a-z]{0,7}[\"']?(?:[,;\t]|$| +\d)", re.I | re.MULTILINE
 )
-_ONE_COLUMN = "Give one time a line, or a table with a column named `epoch_seconds`."
+_ONE_COLUMN = (
+    "Give one time a line, or a table with a row for each epoch and its time under `epoch_seconds`."
+)
 
 
 def without_numpy(text: str) -> str:
@@ -70,7 +73,7 @@ def _unit_seconds_in_label(label: str, origin: Origin, line: int) -> float:
     if not label.strip():
         return 1.0
     column = time_column(label)
-    if column is None or column.kind == "cumulative":
+    if column is None or column.kind in ("cumulative", "average"):
         raise origin.error(
             f"the list is labelled {quoted(label.strip())}, which may not be each epoch's time",
             "If it is, remove the label.",
@@ -128,8 +131,14 @@ def _unbracketed_cells(body: str, origin: Origin, first_line: int) -> list[Cell]
 
 def _epochs(cells: list[Cell], unit_seconds: float, origin: Origin) -> list[ReadEpoch]:
     mark = values.decimal_mark(cell.text for cell in cells)
-    seconds = [values.read_seconds(cell, mark, unit_seconds, origin) for cell in cells]
-    if len(seconds) > 2 and values.looks_cumulative(seconds):
+    seconds, resolution = values.read_times(cells, mark, unit_seconds, origin)
+    values.refuse_times_of_day(cells, seconds, origin)
+    if len(seconds) > 3 and is_running_total(seconds):
+        raise origin.error(
+            "the times only grow, like a running total",
+            "Write them one a line, under `cumulative_seconds` if they are a running total, "
+            "or under `epoch_seconds` if each is one epoch's own time.",
+        )
+    if len(seconds) > 2 and looks_cumulative(seconds):
         origin.warn("the times only grow; they are read as each epoch's time, not as a total")
-    resolution = rounding_of(seconds)
     return [ReadEpoch(time, resolution_seconds=resolution) for time in seconds]

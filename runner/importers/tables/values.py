@@ -1,11 +1,12 @@
-"""Reads the times in a table or a list, with their decimal commas, units and running totals."""
+"""Reads the times in a table or a list, with their decimal commas and units."""
 
 import re
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
-from runner.durations import read_duration
-from runner.importers.reading import Origin, quoted
+from runner.durations import Duration, read_duration
+from runner.importers.clocks import are_times_of_day
+from runner.importers.reading import Origin, quoted, rounding_of
 
 # Not `#DIV/0!`, `#N/A` or `####`, which stand where a spreadsheet's time should be.
 COMMENT = re.compile(r"(?m)^[ \t]*#(?!#*[A-Z/0_]*[!?]?[ \t,;]*$).*")
@@ -48,7 +49,22 @@ def plain_number(text: str, mark: str | None) -> str:
     return text.replace(",", ".") if mark == "," and "day" not in text else text
 
 
-def read_seconds(cell: Cell, mark: str | None, unit_seconds: float, origin: Origin) -> float:
+def read_times(
+    cells: Sequence[Cell], mark: str | None, unit_seconds: float, origin: Origin
+) -> tuple[list[float], float]:
+    """Returns the seconds in the cells, and the step to which they were all rounded."""
+    durations = [_read_time(cell, mark, unit_seconds, origin) for cell in cells]
+    seconds = [duration.seconds for duration in durations]
+    written = min((duration.resolution_seconds for duration in durations), default=0)
+    # A program may add a zero, as in `12.0`, so the values can show a coarser step than the text.
+    steps = [min(written, max(seconds, default=0)), rounding_of(seconds) or 0]
+    if not any(re.search(r"[:a-df-z]", cell.text) for cell in cells):
+        in_unit = rounding_of([round(time / unit_seconds, 9) for time in seconds]) or 0
+        steps.append(round(in_unit * unit_seconds, 12))
+    return seconds, max(steps)
+
+
+def _read_time(cell: Cell, mark: str | None, unit_seconds: float, origin: Origin) -> Duration:
     if not cell.text:
         raise origin.error("an epoch has no time", "Fill it in, or remove the row.", cell.line)
     if mark is None and "," in cell.text and _GROUPED.match(cell.text):
@@ -58,28 +74,21 @@ def read_seconds(cell: Cell, mark: str | None, unit_seconds: float, origin: Orig
             cell.line,
         )
     duration = read_duration(plain_number(cell.text, mark), unit_seconds)
-    seconds = duration.seconds if duration else None
-    if seconds is None:
+    if duration is None:
         raise origin.error(
             f"{quoted(cell.text)} is not the duration of an epoch",
             "Expected a positive number such as 12.5, not a date or a timestamp.",
             cell.line,
         )
     # Scaling leaves noise in the last digits, which would hide how the times were rounded.
-    return origin.checked_seconds(seconds if unit_seconds == 1 else round(seconds, 12), cell.line)
+    seconds = duration.seconds if unit_seconds == 1 else round(duration.seconds, 12)
+    return duration._replace(seconds=origin.checked_seconds(seconds, cell.line))
 
 
-def only_grows(seconds: Sequence[float]) -> bool:
-    """True if the times rise and never fall. That is odd, as a first epoch is usually slowest."""
-    return len(seconds) > 1 and seconds[-1] > seconds[0] and list(seconds) == sorted(seconds)
-
-
-def looks_cumulative(seconds: Sequence[float]) -> bool:
-    """True if the times grow too much, or for too long, to be anything but a running total."""
-    if not only_grows(seconds):
-        return False
-    # The limits are judgements. After a slow first epoch a total grows little, but in every row.
-    # Six different times are in rising order by chance once in 720 files.
-    if len(set(seconds)) == len(seconds) > 2 and seconds[-1] > 1.05 * seconds[0]:
-        return True
-    return seconds[-1] >= 1.5 * seconds[0] or len(set(seconds)) >= 6
+def refuse_times_of_day(cells: Sequence[Cell], seconds: Sequence[float], origin: Origin) -> None:
+    if are_times_of_day([cell.text for cell in cells], seconds):
+        raise origin.error(
+            f"{quoted(cells[0].text)} and the rest look like times of day: each only grows",
+            "Give the seconds that each epoch took, in a column named `epoch_seconds`.",
+            cells[0].line,
+        )

@@ -1,0 +1,52 @@
+"""Tells a table of epochs from one whose rows are set-ups, such as batch sizes or cards."""
+
+import re
+from itertools import pairwise
+
+from runner.importers.reading import Case, Origin, quoted
+from runner.importers.tables.parsing import Row, time_column, words_of
+
+_SETTING = re.compile(
+    r"\b(batch ?sizes?|batch|bs|gpus?|cpus?|cores|threads|workers|nodes|layers|units|size|epochs)\b"
+)
+_MEASURE = re.compile(
+    r"loss|acc|score|error|correct|mem|util|usage|temp|power|second|time|sec\b|date|stamp|best|sav"
+)
+_NUMBER = re.compile(r"[-+]?[\d.,]*\d(?:e[-+]?\d+)?%?|nan|inf|null|none|true|false|-", re.I)
+
+
+def cases_of(header: Row, rows: list[Row], per_epoch: bool, origin: Origin) -> list[Case] | None:
+    """Returns each row's case if the table is a sweep, or None if its rows may be epochs.
+
+    It is for a table that does not number its epochs. `per_epoch` is true if the name of the time
+    column says that it holds an epoch's time. Set-ups that make no plain sweep are refused.
+    """
+    settings: dict[str, list[str]] = {}
+    for index, name in enumerate(header.cells):
+        cells = [row.cell(index) for row in rows]
+        words, filled = " ".join(words_of(name)), [cell for cell in cells if cell]
+        if len(set(filled)) < 2 or time_column(name):
+            continue
+        whole = all(re.fullmatch(r"\d{1,18}", cell) for cell in filled)
+        has_text = any(re.search(r"[^\W\d_]", c) and not _NUMBER.fullmatch(c) for c in filled)
+        if _MEASURE.search(words):
+            continue
+        if whole and _SETTING.search(words):
+            settings[name] = cells
+        elif has_text or (whole and len({int(b) - int(a) for a, b in pairwise(filled)}) > 1):
+            raise _refusal(name, origin)
+    if not settings:
+        return None
+    cases = [tuple(zip(settings, row, strict=True)) for row in zip(*settings.values(), strict=True)]
+    if not per_epoch or "epochs" in map(str.lower, settings) or len(set(cases)) < len(cases):
+        raise _refusal(next(iter(settings)), origin)
+    origin.warn(f"each row is read as one epoch of a case, by its {', '.join(settings)}")
+    return cases
+
+
+def _refusal(name: str, origin: Origin) -> Exception:
+    return origin.error(
+        f"the rows differ in {quoted(name)}, so they may be set-ups and not the epochs of one run",
+        "To compare set-ups, give each one's time as a total: runner import old=4.0s new=2.5s. "
+        "If the rows are epochs, number them 1, 2, 3 in a column `epoch`.",
+    )
