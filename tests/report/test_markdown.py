@@ -85,7 +85,7 @@ def test_a_name_that_looks_like_markup_is_shown_as_typed(name):
     tokens = parsed(scenarios.full(gpu_name=name))
     assert shape(tokens) == shape(parsed(scenarios.full()))
     assert printable(name) in lines(tokens)
-    assert f"{name} is worth it at up to 2.6 times the price of cpu." in lines(tokens)[2]
+    assert f"{name} is worth it at up to 2.6 times the price of cpu" in lines(tokens)[2]
 
 
 @pytest.mark.parametrize("name", FOUND_BY_GITHUB)
