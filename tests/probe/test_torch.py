@@ -52,6 +52,13 @@ def paces(events):
         ("gan", 30, 114, [10] * 3, (10, 1)),
         ("gan_without_a_loader", 30, 120, [10] * 3, (10, 1)),
         ("subclass_and_scaler", 10, 40, [], (4, 1)),
+        ("forward_passes_that_train_nothing", 30, 114, [10] * 3, (4, 1)),
+        ("validation_with_gradients", 30, 114, [10] * 3, (4, 1)),
+        ("left_in_evaluation_mode", 30, 114, [10] * 3, (4, 1)),
+        ("argument_named_module", 5, 20, [], (4, 1)),
+        ("empty_step_first", 30, 114, [10] * 3, (4, 1)),
+        ("steps_inside_backward", 30, 114, [10] * 3, (4, 1)),
+        ("profiled", 30, 114, [10] * 3, (4, 1)),
         ("closure", 5, 60, [], (9, 0)),
     ],
 )
@@ -81,6 +88,11 @@ def test_validation_is_found_from_its_loader_alone_or_from_the_model_alone(loops
     by_loader = loops.case("validation_without_no_grad")
     assert by_loader.each("epoch", "validation_seconds") == pytest.approx([12] * 3)
     assert loops.case("no_epochs").one("fit-end").validation_seconds == pytest.approx(4 * 6)
+
+
+def test_training_in_evaluation_mode_is_no_validation(loops):
+    events = loops.case("left_in_evaluation_mode")
+    assert events.each("epoch", "validation_seconds") == pytest.approx([12] * 3)
 
 
 def test_a_loader_that_reads_ahead_or_is_cycled_keeps_the_totals(loops):
@@ -132,8 +144,22 @@ def test_the_weights_prove_the_device_and_the_precision(loops, name, policy, par
     assert (events.one("device").kind, events.one("model").parameters) == ("cpu", parameters)
 
 
-def test_samples_are_not_guessed_where_the_sequence_may_come_first(loops):
-    assert set(loops.case("sequence_first").each("steps", "samples")) == {None}
+@pytest.mark.parametrize("name", ["sequence_first", "episodes", "single_samples"])
+def test_samples_are_not_guessed_where_the_first_dimension_may_not_count_them(loops, name):
+    assert set(loops.case(name).each("steps", "samples")) == {None}
+
+
+def test_samples_are_unknown_after_batches_that_had_no_backward_pass(loops):
+    assert loops.case("validation_that_looks_like_training").each("epoch", "samples") == [38, None]
+
+
+def test_a_call_in_the_capture_of_a_cuda_graph_is_no_validation_and_waits_for_nothing(loops):
+    events = loops.case("inference_captured_in_a_cuda_graph")
+    assert events.one("fit-end").validation_seconds is None
+
+
+def test_what_the_probe_wraps_can_still_be_pickled_and_exported(loops):
+    assert loops.case("pickled_and_exported").result == [True, True]
 
 
 def test_a_marked_loop_keeps_its_epochs_and_gains_steps(loops):
@@ -144,8 +170,9 @@ def test_a_marked_loop_keeps_its_epochs_and_gains_steps(loops):
     assert run.steady_step == pytest.approx(4)
 
 
-def test_training_without_an_optimizer_is_said_to_be_untimed(loops):
-    events = loops.case("updated_by_hand")
+@pytest.mark.parametrize("name", ["updated_by_hand", "steps_in_the_thread_of_autograd"])
+def test_training_whose_updates_cannot_be_followed_is_said_to_be_untimed(loops, name):
+    events = loops.case(name)
     assert [event.type for event in events.events] == ["untimed"]
 
 
@@ -159,6 +186,7 @@ def test_a_trainers_epochs_with_accumulation(trainers, name):
             (52, 40, 12)
         )
     assert events.one("fit-end").seconds == pytest.approx(3 * 52)
+    assert 0 not in events.each("steps", "samples")[-2:]
     assert events.one("settings").framework == name.replace("accelerate", "torch")
 
 

@@ -4,7 +4,9 @@ import gc
 import io
 import itertools
 import pickle
+import threading
 import weakref
+from unittest import mock
 
 import torch
 from paced import run_cases, sleep
@@ -12,6 +14,7 @@ from torch import nn
 from torch.utils.data import DataLoader, TensorDataset
 
 import runner_probe
+from runner_probe.job.hooks.torch import compiler
 
 CASES = {}
 
@@ -353,6 +356,159 @@ def left_as_it_was():
             assert freed() is None
     assert set(vars(pickle.loads(pickle.dumps(model)))) == before
     assert nn.Module.__call__ is nn.Module._wrapped_call_impl
+
+
+@case
+def forward_passes_that_train_nothing():
+    model, optimizer = setup()
+    model(torch.ones(1, 2))
+    for _epoch in range(3):
+        for index, x in enumerate(loader()):
+            step(model, optimizer, x)
+            if index == 4:
+                model.seconds = 0
+                model(torch.ones(64, 2))
+                model.seconds = 3
+
+
+@case
+def validation_with_gradients():
+    model, optimizer = setup()
+    for _epoch in range(3):
+        model.train()
+        for x in loader():
+            step(model, optimizer, x)
+        model.eval()
+        for x in loader(12):
+            model(x).sum().backward()
+
+
+@case
+def left_in_evaluation_mode():
+    model, optimizer = setup()
+    batches = loader()
+    for _epoch in range(3):
+        for x in batches:
+            step(model, optimizer, x)
+        evaluate(model, loader(12))
+        model.eval()
+
+
+@case
+def argument_named_module():
+    class Routed(Net):
+        def forward(self, x, module):
+            return super().forward(x)
+
+    model = Routed()
+    optimizer = torch.optim.SGD(model.parameters(), 0.01)
+    for _ in range(5):
+        model(get_batch(), module="first").sum().backward()
+        optimizer.step()
+
+
+@case
+def empty_step_first():
+    model, optimizer = setup()
+    optimizer.step()
+    for _epoch in range(3):
+        for x in loader():
+            step(model, optimizer, x)
+
+
+def stepped_by_hooks():
+    model = Net()
+    optimizers = {weight: torch.optim.SGD([weight], 0.01) for weight in model.parameters()}
+    for weight in optimizers:
+        weight.register_post_accumulate_grad_hook(lambda weight: optimizers[weight].step())
+    return model
+
+
+@case
+def steps_inside_backward():
+    model = stepped_by_hooks()
+    for _epoch in range(3):
+        for x in loader():
+            model(x).sum().backward()
+
+
+@case
+def steps_in_the_thread_of_autograd():
+    """As on a GPU, the script's thread waits while another one runs the hooks."""
+    model, engine = stepped_by_hooks(), torch.autograd._engine_run_backward
+
+    def run_elsewhere(*args, **kwargs):
+        thread = threading.Thread(target=engine, args=args, kwargs=kwargs)
+        thread.start()
+        thread.join()
+
+    with mock.patch("torch.autograd._engine_run_backward", run_elsewhere):
+        for x in loader():
+            model(x).sum().backward()
+
+
+@case
+def episodes():
+    model, optimizer = setup()
+    for length in range(2, 7):
+        sum(model(torch.ones(1, 2)) for _ in range(length)).backward()
+        optimizer.step()
+
+
+@case
+def single_samples():
+    model, optimizer = setup()
+    for _ in range(5):
+        step(model, optimizer, torch.ones(2))
+
+
+@case
+def validation_that_looks_like_training():
+    model, optimizer = setup()
+    for _epoch in range(2):
+        for x in loader():
+            step(model, optimizer, x)
+        for x in loader(12):
+            model(x)
+
+
+@case
+def inference_captured_in_a_cuda_graph():
+    model, optimizer = setup()
+    for index in range(10):
+        step(model, optimizer, get_batch())
+        if index == 5:
+            with mock.patch.object(compiler, "is_capturing", True):
+                evaluate(model, [torch.ones(4, 2)])
+
+
+@case
+def profiled():
+    model, optimizer = setup()
+    with torch.profiler.profile(with_stack=True):
+        for _epoch in range(3):
+            for x in loader():
+                step(model, optimizer, x)
+
+
+@case
+def pickled_and_exported():
+    """This case stays last, since the probe watches only compiled models after an export."""
+
+    class Local(nn.Linear):
+        pass
+
+    model = Local(2, 1)
+    optimizer = torch.optim.SGD(model.parameters(), 0.01)
+    for _ in range(3):
+        step(model, optimizer, get_batch())
+    # This is what cloudpickle would save with the class.
+    method = pickle.loads(pickle.dumps(vars(Local)["__call__"]))
+    torch.export.export(nn.Sequential(model), (torch.ones(4, 2),), strict=True)
+    return [
+        method is nn.Module._wrapped_call_impl,
+        pickle.loads(pickle.dumps(torch.save)) is torch.save,
+    ]
 
 
 run_cases(CASES)

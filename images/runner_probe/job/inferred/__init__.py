@@ -28,6 +28,8 @@ class _OfThread(threading.local):
 of_thread = _OfThread()
 """A hook reads `of_thread.recorder.routine` directly, as a call would cost too much."""
 _recorders: List[StepRecorder] = []
+_inherited: List[StepRecorder] = []
+"""The parent's recorders. They hold CUDA events and tensors, which a fork must not free."""
 
 
 def step_recorder() -> Optional[StepRecorder]:
@@ -85,6 +87,7 @@ def _end_fits() -> None:
 
 
 def _forget_parent() -> None:
+    _inherited.extend(_recorders)
     of_thread.recorder = _NO_RECORDER
     del _recorders[:]
 

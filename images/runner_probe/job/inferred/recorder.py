@@ -52,13 +52,13 @@ class StepRecorder:
         self._waits: List[Tuple[Any, Any]] = []
         self._losses: List[Any] = []
         self._used_waits = self._batches = 0
-        self._has_worked = self._has_batch = False
+        self.has_worked = self._has_batch = self._has_gradients = False
 
     def interrupt(self) -> None:
         """Notes that something begins that is no part of a step, such as saving a checkpoint."""
         if self.fit:
-            self.fit.close_window(later_work_queued=self._has_worked)
-        if self._has_worked:  # Gradients are accumulated across the interruption.
+            self.fit.close_window(later_work_queued=self.has_worked)
+        if self.has_worked:  # Gradients are accumulated across the interruption.
             begun = self._begun if self._is_interrupted or not self.fit else self.fit.windows.begun
             self._carried += 0.0 if begun is None else max(0.0, self._work_ended - begun)
         self._is_interrupted, self.is_working = True, False
@@ -68,6 +68,9 @@ class StepRecorder:
 
     def begin_input(self) -> Any:
         """Notes that the script waits for input. Returns a mark to give to `end_input`."""
+        if self.has_worked and not self._has_batch and not self._has_gradients:
+            # That forward pass trained nothing. It drew some pictures, or checked a shape.
+            self.is_working, self.has_worked, self._samples, self._batches = False, False, 0, 0
         if self._is_interrupted and self._begun is None:
             self._begun, self._is_begin_exact = self.watch.now(), True
         return self._mark()
@@ -79,7 +82,7 @@ class StepRecorder:
     def begin_work(self, samples: Optional[int] = None, is_start: bool = True) -> None:
         """Notes that a step works on a batch. `is_start` is False if its start was not seen."""
         self.is_working, self.is_validating = True, False
-        if not self._has_worked:
+        if not self.has_worked:
             self._work_begun = self.watch.now()
         if is_start and self._is_interrupted and self._begun is None:
             self._begun, self._is_begin_exact = self.watch.now(), False
@@ -96,7 +99,12 @@ class StepRecorder:
             self._batches += 1
             self._end_idling()
         self._samples = total([self._samples, samples])
-        self._has_worked, self._used_waits = True, len(self._waits)
+        self.has_worked, self._used_waits = True, len(self._waits)
+
+    def repeat_work(self) -> None:
+        """Notes another forward pass before the backward pass, which may be on other samples."""
+        if not self._has_batch or any(reading.unused > 1 for reading in self.passes.unused):
+            self._samples = None
 
     def end_work(self, loss: Any = None) -> None:
         """Notes the end of a backward pass. The losses of one step are added up."""
@@ -104,7 +112,7 @@ class StepRecorder:
             self.begin_work(is_start=False)
         if loss is not None:
             self._losses.append(loss)
-        self._gradients += 1
+        self._gradients, self._has_gradients = self._gradients + 1, True
         if len(self._losses) > _MAX_GRADIENTS_OF_A_STEP:
             self._losses, self._waits = [], []
         self.is_working, self._work_ended = False, self.watch.now()
@@ -112,7 +120,7 @@ class StepRecorder:
 
     def end_update(self, updater: Updater) -> None:
         """Notes an update of weights. One turn of several updaters is one step."""
-        if not self._has_worked:
+        if not self.has_worked:
             self.begin_work(is_start=False)
         if self.fit is not None and updater.fit is self.fit:
             shares_step = updater.last_step != self.steps and not self._is_interrupted
@@ -167,9 +175,11 @@ class StepRecorder:
 
     def expect_last_step(self) -> None:
         """Ends the window now, and again after one more step, if a loader had read ahead."""
-        if self.fit and not self._has_worked:
-            self.fit.close_window()
-            self.fit.windows.steps_due = 1
+        fit = self.fit
+        # A last step is often a short one, so it gets no window of its own where that is known.
+        if fit and not self.has_worked and fit.epoch_steps + 1 != fit.expected_epoch_steps:
+            fit.close_window()
+            fit.windows.steps_due = 1
 
     def may_be_validation(self, is_in_evaluation_mode: bool = False) -> bool:
         """Judges a use of the model that trains nothing. One in every step is part of the step."""
@@ -233,7 +243,7 @@ class StepRecorder:
 
     def _is_within_turn(self) -> bool:
         """True if a step of several updaters has begun, and its last update is still to come."""
-        return self._usual_updates > 1 and (self._has_worked or self._updates < self._usual_updates)
+        return self._usual_updates > 1 and (self.has_worked or self._updates < self._usual_updates)
 
     def _meet(self, updater: Updater) -> bool:
         """Adds a new updater to the fit, or ends the fit. Returns True if it shares a step."""

@@ -5,7 +5,7 @@ Lightning, Transformers and Accelerate use all these, so their steps are seen he
 
 import functools
 import sys
-from typing import Any
+from typing import Any, Callable
 
 from runner_probe.job.faults import attempt
 from runner_probe.job.hooks.torch import compiler, loaders, modules, optimizers
@@ -33,7 +33,8 @@ def _wrap_torch(torch: Any) -> None:
         compiler.observe(_interrupt)
         return save(*args, **kwargs)
 
-    # Only `torch.save` changes, so pickle still finds the original by its name.
+    # Pickle finds a function by its name, and the original keeps the one in `torch.serialization`.
+    save_between_steps.__module__ = "torch"
     torch.save = compiler.never_compiled(save_between_steps)
 
 
@@ -44,13 +45,17 @@ def _interrupt() -> None:
 
 
 def _wrap_compiler(dynamo: Any) -> None:
-    optimize = dynamo.optimize
+    def without_probe(function: Callable[..., Any]) -> Callable[..., Any]:
+        @functools.wraps(function)
+        def use_compiler(*args: Any, **kwargs: Any) -> Any:
+            if not compiler.is_used:
+                attempt(compiler.begin_use, dynamo)
+                attempt(modules.watch_only_compiled, sys.modules["torch._dynamo.eval_frame"])
+            return function(*args, **kwargs)
 
-    @functools.wraps(optimize)
-    def optimize_without_probe(*args: Any, **kwargs: Any) -> Any:
-        if not compiler.is_used:
-            attempt(compiler.begin_use, dynamo)
-            attempt(modules.watch_only_compiled, sys.modules["torch._dynamo.eval_frame"])
-        return optimize(*args, **kwargs)
+        return use_compiler
 
-    dynamo.optimize = optimize_without_probe
+    dynamo.optimize = without_probe(dynamo.optimize)
+    # A strict `torch.export` starts the compiler's tracer without `optimize`.
+    tracer = sys.modules["torch._dynamo.symbolic_convert"].InstructionTranslator
+    tracer.__init__ = without_probe(tracer.__init__)

@@ -13,6 +13,8 @@ Wrapper = TypeVar("Wrapper", bound=Callable[..., Any])
 
 is_used = False
 """True once the script has asked for anything to be compiled."""
+is_capturing = False
+"""True while a CUDA graph is captured. Nothing runs then, and waiting for the GPU is an error."""
 is_tracing: Callable[[], bool] = bool
 observe: Callable[..., Any] = attempt
 """Calls a function of the probe with the compiler off, and keeps its faults from the job."""

@@ -6,9 +6,11 @@ A forward hook would not do: it is copied and saved with the model.
 """
 
 import functools
+import operator
 import sys
 import threading
 import weakref
+from types import MethodType
 from typing import Any, Callable, Dict, List, Optional
 
 from runner_probe.job.hooks.torch import compiler
@@ -27,10 +29,37 @@ class Model:
         self.trains_in_training_mode = False
         self.has_batch_first = True
 
+    def note_update(self) -> None:
+        if not getattr(self.module(), "training", True):
+            self.trains_in_training_mode = False
+
 
 class _Depth(threading.local):
     calls = 0
     autocast: Optional[str] = None
+    working: Optional[Model] = None
+    """The model whose call began the latest forward pass."""
+    inside: Optional[int] = None
+    """The id of the model that is being called. One call may pass through several wrappers."""
+
+
+class _Method:
+    """Stands in a class for a wrapper, and is pickled as the method that the wrapper replaced.
+
+    MLflow and Ray use cloudpickle, which saves a class of the script with all its methods.
+    """
+
+    def __init__(self, wrapper: Any) -> None:
+        self._wrapper = wrapper
+
+    def __get__(self, module: Any, owner: Any = None) -> Any:
+        return self._wrapper if module is None else MethodType(self._wrapper, module)
+
+    def __reduce__(self) -> Any:
+        method = self._wrapper
+        while getattr(method, "__globals__", None) is globals():  # A base class may be wrapped too.
+            method = method.__wrapped__
+        return operator.getitem, ([method], 0)
 
 
 _depth = _Depth()
@@ -70,11 +99,14 @@ def _wrap(owner: type, wrapper_of: Callable[[Any], Any]) -> None:
     if owner not in _wrapped:
         own = vars(owner).get("__call__")
 
-        def inherited(module: Any, *args: Any, **kwargs: Any) -> Any:
-            return super(owner, module).__call__(*args, **kwargs)  # type: ignore[arg-type]
+        def inherited(self: Any, *args: Any, **kwargs: Any) -> Any:
+            return super(owner, self).__call__(*args, **kwargs)  # type: ignore[arg-type]
 
         original = own or compiler.never_compiled(inherited)
-        wrapper = compiler.never_compiled(functools.wraps(owner.__call__)(wrapper_of(original)))
+        wrapper: Any = functools.wraps(owner.__call__)(wrapper_of(original))
+        compiler.never_compiled(wrapper)
+        if wrapper_of is _model_call:
+            wrapper = _Method(wrapper)
         _wrapped[owner] = wrapper, own
         owner.__call__ = wrapper  # type: ignore[method-assign]
 
@@ -91,11 +123,15 @@ def _unwrap(owner: type) -> None:
 
 
 def _model_call(original: Callable[..., Any]) -> Callable[..., Any]:
-    def call(module: Any, *args: Any, **kwargs: Any) -> Any:
-        if compiler.is_tracing() or id(module) not in _models or _depth.calls:
-            return original(module, *args, **kwargs)
-        validating = compiler.observe(_before_call, module, args or kwargs.values())
-        result = original(module, *args, **kwargs)
+    def call(self: Any, *args: Any, **kwargs: Any) -> Any:
+        if compiler.is_tracing() or id(self) not in _models or _depth.calls:
+            return original(self, *args, **kwargs)
+        validating = compiler.observe(_before_call, self, args or kwargs.values())
+        outer, _depth.inside = _depth.inside, id(self)
+        try:
+            result = original(self, *args, **kwargs)
+        finally:
+            _depth.inside = outer
         if validating:
             compiler.observe(validating.end_validation)
         return result
@@ -106,20 +142,21 @@ def _model_call(original: Callable[..., Any]) -> Callable[..., Any]:
 def _searching_call(original: Callable[..., Any]) -> Callable[..., Any]:
     watched = compiler.never_compiled(_model_call(original))
 
-    def call(module: Any, *args: Any, **kwargs: Any) -> Any:
+    # torch's profiler reads `self` from each frame of `Module.__call__`, and crashes without it.
+    def call(self: Any, *args: Any, **kwargs: Any) -> Any:
         if compiler.is_tracing():
-            return original(module, *args, **kwargs)
+            return original(self, *args, **kwargs)
         if _depth.calls:
             if not _depth.autocast:
                 _depth.autocast = compiler.observe(_autocast_type)
-            return original(module, *args, **kwargs)
-        model = compiler.observe(_examine, module)
+            return original(self, *args, **kwargs)
+        model = compiler.observe(_examine, self)
         if model is None or model.autocast is not None:
-            return watched(module, *args, **kwargs)
-        validating = compiler.observe(_before_call, module, args or kwargs.values())
+            return watched(self, *args, **kwargs)
+        validating = compiler.observe(_before_call, self, args or kwargs.values())
         _depth.calls, _depth.autocast = 1, compiler.observe(_autocast_type) or None
         try:
-            result = original(module, *args, **kwargs)
+            result = original(self, *args, **kwargs)
         finally:
             _depth.calls = 0
         compiler.observe(_after_first_call, model, validating)
@@ -148,12 +185,18 @@ def _examine(module: Any) -> Optional[Model]:
 def _before_call(module: Any, arguments: Any) -> Optional[StepRecorder]:
     """Reports a call of a model. Returns the recorder if the call is part of a validation."""
     recorder, model = step_recorder(), _models[id(module)]
-    if recorder is None or recorder.is_working or model is _NOT_TRAINED:
+    if recorder is None or model is _NOT_TRAINED or compiler.is_capturing:
+        return None
+    if recorder.is_working:
+        if model is _depth.working and id(module) != _depth.inside:
+            recorder.repeat_work()
         return None
     is_switched = model.trains_in_training_mode and not module.training
+    # Many scripts forget to switch back to training mode after their first validation.
+    is_switched = is_switched and not recorder.passes.holds_training_batch()
     if sys.modules["torch"].is_grad_enabled() and not is_switched:
         model.trains_in_training_mode |= module.training
-        has_batch = recorder.passes.unused or not model.has_batch_first
+        has_batch, _depth.working = recorder.passes.unused or not model.has_batch_first, model
         recorder.begin_work(None if has_batch else _first_length(arguments))
     elif recorder.may_be_validation(not module.training):
         recorder.begin_validation()
@@ -169,8 +212,9 @@ def _after_first_call(model: Model, validating: Optional[StepRecorder]) -> None:
 
 
 def _first_length(arguments: Any) -> Optional[int]:
+    """Returns the batch size. An input with one dimension may be a single sample."""
     shape: Any = getattr(next(iter(arguments), None), "shape", ())
-    return shape[0] if len(shape) and isinstance(shape[0], int) else None
+    return shape[0] if len(shape) > 1 and isinstance(shape[0], int) else None
 
 
 def _autocast_type() -> str:

@@ -23,7 +23,8 @@ class _Thread(threading.local):
     closure_losses = 0
     scaled: Optional[Tuple[int, Any]] = None
     """The id of what a GradScaler last returned, and the loss that it had been given."""
-    is_capturing = False
+    has_updated = False
+    """True if an optimizer has stepped since the latest backward pass began."""
 
 
 _thread = _Thread()
@@ -41,8 +42,17 @@ class _Optimizer(Updater):
         self._devices: List[Any] = []
         self._dtype = ""
         self._graphs_before = _compiled_graphs()
-        self.updates = 0
+        self.updates, self._thread = 0, threading.get_ident()
         modules.search_for(self.model)
+
+    def is_training_here(self) -> bool:
+        """Judges an update for which this thread ran no forward or backward pass."""
+        # On a GPU, hooks run in a thread of autograd's own, from which the loop cannot be seen.
+        task = getattr(self._torch._C, "_current_graph_task_id", lambda: -1)()
+        if task != -1 and threading.get_ident() != self._thread:
+            return False
+        # Scripts step once before they train, to silence a warning of the rate's scheduler.
+        return self.updates > 0 or any(weight.grad is not None for weight in self._parameters())
 
     def look_at_weights(self) -> None:
         """Notes where the weights are, which the script may decide after making the optimizer."""
@@ -50,7 +60,8 @@ class _Optimizer(Updater):
         self._devices = list({weight.device for weight in weights})
         self._dtype = str(Counter(w.dtype for w in weights).most_common(1)[0][0]).split(".")[-1]
         self.queues_steps = any(device.type != "cpu" for device in self._devices)
-        if any(device.type == "cuda" for device in self._devices):
+        self._gpu = next((device for device in self._devices if device.type == "cuda"), None)
+        if self._gpu is not None:
             self.mark = self._record_event
 
     def wait(self) -> None:
@@ -98,7 +109,8 @@ class _Optimizer(Updater):
     def _record_event(self) -> Any:
         """Marks the moment when the GPU gets here. So a wait that its work hides counts as none."""
         event = self._torch.cuda.Event(enable_timing=True)
-        event.record()
+        # The current device may be another one, on which an event would start a CUDA context.
+        event.record(self._torch.cuda.current_stream(self._gpu))
         return event
 
     def _parameters(self) -> List[Any]:
@@ -193,19 +205,23 @@ def _end_update(optimizer: Any) -> None:
     recorder = step_recorder()
     if recorder is None:
         return
-    if _thread.is_capturing:
+    if compiler.is_capturing:
         recorder.give_up("its steps are replayed from a CUDA graph")
         return
     updater = _updaters.get(id(optimizer)) or _watch(optimizer)  # One that was copied or loaded.
     if updater is None:
         return
     if updater.updates < _SEARCH_STEPS:
+        if not recorder.has_worked and not updater.is_training_here():
+            return
         updater.updates += 1
         updater.look_at_weights()
         if updater.updates == _SEARCH_STEPS:
             modules.end_search()
         elif updater.model.module() is None:  # The search of an earlier optimizer may have ended.
             modules.search_for(updater.model)
+    _thread.has_updated = True
+    updater.model.note_update()
     recorder.end_update(updater)
 
 
@@ -214,9 +230,12 @@ def _wrap_backward(autograd: Any) -> None:
 
     @functools.wraps(backward)
     def timed_backward(tensors: Any, *args: Any, **kwargs: Any) -> Any:
+        if compiler.is_tracing():
+            return backward(tensors, *args, **kwargs)
+        if not isinstance(tensors, (list, tuple)):
+            _thread.has_updated = False
         result = backward(tensors, *args, **kwargs)
-        if not compiler.is_tracing():
-            compiler.observe(_end_backward, tensors)
+        compiler.observe(_end_backward, tensors)
         return result
 
     autograd.backward = compiler.never_compiled(timed_backward)
@@ -225,8 +244,12 @@ def _wrap_backward(autograd: Any) -> None:
 def _end_backward(loss: Any) -> None:
     recorder = step_recorder()
     # Checkpointing runs a backward pass for each part of the model, on a list of tensors.
-    if recorder is None or isinstance(loss, (list, tuple)) or _thread.is_capturing:
+    if recorder is None or isinstance(loss, (list, tuple)) or compiler.is_capturing:
         return
+    if _thread.has_updated:  # A hook has already stepped the optimizer, inside this pass.
+        return
+    if recorder.is_validating and not recorder.passes.holds_training_batch():
+        return  # The validation needs gradients, as for an adversarial attack.
     if _thread.scaled and _thread.scaled[0] == id(loss):
         loss, _thread.scaled = _thread.scaled[1], None
     if _thread.updates:  # LBFGS evaluates its closure many times in a step.
@@ -253,12 +276,10 @@ def _wrap_scaler(scaler: Any) -> None:
 
 
 def _wrap_graph_capture(graph: Any) -> None:
-    """Waiting for the GPU is an error while a CUDA graph is captured, and nothing runs then."""
-
     def setting_flag(method: Callable[..., Any], is_capturing: bool) -> Callable[..., Any]:
         @functools.wraps(method)
         def capture(*args: Any, **kwargs: Any) -> Any:
-            _thread.is_capturing = is_capturing
+            compiler.is_capturing = is_capturing
             return method(*args, **kwargs)
 
         return compiler.never_compiled(capture)
