@@ -90,6 +90,20 @@ def test_validation_is_found_from_its_loader_alone_or_from_the_model_alone(loops
     assert loops.case("no_epochs").one("fit-end").validation_seconds == pytest.approx(4 * 6)
 
 
+@pytest.mark.parametrize("name", ["validation_of_a_copy", "validation_beside_the_compiler"])
+def test_validation_without_a_loader_or_a_watched_model_is_in_no_step(loops, name):
+    events = loops.case(name)
+    exact = [window for window in events.all("steps")[1:] if not window.approximate]
+
+    assert events.one("fit-end").validation_seconds == pytest.approx(4 * 6)
+    assert {round(window.seconds / window.steps, 6) for window in exact} == {4}
+
+
+def test_a_copy_of_the_model_that_runs_in_each_step_is_part_of_the_step(loops):
+    events = loops.case("teacher_in_each_step")
+    assert events.each("epoch", "step_seconds") == pytest.approx([70] * 3)
+
+
 def test_training_in_evaluation_mode_is_no_validation(loops):
     events = loops.case("left_in_evaluation_mode")
     assert events.each("epoch", "validation_seconds") == pytest.approx([12] * 3)

@@ -1,5 +1,6 @@
 """PyTorch loops as people write them. On the fake clock a batch takes 1 s, and its forward 3 s."""
 
+import copy
 import gc
 import io
 import itertools
@@ -407,6 +408,30 @@ def argument_named_module():
         optimizer.step()
 
 
+def train_and_validate(model, optimizer, validated):
+    for index in range(40):
+        if index % 10 == 9:
+            evaluate(validated, [torch.ones(4, 2)] * 2)
+        step(model, optimizer, get_batch())
+
+
+@case
+def validation_of_a_copy():
+    model, optimizer = setup()
+    train_and_validate(model, optimizer, copy.deepcopy(model))
+
+
+@case
+def teacher_in_each_step():
+    model, optimizer = setup()
+    teacher = copy.deepcopy(model).eval()
+    for _epoch in range(3):
+        for x in loader():
+            with torch.no_grad():
+                teacher(x)
+            step(model, optimizer, x)
+
+
 @case
 def empty_step_first():
     model, optimizer = setup()
@@ -493,7 +518,7 @@ def profiled():
 
 @case
 def pickled_and_exported():
-    """This case stays last, since the probe watches only compiled models after an export."""
+    """From this case on, the probe watches only compiled models."""
 
     class Local(nn.Linear):
         pass
@@ -509,6 +534,13 @@ def pickled_and_exported():
         method is nn.Module._wrapped_call_impl,
         pickle.loads(pickle.dumps(torch.save)) is torch.save,
     ]
+
+
+@case
+def validation_beside_the_compiler():
+    torch.compile(torch.sin, backend="eager")
+    model, optimizer = setup()
+    train_and_validate(model, optimizer, model)
 
 
 run_cases(CASES)

@@ -8,7 +8,7 @@ import sys
 from typing import Any, Callable
 
 from runner_probe.job.faults import attempt
-from runner_probe.job.hooks.torch import compiler, loaders, modules, optimizers
+from runner_probe.job.hooks.torch import compiler, loaders, modes, modules, optimizers
 from runner_probe.job.imports import after_import
 from runner_probe.job.inferred import step_recorder
 
@@ -51,6 +51,7 @@ def _wrap_compiler(dynamo: Any) -> None:
             if not compiler.is_used:
                 attempt(compiler.begin_use, dynamo)
                 attempt(modules.watch_only_compiled, sys.modules["torch._dynamo.eval_frame"])
+                attempt(modes.install, sys.modules["torch"].nn.Module)
             return function(*args, **kwargs)
 
         return use_compiler

@@ -124,7 +124,9 @@ def _unwrap(owner: type) -> None:
 
 def _model_call(original: Callable[..., Any]) -> Callable[..., Any]:
     def call(self: Any, *args: Any, **kwargs: Any) -> Any:
-        if compiler.is_tracing() or id(self) not in _models or _depth.calls:
+        if compiler.is_tracing() or _depth.calls:
+            return original(self, *args, **kwargs)
+        if id(self) not in _models and (self.training or _depth.inside):
             return original(self, *args, **kwargs)
         validating = compiler.observe(_before_call, self, args or kwargs.values())
         outer, _depth.inside = _depth.inside, id(self)
@@ -184,9 +186,16 @@ def _examine(module: Any) -> Optional[Model]:
 
 def _before_call(module: Any, arguments: Any) -> Optional[StepRecorder]:
     """Reports a call of a model. Returns the recorder if the call is part of a validation."""
-    recorder, model = step_recorder(), _models[id(module)]
-    if recorder is None or model is _NOT_TRAINED or compiler.is_capturing:
+    recorder, model = step_recorder(), _models.get(id(module), _NOT_TRAINED)
+    if recorder is None or compiler.is_capturing:
         return None
+    if model is _NOT_TRAINED:
+        # Scripts often validate a copy of the model that holds the average of its weights.
+        is_copy = type(module) in _wrapped and not module.training and not _depth.inside
+        if not is_copy or sys.modules["torch"].is_grad_enabled():
+            return None
+        if recorder.fit is None or recorder.passes.training:
+            return None  # A loader shows its own validation, and this call may be of a teacher.
     if recorder.is_working:
         if model is _depth.working and id(module) != _depth.inside:
             recorder.repeat_work()
