@@ -32,12 +32,18 @@ def test_every_style_of_torch_script_computes_in_the_precision(tmp_path, torch_p
         expected = "float32"
     assert result.said == {**dict.fromkeys(STYLES, expected), "unable": "float32"}
     assert ("as the model fails in it" in result.output) == (expected != "float32")
+    policy = "mixed_bfloat16" if expected == "bfloat16" else expected
+    observed = [each.dtype_policy for each in result.all("settings")]
+    assert observed[0] == policy
+    # Once a script has used the compiler, the hook may not see the autocast of other models.
+    assert observed[-1] in ("float32", None)
 
 
 def test_float_turns_off_the_autocast_of_a_torch_script(tmp_path, torch_python):
     options = {"python": torch_python, "args": ["own_autocast"], "precision": "float"}
     result = run(tmp_path, SCRIPTS / "precision_torch.py", **options).ok()
     assert result.said == {"own_autocast": "float32"}
+    assert result.one("settings").dtype_policy == "float32"
 
 
 def test_double_reaches_jax_and_the_weights_of_flax(tmp_path, torch_python):

@@ -12,6 +12,7 @@ from runner_probe.job.frameworks import Framework, Place
 from runner_probe.job.hooks.torch import compiler, modules
 from runner_probe.job.inferred import step_recorder
 from runner_probe.job.inferred.sources import Updater
+from runner_probe.job.settings import forced
 
 # By its second step, each of a GAN's optimizers has had its model called.
 _SEARCH_STEPS = 2
@@ -82,7 +83,7 @@ class _Optimizer(Updater):
         return framework.places_of([SimpleNamespace(device=device) for device in self._devices])
 
     def dtype_policy(self) -> Optional[str]:
-        autocast = self.model.autocast
+        autocast = self.model.autocast if forced.autocast is None else forced.autocast
         if self._dtype != "float32" or autocast == "":
             return self._dtype
         return autocast and "mixed_" + autocast
