@@ -59,12 +59,14 @@ class _PlainObserver(_ConsoleObserver):
     def __init__(self, verbose: bool) -> None:
         self._verbose = self.shows_output = verbose
         self._last_printed_at: dict[Progress, float] = {}
+        self._pace_printed: set[Progress] = set()
 
     def building(self, line: str) -> None:
         say(f"  {line}", "dim")
 
     def run_started(self, run: ActiveRun, progress: Progress) -> None:
         self._last_printed_at.pop(progress, None)
+        self._pace_printed.discard(progress)
         say(_status(run, progress))
 
     def epoch_ended(self, run: ActiveRun, progress: Progress) -> None:
@@ -72,16 +74,21 @@ class _PlainObserver(_ConsoleObserver):
             self._say_status_if_due(run, progress)
 
     def steps_ended(self, run: ActiveRun, progress: Progress) -> None:
-        if run.step_seconds is not None or run.elapsed_seconds > _MIN_SECONDS_BETWEEN_LINES:
+        if run.step_seconds is not None and progress not in self._pace_printed:
+            self._pace_printed.add(progress)
+            self._say_status(run, progress)
+        elif run.steps and run.elapsed_seconds > _MIN_SECONDS_BETWEEN_LINES:
             self._say_status_if_due(run, progress)
 
     def _say_status_if_due(self, run: ActiveRun, progress: Progress) -> None:
-        now, last = run.clock(), self._last_printed_at.get(progress)
+        last = self._last_printed_at.get(progress)
         gap = max(run.elapsed_seconds / 10, _MIN_SECONDS_BETWEEN_LINES)
-        if not self._verbose and (
-            last is None or now - last > min(gap, _MAX_SECONDS_BETWEEN_LINES)
-        ):
-            self._last_printed_at[progress] = now
+        if last is None or run.clock() - last > min(gap, _MAX_SECONDS_BETWEEN_LINES):
+            self._say_status(run, progress)
+
+    def _say_status(self, run: ActiveRun, progress: Progress) -> None:
+        self._last_printed_at[progress] = run.clock()
+        if not self._verbose:
             say(_status(run, progress))
 
     def output(self, data: bytes) -> None:

@@ -75,8 +75,10 @@ def _epoch_rows(run: RunReport | None, metrics: list[str]) -> Iterator[tuple[lis
         yield [""] * len(EPOCH_COLUMNS), [""] * len(metrics)
         return
     warmup = set(run.warmup_epochs)
+    # Each rank's fit has a number of its own, so a training that ranks share is numbered anew.
+    order = {fit: at for at, fit in enumerate(dict.fromkeys(epoch.fit for epoch in run.epochs))}
     for index, epoch in enumerate(run.epochs):
-        fit = None if epoch.fit is None else epoch.fit + 1
+        fit = None if epoch.fit is None else 1 + (order[epoch.fit] if epoch.ranks else epoch.fit)
         figures = [index + 1, fit, index in warmup, epoch.seconds, epoch.steps, epoch.loss]
         yield _cells(figures), _cells(map(epoch.metrics.get, metrics))
 

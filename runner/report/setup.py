@@ -45,7 +45,8 @@ def _hardware(target: TargetReport) -> str:
 def _software(target: TargetReport) -> str:
     setup = target.setup
     frameworks = [setup.backend] if setup.backend else ["tensorflow", "torch", "jax"]
-    names = [name for name in ("python", *frameworks, *LIBRARIES) if name in setup.versions]
+    libraries = () if setup.framework else LIBRARIES
+    names = [name for name in ("python", *frameworks, *libraries) if name in setup.versions]
     if setup.framework and setup.framework not in names:
         names.append(setup.framework)
     parts = [target.engine, *(f"{name} {setup.versions.get(name, '')}".strip() for name in names)]

@@ -50,6 +50,7 @@ def test_planned_steps_give_the_time_left_and_a_slow_first_step_does_not(scripte
     events = windows(200, 0.125, first_seconds=30)
     assert shown(scripted, plan(planned_total_steps=200), *events) == [
         "step 1/200",
+        "step 8/200 at 125 ms, about 0:24 left",
         "step 64/200 at 125 ms, about 0:17 left",
         "step 128/200 at 125 ms, about 0:09 left",
         "step 192/200 at 125 ms, about 0:01 left",

@@ -132,7 +132,7 @@ def steps_only():
 
 def two_ranks():
     used = ev.Settings(framework="lightning", backend="torch")
-    both = side_by_side(*(stepped(50, 0.1, epochs=4, number=n) for n in (0, 1)), ranked=True)
+    both = side_by_side(*(stepped(50, 0.1, epochs=4, number=n) for n in (1, 0)), ranked=True)
     return report({"one": [run(*stepped(100, 0.1, epochs=4), used)], "two": [run(*both, used)]})
 
 

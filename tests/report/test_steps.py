@@ -9,7 +9,7 @@ from runner.report import render, setup, tables
 from runner.report.html import curves
 from runner.report.html.styles import assign_styles
 from runner.results import events as ev
-from tests.analysis.build import report, run, runs, stepped, stepped_runs
+from tests.analysis.build import report, run, runs, stepped, stepped_runs, target
 from tests.report import scenarios
 
 
@@ -58,7 +58,17 @@ def test_ranks_are_shown_and_steps_of_unlike_size_get_no_ratio():
         "one": {"count": "400", "ranks": "1", "steady step": "100 ms", "samples/s": "320"},
         "two": {"count": "200", "ranks": "2", "steady step": "100 ms", "samples/s": "640"},
     }
-    assert setup.summaries(found)["all"] == ["docker, lightning"]
+    assert [row["fit"] for row in csv.DictReader(render(found, "csv").splitlines())] == ["1"] * 8
+
+
+@pytest.mark.parametrize(
+    ("framework", "libraries"),
+    [("torch", ""), ("lightning", ", lightning"), ("keras", ", keras 3"), (None, ", keras 3")],
+)
+def test_the_setup_names_the_framework_and_no_library_that_went_unused(framework, libraries):
+    job = runs([2], ev.Settings(framework=framework, backend="torch"))
+    found = report({"a": target(job, versions={"torch": "2", "keras": "3"})})
+    assert setup.summaries(found)["a"][1] == f"docker, torch 2{libraries}"
 
 
 def test_each_stage_without_epochs_shows_its_steps():
