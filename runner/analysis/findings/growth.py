@@ -13,6 +13,7 @@ from runner.analysis.model.values import Finding
 from runner.analysis.runs.split import split_time
 from runner.analysis.runs.target_case import Case, TargetCase
 from runner.analysis.runs.timed_run import TimedRun
+from runner.analysis.runs.training import is_row_of_logged_fits
 from runner.analysis.runs.warmup import OPENING_STEPS
 from runner.analysis.statistics import known, median_or_none
 from runner.results.events import Steps
@@ -44,7 +45,7 @@ LEAK_SHARE = 0.1
 
 def slow_warmup(target: TargetCase, _: Case) -> Finding | None:
     splits = [(run, split) for run in target.ok if run.wall_or_train and (split := split_time(run))]
-    if not splits:
+    if not splits or any(is_row_of_logged_fits(kind) for run, _ in splits for kind in run.kinds):
         return None
     costs = [split.warmup or 0.0 for _, split in splits]
     shares = [(split.warmup or 0) / (run.wall_or_train or 1) for run, split in splits]
@@ -61,7 +62,7 @@ def slow_warmup(target: TargetCase, _: Case) -> Finding | None:
             f"{target.label} compiles its training step again {recompiled} times "
             "after the first steps."
         )
-    elif any(first.includes_startup for first in splits[0][0].epochs[:1]):
+    elif splits[0][0].first_epoch_includes_startup:
         return None  # Its imports cannot be told from its warm-up.
     elif min(costs) >= DOMINANT_SECONDS and min(shares) >= DOMINANT_SHARE:
         message = f"Warming up costs {target.label} {cost}."

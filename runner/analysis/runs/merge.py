@@ -88,6 +88,12 @@ def merge(results: Sequence[Results]) -> MergedResults:
     for folder in results:
         for target in _targets_in(folder, axes):
             _add(merged, target, folder, taken)
+    merged.notes += (
+        Note("import", name, f"When {name} was imported: {warning}.")
+        for manifest in manifests
+        for name, warnings in manifest.import_warnings.items()
+        for warning in warnings
+    )
     merged.points = list(dict.fromkeys(_point(c, axes) for m in manifests for c in m.cases))
     return merged
 

@@ -28,6 +28,8 @@ def split_time(run: TimedRun) -> Split | None:
     if any(fit.queued for fit in run.fits):
         steps = validation = None
     startup = None if run.wall is None else _startup(run)
+    if run.first_epoch_includes_startup:
+        startup, warmup = warmup, None
     rest = whole - sum(known((startup, warmup, steps, waiting, validation)))
     return Split(startup, warmup, steps, waiting, validation, rest if rest > 1e-9 * whole else 0.0)
 
@@ -50,8 +52,6 @@ def _projected(fit: Fit) -> tuple[float | None, ...]:
 def _startup(run: TimedRun) -> float | None:
     starts = [fit.begin.t for fit in run.fits if fit.begin]
     for first in run.epochs[:1]:
-        if first.includes_startup:
-            return None
         starts.append(None if first.t is None else max(0.0, first.t - first.seconds))
     return min(known(starts), default=None)
 
@@ -86,7 +86,7 @@ def _slow_steps(run: TimedRun, kind: Kind) -> float | None:
     """Returns what warm-up added to the steps. With no steady epoch, the first steps tell."""
     if (excess := _warmup_excess(run, kind, _steps)) is not None:
         return excess
-    if kind[0].windows:
+    if kind[0].windows or not kind[0].epochs:
         return total(own.warmup_seconds(run.steady_step) for own in run.stepped_in(kind))
     first = kind[0].epochs[0]
     if first.first_step_seconds is None or first.median_step_seconds is None or first.steps == 1:

@@ -101,8 +101,15 @@ class TimedRun:
 
     @cached_property
     def train(self) -> float | None:
+        if self.first_epoch_includes_startup:
+            return None
         seconds = None if self.stop and not self.projection else total(f.seconds for f in self.fits)
         return seconds and seconds / self.concurrency
+
+    @property
+    def first_epoch_includes_startup(self) -> bool:
+        """True if `epoch_pattern` timed it from the job's start, so training has no known start."""
+        return bool(self.epochs and self.epochs[0].includes_startup)
 
     @cached_property
     def concurrency(self) -> float:

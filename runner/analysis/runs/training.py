@@ -56,6 +56,8 @@ class Fit:
     @property
     def epoch_count(self) -> int:
         """The number of epochs, including projected ones."""
+        if self.end and self.end.epochs:  # An imported log counted them, but timed none.
+            return max(1, round(self.end.epochs))
         return len(self.epochs) + (self.projection.stop.epochs_left if self.projection else 0)
 
     @property
@@ -123,6 +125,11 @@ def sort_into_kinds(fits: Sequence[Fit]) -> list[Kind]:
             kinds.append(kind)
         kind.append(fit)
     return kinds
+
+
+def is_row_of_logged_fits(kind: Kind) -> bool:
+    """True for one-epoch fits in an imported log, which cannot show that they train one model."""
+    return len(kind) > 1 and all(len(f.epochs) == 1 and f.epochs[0].t is None for f in kind)
 
 
 def _length(fit: Fit) -> int:

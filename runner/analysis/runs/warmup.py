@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 from itertools import accumulate, takewhile, zip_longest
 from statistics import median
 
-from runner.analysis.runs.training import Kind
+from runner.analysis.runs.training import Kind, is_row_of_logged_fits
 from runner.results.events import Steps
 
 # An epoch or window is still warming up if it exceeds the usual time by all three. The first two
@@ -49,7 +49,7 @@ def warmup_positions(kind: Kind, length: int) -> set[int]:
 def _warmup_length(kind: Kind) -> int:
     fits = kind[:1] if len(kind[0].epochs) > 1 else kind
     later = [epoch for fit in fits for epoch in fit.epochs][1:]
-    if len(later) < 2:
+    if len(later) < 2 or is_row_of_logged_fits(kind):
         return 1
     usual, limit = _usual_and_limit([epoch.busy_seconds for epoch in later[len(later) // 2 :]])
     limit = max(limit, usual + max(JITTER_SECONDS, *(e.resolution_seconds or 0 for e in later)))

@@ -40,6 +40,7 @@ def notes_on(target: TargetCase) -> Iterator[Note]:
         "most-repeats": _max_repeats,
         "set-aside": _set_aside,
         "resolution": _resolution,
+        "unread-times": _unread_times,
         "stalls": _stalls,
         "overlap": _overlap,
         "untimed": _untimed,
@@ -229,6 +230,16 @@ def _discarded(target: TargetCase) -> str | None:
         total = wording.size(end.discarded_bytes or sum(end.discarded.values()))
         files = f"{total} in {count:,} files, such as {files}"
     return f"The job wrote {files}, now discarded. Name a file in `outputs` to keep it."
+
+
+def _unread_times(target: TargetCase) -> str | None:
+    texts = [epoch.unread_time for epoch in target.epochs if epoch.unread_time is not None]
+    if not texts:
+        return None
+    return (
+        f"In {wording.count(len(texts), 'epoch')} of {target.label}, `epoch_pattern` found no "
+        f"time but text such as {texts[0]!r}. The time between the lines is used instead."
+    )
 
 
 def _unmatched_outputs(target: TargetCase) -> str | None:
