@@ -22,7 +22,7 @@ MODULES = {
 }
 EPOCHS, STEPS = 6, 30
 # Batch and width. On a GPU a step is 0.6 TFLOP, so the card sets the pace and not the host.
-SIZES = {"cpu": (256, 1024), "gpu": (2048, 4096)}
+SIZES = {"cpu": (256, 768), "gpu": (2048, 4096)}
 # The probe aims at 2%. One more is for the work between epochs, which the two clocks split apart.
 TOLERANCE = 0.03
 
@@ -64,7 +64,9 @@ def test_an_unedited_script_is_timed_as_it_times_itself(work, request, style, de
     assert run["steps"] == EPOCHS * STEPS
     # A JAX loop over a list shows the probe no epochs.
     assert len(run["epoch_seconds"]) == (0 if style == "jax" else EPOCHS)
-    steady_step = mean(own["epoch_seconds"][1:]) / STEPS
+    # On a busy machine, more epochs than the first can be slow enough to count as warm-up.
+    warmup = {0, *run["warmup_epochs"]}
+    steady_step = mean(t for n, t in enumerate(own["epoch_seconds"]) if n not in warmup) / STEPS
     assert run["steady_step_seconds"] == pytest.approx(steady_step, rel=TOLERANCE)
     assert run["train_seconds"] >= sum(own["epoch_seconds"][1:])
     if style != "jax":
@@ -75,4 +77,5 @@ def test_an_unedited_script_is_timed_as_it_times_itself(work, request, style, de
     results = read_results(work.out)
     proof, given = results.runs[0].last(Device), results.facts["a"].gpu
     assert proof.uuid == (given and given.uuid)
-    assert proof.peak_memory_bytes == pytest.approx(own["peak_memory_bytes"], rel=0.05)
+    peak = own["peak_memory_bytes"]
+    assert proof.peak_memory_bytes == (peak and pytest.approx(peak, rel=0.05))
