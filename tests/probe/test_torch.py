@@ -72,6 +72,26 @@ def test_steps_samples_epochs_and_pace(loops, name, steps, samples, epochs, pace
     assert paces(events) == {pace}
 
 
+def test_steps_that_are_counted_as_a_routine_give_the_same_figures(loops):
+    def figures(events, unit):
+        windows = events.all("steps")
+        return [
+            sum(w.steps for w in windows),
+            None if any(w.samples is None for w in windows) else sum(w.samples for w in windows),
+            *events.each("epoch", "steps"),
+            *events.each("epoch", "samples"),
+            *(round(seconds / unit, 3) for seconds in events.each("epoch", "seconds")[1:]),
+            *(round(seconds / unit, 3) for seconds in events.each("fit-end", "seconds")[:1]),
+            round(sum(w.input_wait_seconds or 0 for w in windows if not w.approximate) / unit, 3),
+        ]
+
+    for name in (name.removesuffix("/ms") for name in loops.said if name.endswith("/ms")):
+        assert figures(loops.case(name + "/ms"), 0.001) == figures(loops.case(name), 1), name
+    fast = loops.case("with_validation/ms")
+    assert fast.each("epoch", "loss") == pytest.approx([mean(each) for each in fast.result])
+    assert len(fast.all("steps")) < 10
+
+
 def test_an_epoch_has_its_validation_and_its_loss_but_no_test_from_outside_the_loop(loops):
     events = loops.case("with_validation")
 

@@ -10,7 +10,7 @@ import weakref
 from unittest import mock
 
 import torch
-from paced import run_cases, sleep
+from paced import in_milliseconds, run_cases, sleep
 from torch import nn
 from torch.utils.data import DataLoader, TensorDataset
 
@@ -516,7 +516,6 @@ def profiled():
                 step(model, optimizer, x)
 
 
-@case
 def pickled_and_exported():
     """From this case on, the probe watches only compiled models."""
 
@@ -536,11 +535,13 @@ def pickled_and_exported():
     ]
 
 
-@case
 def validation_beside_the_compiler():
     torch.compile(torch.sin, backend="eager")
     model, optimizer = setup()
     train_and_validate(model, optimizer, model)
 
 
-run_cases(CASES)
+LAST_CASES = {
+    each.__name__: each for each in (pickled_and_exported, validation_beside_the_compiler)
+}
+run_cases(CASES | in_milliseconds(CASES) | LAST_CASES)

@@ -140,9 +140,8 @@ class StepRecorder:
         is_due = windows.steps >= windows.steps_due or fit.epoch_steps == fit.expected_epoch_steps
         if is_due and self._updates >= self._usual_updates:
             fit.close_window()
-        shape = Shape(
-            self._batches, len(self._losses), self.passes.last if self._has_batch else None
-        )
+        reading = self.passes.last if self._has_batch else None
+        shape = Shape(self._batches, len(self._losses), reading, samples is not None)
         self._start_step()
         self.is_working, self._idle_since = False, None if shape.reading else self._mark()
         if updater.has_routine and not shares_step:
@@ -157,7 +156,7 @@ class StepRecorder:
         if steps:
             each = zip(*[iter(routine.losses[:losses])] * shape.losses)
             ended = routine.last_step_ended - self.watch.own_seconds
-            samples = total(routine.samples[:batches] or [None])
+            samples = total(routine.samples[:batches] or [None]) if shape.has_samples else None
             fit.windows.add(steps, ended, samples, list(map(list, each)), routine.waits[:batches])
             self._count(steps)
             routine.updater.last_step = self.steps

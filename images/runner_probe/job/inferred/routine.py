@@ -20,6 +20,8 @@ class Shape(NamedTuple):
     losses: int
     reading: Optional[Pass]
     """The pass that its batches come from. Without one, a batch is a call of the model."""
+    has_samples: bool = True
+    """False if the step's samples could not be counted."""
 
 
 class Routine:

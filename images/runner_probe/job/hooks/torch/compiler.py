@@ -1,14 +1,17 @@
 """Keeps the probe out of what `torch.compile` traces, so that it adds no graph and no graph break.
 
 Each wrapper of the hook is `never_compiled`. It calls only the original if `is_tracing()`, and
-otherwise does its own work through `observe`.
+otherwise does its own work through `observe`, or adds to the recorder's routine.
 """
 
 import sys
 from typing import Any, Callable, List, TypeVar
 
 from runner_probe.job.faults import attempt
+from runner_probe.job.inferred.loops import Loop
+from runner_probe.job.inferred.routine import Routine
 
+_ROUTINE_FUNCTIONS = (Routine.end_step, Routine._find_loop, Loop.frame)
 Wrapper = TypeVar("Wrapper", bound=Callable[..., Any])
 
 is_used = False
@@ -40,5 +43,5 @@ def never_compiled(wrapper: Wrapper) -> Wrapper:
 def begin_use(dynamo: Any) -> None:
     global is_used, observe
     is_used, observe = True, dynamo.disable(attempt)
-    for code in _wrappers:
+    for code in [*_wrappers, *(each.__code__ for each in _ROUTINE_FUNCTIONS)]:
         dynamo.eval_frame.skip_code(code)

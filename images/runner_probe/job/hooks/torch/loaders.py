@@ -5,9 +5,11 @@ import sys
 from typing import Any, NamedTuple, Optional
 
 from runner_probe.job.hooks.torch import compiler
-from runner_probe.job.inferred import step_recorder
+from runner_probe.job.inferred import of_thread, step_recorder
 from runner_probe.job.inferred.passes import Pass, batch_length
 from runner_probe.job.inferred.recorder import StepRecorder
+
+_KNOWN_SAMPLERS = ("torch.utils.data.", "accelerate.data_loader")
 
 
 class _Reading(NamedTuple):
@@ -36,15 +38,32 @@ def install(torch: Any) -> None:
 
     @functools.wraps(next_batch)
     def timed_next(iterator: Any) -> Any:
-        mark = None if compiler.is_tracing() else compiler.observe(_before_batch, iterator)
-        if mark is None:
+        if compiler.is_used and compiler.is_tracing():
+            return next_batch(iterator)
+        routine, reading = of_thread.recorder.routine, getattr(iterator, "_runner_probe", None)
+        is_routine = (
+            routine
+            and reading
+            and routine.reading is reading.current_pass
+            and len(routine.samples) < routine.max_batches
+        )
+        mark = routine.mark() if is_routine else compiler.observe(_before_batch, reading)
+        if mark is None or reading is None:
             return next_batch(iterator)
         try:
             batch = next_batch(iterator)
         except StopIteration:
-            compiler.observe(_end_pass, iterator._runner_probe)
+            compiler.observe(_end_pass, reading)
             raise
-        compiler.observe(_after_batch, iterator._runner_probe, mark, batch)
+        if is_routine and of_thread.recorder.routine is routine:
+            # A routine ends before the last batch, which may be short.
+            is_full = reading.samples is not None
+            routine.samples.append(
+                reading.batch_size if is_full else compiler.observe(_count_samples, reading, batch)
+            )
+            routine.waits.append((mark, routine.mark()))
+        else:
+            compiler.observe(_after_batch, reading, mark, batch)
         return batch
 
     module.DataLoader.__iter__ = compiler.never_compiled(timed_iter)
@@ -55,12 +74,14 @@ def _begin_pass(loader: Any) -> Any:
     recorder = step_recorder()
     if recorder is None:
         return None
-    size, samples, length = loader.batch_size, None, None
+    # Accelerate makes the loader anew from its batch sampler.
+    batches, samples, length = loader.batch_sampler, None, None
+    is_plain = type(batches) is sys.modules["torch.utils.data"].BatchSampler
+    size = batches.batch_size if is_plain else None
     # A sampler of the script's own may shuffle to find its length, so it is not asked.
-    if size and type(loader.sampler).__module__.startswith("torch.utils.data."):
-        samples = len(loader.sampler) if hasattr(loader.sampler, "__len__") else None
-    if samples is not None:
-        length = samples // size if loader.drop_last else -(-samples // size)
+    is_known = is_plain and type(batches.sampler).__module__.startswith(_KNOWN_SAMPLERS)
+    if is_known and hasattr(batches.sampler, "__len__"):
+        samples, length = len(batches.sampler), len(batches)
     begun = recorder.passes.begin("DataLoader", id(loader), length)
     # Starting the workers is a wait for input too.
     return _Reading(recorder, begun, size, samples), recorder.begin_input()
@@ -71,8 +92,7 @@ def _keep_pass(iterator: Any, reading: _Reading, mark: Any) -> None:
     iterator._runner_probe = reading
 
 
-def _before_batch(iterator: Any) -> Any:
-    reading: Optional[_Reading] = getattr(iterator, "_runner_probe", None)
+def _before_batch(reading: Optional[_Reading]) -> Any:
     # Another thread that reads ahead does not hold up the steps.
     if reading is None or step_recorder() is not reading.recorder:
         return None
@@ -80,16 +100,19 @@ def _before_batch(iterator: Any) -> Any:
 
 
 def _after_batch(reading: _Reading, mark: Any, batch: Any) -> None:
+    reading.recorder.passes.after_batch(reading.current_pass, mark, _count_samples(reading, batch))
+
+
+def _count_samples(reading: _Reading, batch: Any) -> Optional[int]:
     size = reading.batch_size
     if size and reading.samples is not None:
-        size = min(size, reading.samples - size * reading.current_pass.batches)
-    else:
-        found = batch_length(batch)
-        size = min(size, found) if size and found else size or found
-    reading.recorder.passes.after_batch(reading.current_pass, mark, size)
+        return min(size, reading.samples - size * reading.current_pass.batches)
+    found = batch_length(batch)
+    return min(size, found) if size and found else size or found
 
 
 def _end_pass(reading: _Reading) -> None:
+    step_recorder()  # This ends a routine.
     if reading.recorder.is_validating:
         reading.recorder.watch.clock.after_queued_work()
     reading.recorder.passes.end(reading.current_pass)

@@ -14,7 +14,7 @@ from types import MethodType
 from typing import Any, Callable, Dict, List, Optional
 
 from runner_probe.job.hooks.torch import compiler
-from runner_probe.job.inferred import step_recorder
+from runner_probe.job.inferred import of_thread, step_recorder
 from runner_probe.job.inferred.recorder import StepRecorder
 
 
@@ -123,8 +123,13 @@ def _unwrap(owner: type) -> None:
 
 
 def _model_call(original: Callable[..., Any]) -> Callable[..., Any]:
+    is_grad_enabled = sys.modules["torch"].is_grad_enabled
+
     def call(self: Any, *args: Any, **kwargs: Any) -> Any:
-        if compiler.is_tracing() or _depth.calls:
+        if (compiler.is_used and compiler.is_tracing()) or _depth.calls:
+            return original(self, *args, **kwargs)
+        routine = of_thread.recorder.routine
+        if routine and routine.reading and self.training and is_grad_enabled():
             return original(self, *args, **kwargs)
         if id(self) not in _models and (self.training or _depth.inside):
             return original(self, *args, **kwargs)
@@ -186,24 +191,31 @@ def _examine(module: Any) -> Optional[Model]:
 
 def _before_call(module: Any, arguments: Any) -> Optional[StepRecorder]:
     """Reports a call of a model. Returns the recorder if the call is part of a validation."""
-    recorder, model = step_recorder(), _models.get(id(module), _NOT_TRAINED)
-    if recorder is None or compiler.is_capturing:
+    model, routine = _models.get(id(module), _NOT_TRAINED), of_thread.recorder.routine
+    if compiler.is_capturing:
         return None
+    is_switched = model.trains_in_training_mode and not module.training
+    has_gradients = sys.modules["torch"].is_grad_enabled()
     if model is _NOT_TRAINED:
-        # Scripts often validate a copy of the model that holds the average of its weights.
-        is_copy = type(module) in _wrapped and not module.training and not _depth.inside
-        if not is_copy or sys.modules["torch"].is_grad_enabled():
+        if has_gradients or not _may_be_average(module):
             return None
-        if recorder.fit is None or recorder.passes.training:
-            return None  # A loader shows its own validation, and this call may be of a teacher.
+    elif routine and has_gradients and not is_switched:
+        if routine.reading:
+            return None
+        if len(routine.losses) < routine.max_losses:
+            if len(routine.samples) == len(routine.losses):
+                routine.samples.append(_first_length(arguments) if model.has_batch_first else None)
+                routine.waits.append((routine.idle_since, routine.mark()))
+            return None
+    recorder = step_recorder()
+    if recorder is None:
+        return None
     if recorder.is_working:
         if model is _depth.working and id(module) != _depth.inside:
             recorder.repeat_work()
         return None
-    is_switched = model.trains_in_training_mode and not module.training
     # Many scripts forget to switch back to training mode after their first validation.
-    is_switched = is_switched and not recorder.passes.holds_training_batch()
-    if sys.modules["torch"].is_grad_enabled() and not is_switched:
+    if has_gradients and (not is_switched or recorder.passes.holds_training_batch()):
         model.trains_in_training_mode |= module.training
         has_batch, _depth.working = recorder.passes.unused or not model.has_batch_first, model
         recorder.begin_work(None if has_batch else _first_length(arguments))
@@ -211,6 +223,14 @@ def _before_call(module: Any, arguments: Any) -> Optional[StepRecorder]:
         recorder.begin_validation()
         return recorder
     return None
+
+
+def _may_be_average(module: Any) -> bool:
+    """True for a copy of the model that may hold the average of its weights, for validation."""
+    recorder = of_thread.recorder
+    is_copy = type(module) in _wrapped and not module.training and not _depth.inside
+    # A loader shows its own validation, and the copy may then be a teacher.
+    return is_copy and recorder.fit is not None and not recorder.passes.training
 
 
 def _after_first_call(model: Model, validating: Optional[StepRecorder]) -> None:

@@ -1,6 +1,7 @@
 """Sees torch's updates of weights, and the backward passes before them."""
 
 import functools
+import itertools
 import sys
 import threading
 import weakref
@@ -10,7 +11,7 @@ from typing import Any, Callable, Dict, List, Optional, Set, Tuple
 
 from runner_probe.job.frameworks import Framework, Place
 from runner_probe.job.hooks.torch import compiler, modules
-from runner_probe.job.inferred import step_recorder
+from runner_probe.job.inferred import of_thread, step_recorder
 from runner_probe.job.inferred.sources import Updater
 from runner_probe.job.settings import forced
 
@@ -35,7 +36,7 @@ _updaters: Dict[int, "_Optimizer"] = {}
 class _Optimizer(Updater):
     """It keeps no weight alive, so that a finished model is freed as it would be."""
 
-    backend = "torch"
+    backend, has_routine = "torch", True
 
     def __init__(self, optimizer: Any) -> None:
         self._optimizer, self._torch = weakref.ref(optimizer), sys.modules["torch"]
@@ -92,18 +93,20 @@ class _Optimizer(Updater):
         return _compiled_graphs() - self._graphs_before if compiler.is_used else None
 
     def read_losses(self, steps: List[List[Any]]) -> List[float]:
-        tensors = [loss for losses in steps for loss in losses if not isinstance(loss, float)]
-        if not tensors:
+        tensors = [loss for losses in steps for loss in losses]
+        try:
+            together = self._torch.stack(tensors)  # Then one copy from the device serves them all.
+        except RuntimeError:  # They differ in shape or in device.
             return super().read_losses(steps)
-        # One copy from the device serves the whole window.
-        with self._torch.no_grad():
-            read = iter(self._torch.stack([t.to(tensors[0].device) for t in tensors]).tolist())
-        return [sum(x if isinstance(x, float) else next(read) for x in each) for each in steps]
+        values = iter(together.flatten().tolist())
+        return [sum(itertools.islice(values, len(losses))) for losses in steps]
 
     def read_waits(
         self, waits: List[Tuple[Any, Any]], seconds: float, steps: int
     ) -> Optional[float]:
-        if self.queues_steps and not self.mark:
+        if not self.queues_steps:
+            return super().read_waits(waits, seconds, steps)
+        if not self.mark:
             return None  # The device may have been busy while the script waited.
         return sum(_seconds_between(*marks) for marks in waits) if waits else None
 
@@ -155,7 +158,7 @@ def _compiled_graphs() -> int:
 
 def install(torch: Any) -> None:
     _wrap_constructor(torch.optim.Optimizer)
-    _wrap_backward(torch.autograd)
+    _wrap_backward(torch.autograd, torch.Tensor)
     _wrap_scaler(getattr(getattr(torch, "amp", None), "GradScaler", torch.cuda.amp.GradScaler))
     _wrap_graph_capture(torch.cuda.CUDAGraph)
 
@@ -188,14 +191,17 @@ def _as_update(step: Callable[..., Any], position: int) -> Callable[..., Any]:
 
     @functools.wraps(step)
     def timed_step(*args: Any, **kwargs: Any) -> Any:
-        if compiler.is_tracing() or _thread.updates:
+        if (compiler.is_used and compiler.is_tracing()) or _thread.updates:
             return step(*args, **kwargs)
         _thread.updates = 1
         try:
             result = step(*args, **kwargs)
         finally:
             _thread.updates = _thread.closure_losses = 0
-        compiler.observe(_end_update, args[position] if args[position:] else kwargs["optimizer"])
+        optimizer = args[position] if len(args) > position else kwargs["optimizer"]
+        routine, _thread.has_updated = of_thread.recorder.routine, True
+        if not routine or not routine.end_step(_updaters.get(id(optimizer))):
+            compiler.observe(_end_update, optimizer)
         return result
 
     timed_step._runner_probe = True  # type: ignore[attr-defined]
@@ -221,22 +227,35 @@ def _end_update(optimizer: Any) -> None:
             modules.end_search()
         elif updater.model.module() is None:  # The search of an earlier optimizer may have ended.
             modules.search_for(updater.model)
-    _thread.has_updated = True
     updater.model.note_update()
     recorder.end_update(updater)
 
 
-def _wrap_backward(autograd: Any) -> None:
+def _wrap_backward(autograd: Any, tensor_type: Any) -> None:
     backward = autograd.backward
 
     @functools.wraps(backward)
     def timed_backward(tensors: Any, *args: Any, **kwargs: Any) -> Any:
-        if compiler.is_tracing():
+        # Checkpointing runs a backward pass for each part of the model, on a list of tensors.
+        if (compiler.is_used and compiler.is_tracing()) or not isinstance(tensors, tensor_type):
             return backward(tensors, *args, **kwargs)
-        if not isinstance(tensors, (list, tuple)):
-            _thread.has_updated = False
+        _thread.has_updated = False
         result = backward(tensors, *args, **kwargs)
-        compiler.observe(_end_backward, tensors)
+        if _thread.has_updated:  # A hook has already stepped the optimizer, inside this pass.
+            return result
+        loss, scaled = tensors, _thread.scaled
+        if scaled and scaled[0] == id(loss):
+            loss, _thread.scaled = scaled[1], None
+        if _thread.updates:  # LBFGS evaluates its closure many times in a step.
+            _thread.closure_losses += 1
+        loss = loss.detach() if loss.numel() == 1 and _thread.closure_losses < 2 else None
+        routine = of_thread.recorder.routine
+        if routine and loss is not None and len(routine.losses) < routine.max_losses:
+            routine.losses.append(loss)
+            if routine.shape.losses > 1 and not routine.reading:
+                routine.idle_since = routine.mark()
+        else:
+            compiler.observe(_end_backward, loss)
         return result
 
     autograd.backward = compiler.never_compiled(timed_backward)
@@ -244,21 +263,11 @@ def _wrap_backward(autograd: Any) -> None:
 
 def _end_backward(loss: Any) -> None:
     recorder = step_recorder()
-    # Checkpointing runs a backward pass for each part of the model, on a list of tensors.
-    if recorder is None or isinstance(loss, (list, tuple)) or compiler.is_capturing:
+    if recorder is None or compiler.is_capturing:
         return
-    if _thread.has_updated:  # A hook has already stepped the optimizer, inside this pass.
-        return
-    if recorder.is_validating and not recorder.passes.holds_training_batch():
-        return  # The validation needs gradients, as for an adversarial attack.
-    if _thread.scaled and _thread.scaled[0] == id(loss):
-        loss, _thread.scaled = _thread.scaled[1], None
-    if _thread.updates:  # LBFGS evaluates its closure many times in a step.
-        _thread.closure_losses += 1
-    if loss.numel() != 1 or _thread.closure_losses > 1:
-        recorder.end_work()
-    else:
-        recorder.end_work(float(loss.item()) if loss.is_cpu else loss.detach().reshape(()))
+    # A validation may need gradients, as for an adversarial attack.
+    if not recorder.is_validating or recorder.passes.holds_training_batch():
+        recorder.end_work(loss)
 
 
 def _wrap_scaler(scaler: Any) -> None:
@@ -268,7 +277,7 @@ def _wrap_scaler(scaler: Any) -> None:
     @functools.wraps(scale)
     def remembering_scale(self: Any, outputs: Any) -> Any:
         scaled = scale(self, outputs)
-        if not compiler.is_tracing() and hasattr(outputs, "detach"):
+        if not (compiler.is_used and compiler.is_tracing()) and hasattr(outputs, "detach"):
             _thread.scaled = id(scaled), outputs.detach()
         return scaled
 
@@ -280,6 +289,7 @@ def _wrap_graph_capture(graph: Any) -> None:
     def setting_flag(method: Callable[..., Any], is_capturing: bool) -> Callable[..., Any]:
         @functools.wraps(method)
         def capture(*args: Any, **kwargs: Any) -> Any:
+            compiler.observe(step_recorder)  # This ends a routine.
             compiler.is_capturing = is_capturing
             return method(*args, **kwargs)
 
