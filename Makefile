@@ -55,6 +55,6 @@ test-gpu: .venv/runner
 
 # Only the table goes to stdout. ONLY="overhead probe" runs some of the benchmarks.
 bench:
-	@$(MAKE) --no-print-directory --silent .venv/dev >&2
+	@$(MAKE) --no-print-directory --silent torch-env >&2
 	@sh scripts/prepare-bench.sh $(ONLY) >&2
 	@$(BIN)/python -m benchmarks $(ONLY)

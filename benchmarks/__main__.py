@@ -9,7 +9,7 @@ from dataclasses import asdict
 from functools import partial
 from pathlib import Path
 
-from benchmarks import accuracy, overhead, probe, quick, report
+from benchmarks import accuracy, loops, overhead, probe, quick, report
 from benchmarks.bench import Bench, BenchError, say
 from benchmarks.goals import Outcome, Row
 from benchmarks.hardware import describe_hardware
@@ -23,6 +23,7 @@ def benchmarks(run_seconds: float) -> dict[str, Benchmark]:
     return {
         "accuracy": accuracy.measure,
         "probe": probe.measure,
+        "loops": loops.measure,
         "report": report.measure,
         "overhead": overhead.measure,
         **{

@@ -14,6 +14,7 @@ JOBS = Path(__file__).resolve().parent / "jobs"
 RUNNER = Path(sys.executable).with_name("runner")
 _MAXRSS_BYTES = 1 if sys.platform == "darwin" else 1024
 _LAST_LINES = 12
+_MARK = "MEASURED "
 _QUEUED = "Waiting for another comparison"
 
 
@@ -23,6 +24,12 @@ class BenchError(Exception):
 
 def say(text: str) -> None:
     print(text, file=sys.stderr, flush=True)
+
+
+def measured(log: Path) -> list[Any]:
+    """Returns the values that a job printed as JSON after the word MEASURED."""
+    lines = log.read_text("utf-8", "replace").splitlines()
+    return [json.loads(line.removeprefix(_MARK)) for line in lines if line.startswith(_MARK)]
 
 
 @dataclass(frozen=True)

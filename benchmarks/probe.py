@@ -1,15 +1,12 @@
 """What the probe adds to a step and to a fit, and whether it changes how Keras dispatches."""
 
-import json
 import sys
 from pathlib import Path
 from statistics import median, quantiles
-from typing import Any
 
-from benchmarks.bench import JOBS, Bench, BenchError
+from benchmarks.bench import JOBS, Bench, BenchError, measured
 from benchmarks.goals import Outcome, Row, under
 
-_MARK = "MEASURED "
 _MIN_BLOCKS = 20
 
 
@@ -23,7 +20,7 @@ def measure(bench: Bench) -> Outcome:
     rows: list[Row] = []
     raw: dict[str, object] = {}
     for mode, flags, suffix in (("full", [], ""), ("quick", ["--quick"], ", with `--quick`")):
-        blocks = _measured(_log(bench, f"cost-{mode}", "hooks.yaml", flags))
+        blocks = measured(_log(bench, f"cost-{mode}", "hooks.yaml", flags))
         if len(blocks) < _MIN_BLOCKS:
             raise BenchError(f"the {mode} run timed only {len(blocks)} blocks of steps")
         costs = [1e6 * (block["probed"] - block["plain"]) for block in blocks]
@@ -40,7 +37,7 @@ def measure(bench: Bench) -> Outcome:
 
 def _cost_of_fits(bench: Bench) -> list[Row]:
     (run,) = bench.compare("fits", "fits.yaml").target["runs"]
-    own = _measured(Path(run["log"]))
+    own = measured(Path(run["log"]))
     cost = (sum(each["fit"] for each in own) - run["train_seconds"]) / len(own)
     pairs = zip(run["epoch_seconds"], own, strict=True)
     gap = median(abs(seconds - each["epoch"]) for seconds, each in pairs)
@@ -58,12 +55,7 @@ def _log(bench: Bench, label: str, job: str, flags: list[str]) -> Path:
 
 
 def _is_asynchronous(log: Path) -> bool:
-    on_another_thread = _measured(log)
+    on_another_thread = measured(log)
     if not on_another_thread:
         raise BenchError(f"no step is reported in {log}")
     return all(on_another_thread)
-
-
-def _measured(log: Path) -> list[Any]:
-    lines = log.read_text("utf-8", "replace").splitlines()
-    return [json.loads(line.removeprefix(_MARK)) for line in lines if line.startswith(_MARK)]

@@ -1,0 +1,125 @@
+"""Trains a tiny model, and times blocks of steps with the probe's wrappers and without, in turns.
+
+The argument is `torch`, `lightning`, `transformers`, `jax` or `tensorflow`.
+"""
+
+import json
+import sys
+import time
+
+BLOCK_STEPS, PAIRS, BATCH = 50, 300, 4
+STEPS = 2 * BLOCK_STEPS * (PAIRS + 1)
+
+
+class Blocks:
+    """Is called after each step. `wrapped` lists the owner and name of each of the wrappers."""
+
+    def __init__(self, *wrapped):
+        self.wrapped, self.steps, self.pairs = wrapped, 0, []
+
+    def __call__(self):
+        self.steps += 1
+        if self.steps % BLOCK_STEPS:
+            return
+        ended, block = time.thread_time(), self.steps // BLOCK_STEPS
+        if block == 1:
+            self.wrappers = [vars(owner)[name] for owner, name in self.wrapped]
+        elif block % 2:
+            self.pairs[-1]["probed"] = (ended - self.begun) / BLOCK_STEPS
+        else:
+            self.pairs.append({"plain": (ended - self.begun) / BLOCK_STEPS})
+        for (owner, name), wrapper in zip(self.wrapped, self.wrappers, strict=True):
+            setattr(owner, name, wrapper.__wrapped__ if block % 2 else wrapper)
+        self.begun = time.thread_time()
+
+    def report(self):
+        for pair in self.pairs[:PAIRS]:
+            print("MEASURED", json.dumps(pair))
+
+
+def torch_parts():
+    """Returns a model, its optimizer, its data and the timer."""
+    import torch
+    from torch.utils.data import dataloader
+
+    class Net(torch.nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.layer = torch.nn.Linear(2, 1)
+
+        def forward(self, x):
+            return {"loss": self.layer(x).sum()}
+
+    torch.set_num_threads(1)
+    net, rows = Net(), [{"x": torch.zeros(2)}] * (BATCH * STEPS)
+    blocks = Blocks(
+        (torch.optim.SGD, "step"),
+        (torch.autograd, "backward"),
+        (dataloader._BaseDataLoaderIter, "__next__"),
+        (Net, "__call__"),
+    )
+    return net, torch.optim.SGD(net.parameters(), 0.0), rows, blocks
+
+
+def plain_torch():
+    from torch.utils.data import DataLoader
+
+    net, optimizer, rows, blocks = torch_parts()
+    for _epoch in range(1):
+        for batch in DataLoader(rows, BATCH):
+            optimizer.zero_grad()
+            net(**batch)["loss"].backward()
+            optimizer.step()
+            blocks()
+    return blocks
+
+
+def lightning():
+    import lightning
+    from torch.utils.data import DataLoader
+
+    net, optimizer, rows, blocks = torch_parts()
+
+    class Module(lightning.LightningModule):
+        def training_step(self, batch):
+            return net(**batch)["loss"]
+
+        def on_train_batch_end(self, *_):
+            blocks()
+
+        def configure_optimizers(self):
+            return optimizer
+
+    lightning.Trainer(max_epochs=1, barebones=True).fit(Module(), DataLoader(rows, BATCH))
+    return blocks
+
+
+def transformers():
+    from transformers import Trainer, TrainerCallback, TrainingArguments
+
+    net, optimizer, rows, blocks = torch_parts()
+
+    class Timer(TrainerCallback):
+        def on_step_end(self, *_, **__):
+            blocks()
+
+    class NoSchedule:
+        """A real scheduler would keep the probe's wrapper of `step`, out of the timer's reach."""
+
+        def step(self):
+            pass
+
+        def get_last_lr(self):
+            return [0.0]
+
+    quiet = {"save_strategy": "no", "logging_strategy": "no", "disable_tqdm": True}
+    arguments = TrainingArguments(
+        "out", per_device_train_batch_size=BATCH, num_train_epochs=1, report_to=[], **quiet
+    )
+    optimizers = (optimizer, NoSchedule())
+    Trainer(net, arguments, train_dataset=rows, optimizers=optimizers, callbacks=[Timer()]).train()
+    return blocks
+
+
+LOOPS = {"torch": plain_torch, "lightning": lightning, "transformers": transformers}
+LOOPS[sys.argv[1]]().report()
