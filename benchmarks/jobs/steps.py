@@ -24,12 +24,14 @@ class Blocks:
         ended, block = time.thread_time(), self.steps // BLOCK_STEPS
         if block == 1:
             self.wrappers = [vars(owner)[name] for owner, name in self.wrapped]
+            self.originals = [getattr(owner, name).__wrapped__ for owner, name in self.wrapped]
         elif block % 2:
             self.pairs[-1]["probed"] = (ended - self.begun) / BLOCK_STEPS
         else:
             self.pairs.append({"plain": (ended - self.begun) / BLOCK_STEPS})
-        for (owner, name), wrapper in zip(self.wrapped, self.wrappers, strict=True):
-            setattr(owner, name, wrapper.__wrapped__ if block % 2 else wrapper)
+        methods = self.originals if block % 2 else self.wrappers
+        for (owner, name), method in zip(self.wrapped, methods, strict=True):
+            setattr(owner, name, method)
         self.begun = time.thread_time()
 
     def report(self):
