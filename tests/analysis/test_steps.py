@@ -101,6 +101,13 @@ def test_the_steps_of_a_warm_up_epoch_are_not_steady():
     assert figures(*events)["steady_step_seconds"] == pytest.approx(0.1)
 
 
+def test_the_slow_start_that_every_epoch_has_is_steady_even_after_a_short_first_epoch():
+    events = [ev.FitBegin(fit=0, inferred=True)]
+    for _ in range(3):
+        events += [*loop((1, 1.1), (4, 0.4), (5, 0.5))[1:], ev.Epoch(fit=0, seconds=2, steps=10)]
+    assert figures(*events)["steady_step_seconds"] == pytest.approx(0.2)
+
+
 def test_a_short_training_before_the_real_one_is_warm_up():
     found = figures(*stepped(3, 2.0), *stepped(500, 0.1, number=1))
     assert (found["steps"], found["steady_step_seconds"]) == (503, pytest.approx(0.1))

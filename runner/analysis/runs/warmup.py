@@ -89,5 +89,6 @@ def warmup_windows(windows: Sequence[Steps], steps_of_warmup_epochs: int) -> fro
             break
     in_epochs = {index for index, end in enumerate(ends) if end <= steps_of_warmup_epochs}
     opening = traced.union(range(last + 1))
-    choices = (opening | in_epochs, opening, traced | {0})
+    # A slow start of a steady epoch is no warm-up: a loader starts its workers in every epoch.
+    choices = (traced | in_epochs if in_epochs else opening, opening, traced | {0})
     return frozenset(next(choice for choice in choices if not choice.issuperset(exact)))
