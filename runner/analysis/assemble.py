@@ -5,11 +5,12 @@ from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 
+from runner.analysis.figures.chance import Chance
 from runner.analysis.figures.ranking import find_crossovers, winners
 from runner.analysis.figures.speedups import speedup_over
 from runner.analysis.figures.summary import summarise
 from runner.analysis.findings import find_all
-from runner.analysis.model.values import CaseReport, Report, Source
+from runner.analysis.model.values import CaseReport, Report, Source, Speedup
 from runner.analysis.runs.merge import distinct, merge
 from runner.analysis.runs.target_case import Case, TargetCase, targets_by_case
 from runner.analysis.text.notes import notes_on, projection_scope
@@ -41,7 +42,12 @@ def analyse(
             raise UsageError(f"the price of {name} must be a number of 0 or more, not {price}")
 
     by_case = targets_by_case(merged, prices)
-    cases = tuple(_case_report(targets, baseline) for targets in by_case)
+    speedups = [_speedups(targets, baseline) for targets in by_case]
+    chance = Chance.among(by_case, speedups)
+    cases = tuple(
+        _case_report(targets, baseline, own, chance)
+        for targets, own in zip(by_case, speedups, strict=True)
+    )
     crossovers = tuple(find_crossovers(cases))
     verdict = cases[0].verdict if len(cases) == 1 else sweep_verdict(cases, crossovers, baseline)
     scope = projection_scope([target for targets in by_case for target in targets])
@@ -69,16 +75,22 @@ def _check_name(name: str, names: Collection[str], purpose: str) -> None:
         )
 
 
-def _case_report(targets: Sequence[TargetCase], baseline: str) -> CaseReport:
-    by_name = {target.name: target for target in targets}
-    base = by_name.get(baseline)
-    speedups = {
+def _speedups(targets: Sequence[TargetCase], baseline: str) -> dict[str, Speedup]:
+    base = next((target for target in targets if target.name == baseline), None)
+    return {
         target.name: speedup_over(base, target)
         for target in targets
         if base and base.valid and target.valid and target is not base
     }
-    fastest, cheapest = winners(by_name, baseline, speedups)
-    first = base or targets[0]
+
+
+def _case_report(
+    targets: Sequence[TargetCase], baseline: str, speedups: Mapping[str, Speedup], chance: Chance
+) -> CaseReport:
+    by_name = {target.name: target for target in targets}
+    speedups = {name: chance.allowed_for(speedup) for name, speedup in speedups.items()}
+    fastest, cheapest = winners(by_name, baseline, speedups, chance)
+    first = by_name.get(baseline, targets[0])
     case = CaseReport(
         params={name: _typed(text) for name, text in first.job_params.items()},
         sweep=dict(first.point),

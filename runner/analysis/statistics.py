@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from statistics import fmean, median, stdev
 
 from runner.analysis.model.target_values import Mean
-from runner.analysis.model.values import Ratio
+from runner.analysis.model.values import Ratio, Sampling
 from runner.results.manifest import PILOT_RUNS
 
 Samples = Iterable[float | None]
@@ -58,8 +58,16 @@ def ratio_of(
         return Ratio(ratio, None, None, baseline_mean, target_mean)
     # After a pilot, add the two margins (Banerjee). Welch's degrees of freedom would be too many.
     margins = map(margin_of, pair, two_stage)
-    factor = math.exp(math.hypot(*margins) if any(two_stage) else _welch_margin(pair))
-    return Ratio(ratio, ratio / factor, ratio * factor, baseline_mean, target_mean)
+    margin = math.hypot(*margins) if any(two_stage) else _welch_margin(pair)
+    runs = tuple(map(len, pair))
+    if any(two_stage):
+        freedom = min(PILOT_RUNS, *runs) - 1
+        error = margin / t_quantile(freedom, 0.975)
+    else:
+        freedom, error = min(runs) - 1, math.sqrt(sum(map(_log_variance, pair)))
+    factor, sampling = math.exp(margin), Sampling(error, margin, runs, freedom)
+    low, high = ratio / factor, ratio * factor
+    return Ratio(ratio, low, high, baseline_mean, target_mean, sampling=sampling)
 
 
 def margin_of(seconds: Samples, two_stage: bool) -> float:
@@ -75,10 +83,14 @@ def margin_of(seconds: Samples, two_stage: bool) -> float:
     return max(margins) / math.sqrt(len(samples))
 
 
+def _log_variance(times: Sequence[float]) -> float:
+    """Returns the variance of the log of the mean, which by the delta method is cv^2 / n."""
+    return (stdev(times) / fmean(times)) ** 2 / len(times)
+
+
 def _welch_margin(pair: Sequence[Sequence[float]]) -> float:
     """Returns half the width of the 95% interval of the log of a ratio, by Welch's t."""
-    # By the delta method, the variance of the log of a mean is cv^2 / n.
-    variances = [(stdev(times) / fmean(times)) ** 2 / len(times) for times in pair]
+    variances = list(map(_log_variance, pair))
     variance = sum(variances)
     if variance == 0:
         return 0.0

@@ -76,6 +76,11 @@ def _factor(value: float) -> str:
 
 
 def interval(low: float, high: float) -> str:
+    """Writes the two ends, with more digits if they would otherwise look like one number."""
+    if _factor(low) == _factor(high):
+        for digits in range(4, 7):
+            if len(set(ends := [f"{end:#.{digits}g}".rstrip(".") for end in (low, high)])) == 2:
+                return "-".join(ends)
     return f"{_factor(low)}-{_factor(high)}"
 
 

@@ -115,7 +115,7 @@ def projection_table(report: Report) -> Table | None:
 
 
 def _resolution(target: TargetReport) -> str:
-    """Formats how coarsely the times of an imported log were rounded."""
+    """Formats how coarsely typed or printed times were rounded."""
     coarsest, steady = target.resolution_seconds, target.steady_resolution_seconds
     # A log with all the digits of a float was not rounded in any way that matters.
     if not coarsest or coarsest < 1e-6:

@@ -1,7 +1,7 @@
 """Widens intervals by a projection's error and a log's rounding, which repeats do not reduce."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from statistics import fmean
 
@@ -11,7 +11,6 @@ from runner.analysis.quick.estimate import Uncertainty
 from runner.analysis.runs.target_case import Pair, TargetCase
 from runner.analysis.runs.timed_run import TimedRun
 from runner.analysis.statistics import average, margin_of
-from runner.results.events import Epoch
 
 # The low end of a range stays above 0, so that it has a logarithm. Any small share would do.
 _MIN_SHARE = 0.01
@@ -77,22 +76,19 @@ def _share_after_training(pair: Pair) -> float:
     return average(max(0.0, wall / until - 1) for until, wall in ends if until and wall) or 0.0
 
 
-def rounding_share(epochs: Sequence[Epoch]) -> float:
-    """Returns the mean step to which a log rounded the epochs, as a share of their mean time."""
-    rounded = sum(epoch.resolution_seconds or 0 for epoch in epochs)
-    return rounded / max(sum(epoch.seconds for epoch in epochs), 1e-9)
+def with_rounding(ratio: Ratio | None, shares: Iterable[float]) -> Ratio | None:
+    """Widens a ratio by half a rounding step. Returns None if a time is shorter than its step.
 
-
-def with_rounding(
-    ratio: Ratio | None, baseline: Sequence[Epoch], target: Sequence[Epoch]
-) -> Ratio | None:
-    """Widens a ratio by half a rounding step. Returns None if epochs are shorter than a step."""
-    above, below = rounding_share(baseline) / 2, rounding_share(target) / 2
-    if ratio is None or max(above, below) > 0.5:
+    `shares` are the step of the baseline and that of the target, each as a share of its time.
+    """
+    above, below = (share / 2 for share in shares)
+    if ratio is None or max(above, below) > 0.5 + 1e-9:
         return None
     if not above and not below:
         return ratio
     down, up = (1 - above) / (1 + below), (1 + above) / (1 - below)
+    ratio = replace(ratio, rounding=(ratio.ratio * down, ratio.ratio * up))
     if ratio.low is None or ratio.high is None:
-        return replace(ratio, bounds=(ratio.ratio * down, ratio.ratio * up))
+        low, high = ratio.bounds or (ratio.ratio, ratio.ratio)
+        return replace(ratio, bounds=(low * down, high * up))
     return replace(ratio, low=ratio.low * down, high=ratio.high * up)

@@ -4,10 +4,20 @@ import math
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
+from functools import cache
 from itertools import pairwise
 
+from runner.analysis.figures.chance import Chance
 from runner.analysis.figures.speedups import speedup_over
-from runner.analysis.model.values import CaseReport, Contest, Crossover, Measure, Speedup, Winner
+from runner.analysis.model.values import (
+    CaseReport,
+    Contest,
+    Crossover,
+    Measure,
+    Ratio,
+    Speedup,
+    Winner,
+)
 from runner.analysis.runs import work
 from runner.analysis.runs.target_case import TargetCase
 
@@ -15,7 +25,10 @@ _NARROWEST_FIRST: tuple[Measure, ...] = ("steady", "train", "wall")
 
 
 def winners(
-    targets: Mapping[str, TargetCase], baseline: str, speedups: Mapping[str, Speedup]
+    targets: Mapping[str, TargetCase],
+    baseline: str,
+    speedups: Mapping[str, Speedup],
+    chance: Chance,
 ) -> tuple[Winner | None, Winner | None]:
     """Returns the fastest and the cheapest target. Both are judged on the same measure."""
     compared = [targets[name] for name, speedup in speedups.items() if speedup.main]
@@ -45,20 +58,27 @@ def winners(
     times |= {s.name: 1 / r.ratio for s in others if (r := speedups[s.name].on(measure))}
     apart = tuple(target.name for target in everyone if all(target is not each for each in ranked))
 
+    @cache
+    def lead(name: str, over: str) -> Ratio | None:
+        return chance.allowed_for(speedup_over(targets[over], targets[name])).on(measure)
+
     def lowest(weights: Mapping[str, float]) -> Winner | None:
         """Returns the target with the lowest time multiplied by its weight."""
         scores = {name: weights[name] * time for name, time in times.items() if name in weights}
         if len(scores) < 2:
             return None
-        best, second, *_ = sorted(scores, key=scores.__getitem__)
-        if not weights[best]:
-            clear = weights[second] > 0
-            return Winner(
-                best, second, clear, measure, math.inf if clear else 1.0, apart, by_sample
-            )
-        ratio = speedup_over(targets[second], targets[best]).on(measure)
-        clear = ratio is not None and ratio.rules_out(weights[best] / weights[second])
-        return Winner(best, second, clear, measure, scores[second] / scores[best], apart, by_sample)
+        best, *rest = sorted(scores, key=scores.__getitem__)
+
+        def is_beaten(name: str) -> bool:
+            if not weights[best]:
+                return weights[name] > 0
+            ratio = lead(best, over=name)
+            return ratio is not None and ratio.rules_out(weights[best] / weights[name])
+
+        unbeaten = next((name for name in rest if not is_beaten(name)), None)
+        clear, rival = unbeaten is None, rest[0] if unbeaten is None else unbeaten
+        advantage = scores[rival] / scores[best] if scores[best] else math.inf if clear else 1.0
+        return Winner(best, rest[0], clear, measure, rival, advantage, apart, by_sample)
 
     return lowest(dict.fromkeys(times, 1.0)), lowest(prices)
 

@@ -7,6 +7,7 @@ from runner.analysis.figures.intervals import projected_ratio, with_rounding
 from runner.analysis.model.values import FitSpeedup, Measure, Ratio, Speedup
 from runner.analysis.runs import work
 from runner.analysis.runs.ignored import differ_only_in_ignored
+from runner.analysis.runs.rounding import rounding_share, timings_of
 from runner.analysis.runs.target_case import Pair, TargetCase
 from runner.analysis.runs.timed_run import TimedRun
 from runner.analysis.statistics import Samples, average, ratio_of
@@ -15,12 +16,14 @@ from runner.analysis.statistics import Samples, average, ratio_of
 def speedup_over(baseline: TargetCase, target: TargetCase) -> Speedup:
     pair = (baseline, target)
     wall = _ratio(pair, "wall", ([run.wall for run in each.ok] for each in pair))
+    wall = with_rounding(wall, (each.rounding("wall") for each in pair))
     trains = ([run.train for run in each.trained] for each in pair)
     as_printed = _ratio(pair, "train", trains)
-    train = with_rounding(as_printed, baseline.epochs, target.epochs)
+    train = with_rounding(as_printed, (each.rounding("train") for each in pair))
     steady = _ratio(pair, "steady", work.steady_times(baseline, target))
-    steady = with_rounding(steady, baseline.steady_epochs, target.steady_epochs)
     pace = work.pace_of(*pair)
+    if not pace.of_steps:  # Steps are timed by the probe's own clock.
+        steady = with_rounding(steady, (each.rounding("steady") for each in pair))
     has_wall = all(any(run.wall is not None for run in each.ok) for each in pair)
     basis: Measure = "wall" if has_wall else "train"
     unequal = work.unequal(*pair) and all(map(work.runs_with_known_work, pair))
@@ -102,7 +105,7 @@ def _steps_differ(pair: Pair) -> bool:
 
 
 def _speedups_by_kind(pair: Pair, pace: work.Pace) -> tuple[FitSpeedup, ...]:
-    if not pair[0].kind_count == pair[1].kind_count > 1:
+    if not pair[0].kind_count == pair[1].kind_count > 1 or any(t.contradiction for t in pair):
         return ()
     runs = [each.trained for each in pair]
 
@@ -112,8 +115,11 @@ def _speedups_by_kind(pair: Pair, pace: work.Pace) -> tuple[FitSpeedup, ...]:
         trains = ([sum(f.seconds for f in r.kinds[index]) for r in own] for own in runs)
         paces = ([work.steady_pace(r, r.kinds[index], pace) for r in own] for own in runs)
         train, ratio = _ratio(pair, measure, trains), _ratio(pair, measure, paces)
-        epochs = ([e for r in own for fit in r.kinds[index] for e in fit.epochs] for own in runs)
+        timings = (timings_of(fit for r in own for fit in r.kinds[index]) for own in runs)
         steady = ([e for r in own for e in r.steady_epochs(r.kinds[index])] for own in runs)
-        return FitSpeedup(with_rounding(train, *epochs), with_rounding(ratio, *steady))
+        return FitSpeedup(
+            with_rounding(train, map(rounding_share, timings)),
+            with_rounding(ratio, map(rounding_share, steady)),
+        )
 
     return tuple(map(of_kind, range(pair[0].kind_count)))

@@ -19,15 +19,18 @@ from runner.analysis.model.target_values import (
     Telemetry,
     WindowReport,
 )
+from runner.analysis.runs.rounding import timings_of
 from runner.analysis.runs.split import split_time
 from runner.analysis.runs.target_case import TargetCase
 from runner.analysis.runs.timed_run import TimedRun
 from runner.analysis.runs.training import sum_if_known
 from runner.analysis.runs.work import Pace, steady_pace
 from runner.analysis.statistics import average, known, mean_of, total
-from runner.results.events import Device, Epoch, GpuUsage
+from runner.results.events import Device, Epoch, FitEnd, GpuUsage
 
 Figures = TypeVar("Figures", Split, Telemetry)
+# A judgement: the resolution of a total is worth showing from this share of it.
+COARSE_TOTAL = 0.01
 
 
 def summarise(target: TargetCase, targets: Sequence[TargetCase]) -> TargetReport:
@@ -35,6 +38,9 @@ def summarise(target: TargetCase, targets: Sequence[TargetCase]) -> TargetReport
     ok = [run for run in runs if run.status == "ok"]
     wall = projected_mean(mean_of(run.wall for run in target.ok), target, "wall")
     train = projected_mean(mean_of(run.train for run in target.ok), target, "train")
+    rounded = timings_of(fit for run in target.ok for fit in run.fits)
+    totals = [run.wall_resolution for run in target.ok if target.rounding("wall") >= COARSE_TOTAL]
+    kinds = 0 if target.contradiction else target.kind_count
     paid = (wall or train) if target.valid else None
     return TargetReport(
         status=target.status,
@@ -44,16 +50,16 @@ def summarise(target: TargetCase, targets: Sequence[TargetCase]) -> TargetReport
         device=_device(target),
         wall=wall,
         train=train,
-        first_epoch=mean_of(run.epochs[0].seconds for run in target.ok if run.epochs),
+        first_epoch=mean_of(map(_first_epoch, target.ok)),
         steady=projected_mean(mean_of(run.steady for run in target.ok), target, "steady"),
         steps=average(run.steps for run in ok),
         steady_step=mean_of(run.steady_step_seconds for run in ok),
         samples_per_second=average(run.samples_per_second for run in ok),
         input_wait_share=average(run.input_wait_share for run in ok),
         ranks=max((run.ranks for run in ok if run.ranks), default=None),
-        resolution_seconds=_resolution(target.epochs),
+        resolution_seconds=max(known([_resolution(rounded), *totals]), default=None),
         steady_resolution_seconds=_resolution(target.steady_epochs),
-        fits=tuple(_fit(target, index) for index in range(target.kind_count)),
+        fits=tuple(_fit(target, index) for index in range(kinds)),
         phases=_phases(target),
         split=_mean_figures(run.split for run in ok),
         telemetry=_mean_figures(run.telemetry for run in ok),
@@ -68,8 +74,12 @@ def summarise(target: TargetCase, targets: Sequence[TargetCase]) -> TargetReport
     )
 
 
-def _resolution(epochs: Sequence[Epoch]) -> float | None:
-    return max(known(epoch.resolution_seconds for epoch in epochs), default=None)
+def _first_epoch(run: TimedRun) -> float | None:
+    return run.epochs[0].seconds if run.epochs and not run.distrusted else None
+
+
+def _resolution(timings: Sequence[Epoch | FitEnd]) -> float | None:
+    return max(known(timing.resolution_seconds for timing in timings), default=None)
 
 
 def _run(run: TimedRun, measured: bool) -> RunReport:
@@ -103,6 +113,7 @@ def _run(run: TimedRun, measured: bool) -> RunReport:
         last_lines=ended.last_lines,
         epochs=tuple(run.epochs),
         windows=tuple(_windows(run)),
+        distrusted=run.distrusted,
     )
 
 

@@ -40,6 +40,20 @@ def wrong_device(target: TargetCase, _: Case) -> Finding | None:
     )
 
 
+def partly_on_cpu(target: TargetCase, _: Case) -> Finding | None:
+    if not (runs := target.partly_on_cpu_runs) or target.wrong_device_runs:
+        return None
+    given = target.facts.gpu.uuid if target.facts.gpu else None
+    return Finding(
+        "wrong-device",
+        "warning",
+        {"runs": len(runs), "used": None, "given_uuid": given, "used_uuid": None},
+        f"In {len(runs)} of {wording.count(len(target.ok), 'run')}, {target.name} trained some of "
+        "its fits on the CPU and others on the GPU. Its times are not those of the GPU alone.",
+        "Put every model on the GPU, unless the script is meant to train one on the CPU.",
+    )
+
+
 def device_unverified(target: TargetCase, _: Case) -> Finding | None:
     unproven = [run for run in target.ok if not run.stored.all(Device)]
     if not target.given_gpu or not target.valid or not unproven:
@@ -84,4 +98,4 @@ def price_assumed(target: TargetCase, case: Case) -> Finding | None:
     )
 
 
-CHECKS = [wrong_device, gpu_fallback, device_unverified, price_assumed]
+CHECKS = [wrong_device, partly_on_cpu, gpu_fallback, device_unverified, price_assumed]

@@ -105,6 +105,8 @@ class RunReport:
     last_lines: tuple[str, ...]
     epochs: tuple[Epoch, ...] = field(metadata=INTERNAL)
     windows: tuple[WindowReport, ...] = field(metadata=INTERNAL)
+    distrusted: bool = field(metadata=INTERNAL)
+    """True if the times of its epochs and windows are impossible, so that none is to be drawn."""
 
     @property
     def epoch_count(self) -> int:

@@ -22,6 +22,19 @@ MAX_LEVEL_RATIO = 1.1
 
 
 @dataclass(frozen=True)
+class Sampling:
+    """What the spread between runs adds to a ratio's interval, on a log scale."""
+
+    error: float
+    """The standard error."""
+    margin: float
+    """Half the width of the 95% interval."""
+    runs: tuple[int, ...]
+    freedom: int
+    """The degrees of freedom of the target that has fewer."""
+
+
+@dataclass(frozen=True)
 class Ratio:
     """The baseline's mean time divided by the target's, with its 95% interval."""
 
@@ -33,16 +46,25 @@ class Ratio:
     projected: bool = False
     bounds: tuple[float, float] | None = field(default=None, metadata=INTERNAL)
     """If there is no interval, the range that a log's rounding or a projection's error allows."""
+    rounding: tuple[float, float] | None = field(default=None, metadata=INTERNAL)
+    """The range that the rounding of typed or printed times alone allows."""
+    sampling: Sampling | None = field(default=None, metadata=INTERNAL)
+    chance_factor: float = field(default=1.0, metadata=INTERNAL)
+    """How far beyond the interval a value must lie, because the report compares many times."""
 
     def may_be(self, value: float) -> bool:
-        """True if the true ratio may be `value`. With no interval, values within 0.5% count too."""
+        """True if the true ratio may be `value`, given all the comparisons of the report."""
+        return self.holds(value, self.chance_factor)
+
+    def holds(self, value: float, widened_by: float = 1.0) -> bool:
+        """True if `value` is in the interval. With no interval, values within 0.5% count too."""
         low, high = self.bounds or (self.ratio, self.ratio)
         if self.low is not None and self.high is not None:
             low, high = self.low, self.high
         elif abs(self.ratio - value) < 0.005 * value:
             return True
         # Allow for floating-point error where `value` is exactly at an end.
-        return low * (1 - 1e-12) <= value <= high * (1 + 1e-12)
+        return low / widened_by * (1 - 1e-12) <= value <= high * widened_by * (1 + 1e-12)
 
     def rules_out(self, value: float) -> bool:
         """True if the ratio differs from `value` surely enough to base advice on it."""
@@ -102,10 +124,12 @@ class Winner:
     target: str
     runner_up: str
     clear: bool
-    """False if the runs show no clear difference from the runner-up."""
+    """True only if the runs show a clear difference from every other target."""
     measure: Measure
+    rival: str = field(metadata=INTERNAL)
+    """The best target that the winner is not clearly ahead of, or else the runner-up."""
     advantage: float = field(metadata=INTERNAL)
-    """The runner-up's time or cost divided by the winner's."""
+    """The rival's time or cost divided by the winner's."""
     apart: tuple[str, ...] = field(metadata=INTERNAL)
     """The targets that are left out of the ranking, because they did a different amount of work."""
     by_sample: bool = field(default=False, metadata=INTERNAL)

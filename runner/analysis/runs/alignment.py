@@ -7,6 +7,7 @@ from pathlib import PurePosixPath
 from statistics import fmean
 
 from runner.analysis.runs.merge import MergedTarget, Point
+from runner.analysis.runs.rounding import with_resolution
 from runner.analysis.runs.timed_run import TimedRun
 from runner.analysis.runs.training import sort_into_kinds
 from runner.results.events import Stop
@@ -57,7 +58,8 @@ def aligned(
     programs = {name: program_at(target, point) for name, target in targets.items()}
     runs = {}
     for name, target in targets.items():
-        whole = map(TimedRun.of, target.cases[point].counted)
+        stored = (with_resolution(run, target.manifest) for run in target.cases[point].counted)
+        whole = map(TimedRun.of, stored)
         fits = covered.get(programs[name])
         runs[name] = [run.with_first_fits(fits) if fits else run for run in whole]
     for name in runs if covered else ():

@@ -10,7 +10,7 @@ from runner.results.events import Epoch
 
 
 def split_time(run: TimedRun) -> Split | None:
-    if not run.trained or (whole := run.wall_or_train) is None:
+    if not run.trained or run.distrusted or (whole := run.wall_or_train) is None:
         return None
     slow_steps = total(_slow_steps(run, kind) for kind in run.kinds)
     slow_validation = total(_warmup_excess(run, kind, _validation) for kind in run.kinds)

@@ -5,11 +5,15 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Literal
 
+from runner.analysis.model.values import Measure
 from runner.analysis.runs.alignment import FitCounts, aligned, fits_covered, program_at
+from runner.analysis.runs.devices import trained_on_cpu
+from runner.analysis.runs.impossible import Contradiction, find_contradiction
 from runner.analysis.runs.merge import CaseRuns, MergedResults, MergedTarget, Point
+from runner.analysis.runs.rounding import rounding_share, timings_of
 from runner.analysis.runs.timed_run import TimedRun
 from runner.analysis.runs.warmup import find_warmup
-from runner.analysis.statistics import average
+from runner.analysis.statistics import average, total
 from runner.results.events import Device, Diagnosis, Epoch, Settings, Untimed
 from runner.results.journal import Status, TargetFacts
 from runner.results.manifest import StoredLaunch
@@ -27,6 +31,8 @@ class TargetCase:
     """The runs that count: they were timed, and not set aside."""
     untrained: bool = False
     """True if an `ok` run trained nothing, although the same program did in another run."""
+    contradiction: Contradiction | None = None
+    """Why the times of the `ok` runs cannot all be true."""
 
     @property
     def case_runs(self) -> CaseRuns:
@@ -62,7 +68,9 @@ class TargetCase:
 
     @property
     def label(self) -> str:
-        return f"{self.name} (on CPU)" if self.facts.fell_back else self.name
+        if self.facts.fell_back:
+            return f"{self.name} (on CPU)"
+        return f"{self.name} (partly on CPU)" if self.partly_on_cpu_runs else self.name
 
     @property
     def facts(self) -> TargetFacts:
@@ -106,10 +114,19 @@ class TargetCase:
         seen = [device for run in runs for device in run.stored.all(Device)]
         return next((d for d in reversed(seen) if d.kind == "gpu"), seen[-1] if seen else None)
 
+    @cached_property
+    def partly_on_cpu_runs(self) -> list[TimedRun]:
+        """The `ok` runs in which one fit trained on a GPU and another on the CPU."""
+        on_gpu = (r for r in self.ok if any(d.kind == "gpu" for d in r.stored.all(Device)))
+        return [run for run in on_gpu if trained_on_cpu(run.stored)]
+
     @property
     def used_device(self) -> Literal["cpu", "gpu"] | None:
+        """The device of all the training. It is None if that is unknown, or if both were used."""
         if self.facts.fell_back:
             return "cpu"
+        if self.partly_on_cpu_runs and not self.wrong_device_runs:
+            return None
         if self.seen_device:
             return self.seen_device.kind
         # A CPU target is shown no GPU, so it needs no proof.
@@ -136,6 +153,15 @@ class TargetCase:
     @cached_property
     def steady_epochs(self) -> list[Epoch]:
         return [epoch for run in self.ok for epoch in run.steady_epochs(run.fits)]
+
+    def rounding(self, measure: Measure) -> float:
+        """Returns the step to which typed or printed times were rounded, as a share of them."""
+        if measure == "wall":
+            step, wall = total(r.wall_resolution for r in self.ok), total(r.wall for r in self.ok)
+            return step / wall if step and wall else 0.0
+        if measure == "train":
+            return rounding_share(timings_of(fit for run in self.ok for fit in run.fits))
+        return rounding_share(self.steady_epochs)
 
     @property
     def kind_count(self) -> int:
@@ -186,7 +212,11 @@ def _targets_at(
     targets = []
     for name, merged in present.items():
         runs = [run.with_warmup(lengths, otherwise=max(asked, default=1)) for run in counted[name]]
-        targets.append(TargetCase(name, merged, point, prices.get(name, merged.price), runs))
+        target = TargetCase(name, merged, point, prices.get(name, merged.price), runs)
+        if found := find_contradiction(target.ok, bool(merged.manifest.epoch_pattern)):
+            runs = [replace(run, distrusted=True) for run in runs]
+            target = replace(target, runs=runs, contradiction=found)
+        targets.append(target)
     return [replace(t, untrained=True) if _untrained(t, targets) else t for t in targets]
 
 

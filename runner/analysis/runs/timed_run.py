@@ -27,6 +27,8 @@ class TimedRun:
     """The positions of the warm-up epochs in `epochs`."""
     dropped_fits: int = 0
     """The number of later fits left out, so that this run covers the same work as a stopped one."""
+    distrusted: bool = False
+    """True if the target has impossible times. Only a wall time by our own clock is then given."""
 
     @classmethod
     def of(cls, run: Run) -> "TimedRun":
@@ -85,8 +87,15 @@ class TimedRun:
         return end.wall_seconds if (end := self.stored.last(Exit)) else None
 
     @property
+    def wall_resolution(self) -> float | None:
+        """The step to which the wall time was rounded, if it is an imported total."""
+        return end.resolution_seconds if (end := self.stored.last(Exit)) else None
+
+    @property
     def wall(self) -> float | None:
         """The wall time as measured or, under `--quick`, to the end of the last covered fit."""
+        if self.distrusted and (self.projected or self.wall_resolution):
+            return None
         if self.dropped_fits and not self.stop:
             return self.trained_until
         if self.stop is None:
@@ -101,7 +110,7 @@ class TimedRun:
 
     @cached_property
     def train(self) -> float | None:
-        if self.first_epoch_includes_startup:
+        if self.first_epoch_includes_startup or self.distrusted:
             return None
         seconds = None if self.stop and not self.projection else total(f.seconds for f in self.fits)
         return seconds and seconds / self.concurrency
@@ -134,6 +143,8 @@ class TimedRun:
 
     def steady_totals(self, fit: Fit) -> tuple[float, int, int]:
         """Returns the seconds, epochs and steps of a fit after its warm-up."""
+        if self.distrusted:
+            return 0.0, 0, 0
         if fit.projection:
             count = max(1, fit.epoch_count - 1)
             return fit.projection.steady_seconds * count, count, (fit.epoch_steps or 0) * count
@@ -158,16 +169,17 @@ class TimedRun:
     @cached_property
     def steady_step(self) -> float | None:
         seconds, count, _ = steps.steady_totals(self.stepped)
-        return seconds / count if count else None
+        return seconds / count if count and not self.distrusted else None
 
     @property
     def samples_per_second(self) -> float | None:
         seconds, _, samples = steps.steady_totals(self.stepped)
-        return samples / seconds if samples and seconds and self.counted_samples else None
+        usable = self.counted_samples and not self.distrusted
+        return samples / seconds if samples and seconds and usable else None
 
     @property
     def input_wait_share(self) -> float | None:
-        return steps.input_wait_share(self.stepped)
+        return None if self.distrusted else steps.input_wait_share(self.stepped)
 
     @property
     def ranks(self) -> int | None:

@@ -169,7 +169,7 @@ def _mixed_pace(run: TimedRun, pace: Pace, weights: Sequence[float] | None) -> f
 
 
 def _steady_seconds_and_units(run: TimedRun, kind: Kind, pace: Pace) -> tuple[float, float]:
-    if pace.of_steps:
+    if pace.of_steps and not run.distrusted:
         seconds, count, samples = steps.steady_totals(run.stepped_in(kind))
         return seconds, (samples or 0) if pace.unit == "sample" else count
     seconds, units = 0.0, 0.0

@@ -17,7 +17,7 @@ def rent_advice(case: CaseReport, cheapest: Winner, fastest: Winner) -> str:
     if not cheapest.clear and not cheapest.close:
         sentences.append(
             f"{cheapest.target} looks {wording.times(cheapest.advantage)} cheaper than "
-            f"{cheapest.runner_up}, but the runs cannot tell."
+            f"{cheapest.rival}, but the runs cannot tell."
         )
     return " ".join([*sentences, *left_out(cheapest)])
 
@@ -47,7 +47,7 @@ def _choice(case: CaseReport, cheapest: Winner, fastest: Winner) -> str:
         return f"{name} ({cost} a run, {time})"
 
     cheap, fast = cheapest.target, fastest.target
-    cheap_ones = [cheap] if cheapest.clear else [cheap, cheapest.runner_up]
+    cheap_ones = [cheap] if cheapest.clear else [cheap, cheapest.rival]
     if fastest.clear and fast in cheap_ones:
         if cheapest.clear:
             return f"Rent {offer(fast)}: it is the cheapest and the fastest"
@@ -55,7 +55,7 @@ def _choice(case: CaseReport, cheapest: Winner, fastest: Winner) -> str:
         level = f", and about as cheap as {cheap_ones[0]}" if cheapest.close else ""
         return f"Rent {offer(fast)}: it is the fastest{level}"
     advice = f"Rent {' or '.join(map(offer, cheap_ones))} to pay least"
-    tied = not fastest.clear and fastest.runner_up in cheap_ones
+    tied = not fastest.clear and fastest.rival in cheap_ones
     if fast in cheap_ones or tied or not case.targets[fast].for_rent:
         return advice
     return f"{advice}, or {offer(fast)} to finish first"
@@ -105,8 +105,10 @@ def price_limit(case: CaseReport, baseline: str, name: str) -> str | None:
 
 
 def only_wall_time(case: CaseReport, *names: str) -> bool:
-    """True if the probe could time no training in one of these targets."""
-    return any(f.code == "no-epochs" and f.target in names for f in case.findings)
+    """True if one of these targets has no time of its training that can be used."""
+    codes = ("no-epochs", "impossible-times")
+    timed = [name for name in names if case.targets[name].wall]
+    return any(f.code in codes and f.target in timed for f in case.findings)
 
 
 def winning_length(case: CaseReport, baseline: str, name: str) -> str | None:

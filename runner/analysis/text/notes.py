@@ -3,7 +3,6 @@
 from collections.abc import Iterator, Sequence
 
 from runner.analysis import wording
-from runner.analysis.figures.intervals import rounding_share
 from runner.analysis.figures.repeats import MAX_RUNS
 from runner.analysis.model.values import Note
 from runner.analysis.quick.stalls import idle_waits, is_stall
@@ -11,9 +10,7 @@ from runner.analysis.runs.target_case import IDLE_GPU_PERCENT, TargetCase
 from runner.analysis.statistics import average
 from runner.results.events import Exit, Unstopped
 
-# All are judgements. Training cannot outlast its run, so this much more is a fault and not noise.
-MAX_TRAIN_PER_WALL = 1.5
-# Rounding, waiting or overlap below these hardly changes a ratio, so it gets no note.
+# Judgements: rounding, waiting or overlap below these hardly changes a ratio, so it gets no note.
 NOTABLE_ROUNDING = 0.05
 NOTABLE_WAIT_SHARE = 0.1
 NOTABLE_WAIT_SECONDS = 0.15
@@ -49,7 +46,6 @@ def notes_on(target: TargetCase) -> Iterator[Note]:
         "diagnose": _diagnose,
         "discarded": _discarded,
         "unmatched-outputs": _unmatched_outputs,
-        "more-than-wall": _more_than_wall,
     }
     for topic, remark in topics.items():
         if text := remark(target):
@@ -132,9 +128,14 @@ def _set_aside(target: TargetCase) -> str | None:
 
 
 def _resolution(target: TargetCase) -> str | None:
+    if (share := target.rounding("wall")) >= NOTABLE_ROUNDING:
+        return (
+            f"The total of {target.label} is coarse: its last digit is worth "
+            f"{wording.percent(share)} of it. If you know it better, write more digits, as in 3m0s."
+        )
     shares = {
-        "its training time": rounding_share(target.epochs),
-        "a steady epoch": rounding_share(target.steady_epochs),
+        "its training time": target.rounding("train"),
+        "a steady epoch": target.rounding("steady"),
     }
     if max(shares.values()) < NOTABLE_ROUNDING:
         return None
@@ -248,14 +249,3 @@ def _unmatched_outputs(target: TargetCase) -> str | None:
     if not patterns:
         return None
     return f"In `outputs`, no file matched {wording.listing(patterns, 4)}."
-
-
-def _more_than_wall(target: TargetCase) -> str | None:
-    for run in target.ok:
-        if run.wall and run.train and run.train > MAX_TRAIN_PER_WALL * run.wall:
-            return (
-                f"The epochs of {target.label} add up to {wording.seconds(run.train)} in a run of "
-                f"{wording.seconds(run.wall)}, so trust only its wall time. Either they overlap, "
-                "or what `epoch_pattern` takes for seconds is in another unit."
-            )
-    return None

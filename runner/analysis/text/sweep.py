@@ -38,6 +38,7 @@ def sweep_verdict(
         )
     if len(changes) > MAX_SENTENCES:
         yield f"It changes in {len(changes)} places in all."
+    yield from _by_chance(cases)
     yield from money.left_out(*(case.fastest for case in cases))
     if any(case.fastest and case.fastest.by_sample for case in cases):
         yield "Where the targets' batches differ, they are ranked by the time for each sample."
@@ -45,6 +46,17 @@ def sweep_verdict(
     if any(money.only_wall_time(case, *case.targets) for case in cases):
         yield ONLY_WALL_TIME
     yield from _break_evens(cases, baseline)
+
+
+def _by_chance(cases: Sequence[CaseReport]) -> Iterator[str]:
+    """Explains why a ratio that stands out in the tables may name no winner."""
+    ratios = [ratio for case in cases for s in case.speedups.values() if (ratio := s.main)]
+    doubted = [ratio for ratio in ratios if ratio.may_be(1) and not ratio.holds(1)]
+    if doubted:
+        yield (
+            f"{len(doubted)} of the {len(ratios)} speedups may differ from 1 by chance alone, "
+            "because so many are compared. More repeats would tell."
+        )
 
 
 def _break_evens(cases: Sequence[CaseReport], baseline: str) -> Iterator[str]:

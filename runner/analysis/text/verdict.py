@@ -63,8 +63,6 @@ def in_training_alone(case: CaseReport, baseline: str, name: str) -> str | None:
     main, train = speedup.main, speedup.train
     if speedup.headline != "wall" or not main or not train or train.may_be(1):
         return None
-    if any(note.topic == "more-than-wall" for note in case.notes):
-        return None
     if 1 / DILUTED < train.ratio / main.ratio < DILUTED and not main.may_be(1):
         return None
     return _claim(train, case.targets[name].label, case.targets[baseline].label)
@@ -96,7 +94,7 @@ def _warm_up_hides_pace(case: CaseReport, speedup: Speedup) -> bool:
     steady = speedup.steady
     if speedup.headline == "steady" or not steady or not steady.rules_out(1):
         return False
-    if any(note.topic in ("more-than-wall", "overlap") for note in case.notes):
+    if any(note.topic == "overlap" for note in case.notes):
         return False
     others = (ratio.ratio for ratio in (speedup.main, speedup.train) if ratio)
     return not any(1 / DILUTED < steady.ratio / other < DILUTED for other in others)
@@ -157,13 +155,16 @@ def _claim(ratio: Ratio, ours: str, theirs: str) -> str:
     """Returns a clause such as "gpu is 2.00x faster than cpu (95%: ...): 10 s against 5 s"."""
     means = map(wording.seconds, (ratio.baseline_seconds, ratio.target_seconds))
     times = " against ".join(wording.marked(mean, ratio.projected) for mean in means)
-    if ratio.may_be(1):
+    if ratio.holds(1):
         margin = _interval_text(ratio, invert=False)
         return f"{theirs} and {ours} show no clear difference ({margin}): {times}"
     slower = ratio.ratio < 1
     factor = wording.marked(wording.times(max(ratio.ratio, 1 / ratio.ratio)), ratio.projected)
     claim = f"{factor} {'slower' if slower else 'faster'}"
-    return f"{ours} is {claim} than {theirs} ({_interval_text(ratio, slower)}): {times}"
+    gap = f"{claim} than {theirs} ({_interval_text(ratio, slower)})"
+    if ratio.may_be(1):
+        return f"{ours} looks {gap}, which may be chance among several comparisons: {times}"
+    return f"{ours} is {gap}: {times}"
 
 
 def why_no_speedup(case: CaseReport, baseline: str, name: str) -> str | None:
@@ -174,6 +175,8 @@ def why_no_speedup(case: CaseReport, baseline: str, name: str) -> str | None:
     speedup = case.speedups[name]
     if speedup.main:
         return None
+    if any(f.code == "impossible-times" and f.target in (baseline, name) for f in case.findings):
+        return "some of the times cannot be true"
     if _same_but_for_ignored(case, baseline, name) or _same_but_for_ignored(case, name, baseline):
         return f"it differs from {baseline} only in a setting that was not seen to be applied"
     pair = (case.targets[baseline], case.targets[name])
@@ -221,7 +224,7 @@ def _only_target(target: TargetReport) -> str:
     took = f"{'would take' if target.projected else 'took'} {wording.mean(time)}"
     if time and time.low is not None and time.high is not None:
         took += f" (95%: {wording.seconds(time.low)} to {wording.seconds(time.high)})"
-    outcome = _why_unusable(target) or took
+    outcome = _why_unusable(target) or (took if time else "has no time that can be used")
     return f"{target.label} {outcome}; there is no other target to compare it with."
 
 
@@ -247,6 +250,12 @@ def _why_missed(case: CaseReport, baseline: str, name: str, minimum: float) -> s
         return f"is compared with {baseline}, which fell back to the CPU"
     main = case.speedups[name].main
     assert main is not None
+    low, high = main.rounding or (main.ratio, main.ratio)
+    if low <= 1 <= high and low < minimum <= main.ratio and low * NOTABLE_ROUNDING < main.ratio:
+        return (
+            f"has times too coarsely rounded to tell it from {baseline}: they allow "
+            f"{wording.interval(low, high)}, and the minimum is {minimum:g}x"
+        )
     # 0.3 s over 0.1 s is just under 3 in floating point.
     if main.ratio >= minimum * (1 - 1e-12):
         return None

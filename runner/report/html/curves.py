@@ -65,11 +65,19 @@ def _unit(case: CaseReport) -> Unit:
 def _spans(run: RunReport, unit: Unit) -> list[_Span]:
     if unit == "step":
         return [
-            _Span(w.last_step, None if w.approximate else w.step_seconds, w.loss, w.warmup)
+            _Span(
+                w.last_step,
+                None if w.approximate or run.distrusted else w.step_seconds,
+                w.loss,
+                w.warmup,
+            )
             for w in run.windows
         ]
     warmup = set(run.warmup_epochs)
-    return [_Span(at + 1, e.seconds, e.loss, at in warmup) for at, e in enumerate(run.epochs)]
+    return [
+        _Span(at + 1, None if run.distrusted else e.seconds, e.loss, at in warmup)
+        for at, e in enumerate(run.epochs)
+    ]
 
 
 def _curves(

@@ -15,6 +15,7 @@ from tests.analysis.build import (
     log,
     run,
     runs,
+    stepped,
     target,
     walls,
 )
@@ -199,3 +200,26 @@ def test_a_seed_makes_losses_comparable_only_where_it_draws_the_same_weights(set
     one = [run(*fit([1], loss=0.45))]
     other = [run(*fit([1], loss=0.55), ev.Settings(**settings))]
     assert ("loss-mismatch" in codes({"a": one, "b": other})) == fires
+
+
+ON_CPU = ev.Device(kind="cpu")
+
+
+def seen_on(device, events, at=2):
+    return [*events[:at], device, *events[at:]]
+
+
+@pytest.mark.parametrize("devices", [(ON_GPU, ON_CPU), (ON_CPU, ON_GPU)])
+def test_a_run_with_one_fit_on_the_cpu_does_not_count_as_on_the_gpu(devices):
+    fits = [seen_on(device, fit(JOB, number)) for number, device in enumerate(devices)]
+    targets = {"gpu": gpu([run(*fits[0], *fits[1])])}
+    assert case(targets)["targets"]["gpu"]["device"]["used"] is None
+    assert case(targets)["verdict"][0].startswith("gpu (partly on CPU) took")
+    assert "some of its fits on the CPU" in finding("wrong-device", targets)["message"]
+
+
+@pytest.mark.parametrize(("next_model", "used"), [("m", "gpu"), ("other", None)])
+def test_a_model_that_is_moved_to_the_cpu_after_training_was_on_the_gpu(next_model, used):
+    moved = seen_on(ON_CPU, seen_on(ON_GPU, stepped(100, 0.1)), at=-1)
+    targets = {"gpu": gpu([run(*moved, *fit(JOB, 1, model=next_model))])}
+    assert case(targets)["targets"]["gpu"]["device"]["used"] == used
