@@ -10,9 +10,10 @@ _SETTING = re.compile(
     r"\b(batch ?sizes?|batch|bs|gpus?|cpus?|cores|threads|workers|nodes|layers|units|size|epochs)\b"
 )
 _MEASURE = re.compile(
-    r"loss|acc|score|error|correct|mem|util|usage|temp|power|second|time|sec\b|date|stamp|best|sav"
+    r"loss|accuracy|score|error|correct|seconds|time|date|\b(acc|mem|memory|util|best|saved|epoch)\b"
 )
-_NUMBER = re.compile(r"[-+]?[\d.,]*\d(?:e[-+]?\d+)?%?|nan|inf|null|none|true|false|-", re.I)
+_COUNTER = re.compile(r"\b(steps?|iters?|iterations?|samples|seen)\b")
+_NUMBER = re.compile(r"[-+]?[\d.,]*\d(?:e[-+]?\d+)?%?|nan|inf|null|none", re.I)
 
 
 def cases_of(header: Row, rows: list[Row], per_epoch: bool, origin: Origin) -> list[Case] | None:
@@ -23,17 +24,15 @@ def cases_of(header: Row, rows: list[Row], per_epoch: bool, origin: Origin) -> l
     """
     settings: dict[str, list[str]] = {}
     for index, name in enumerate(header.cells):
-        cells = [row.cell(index) for row in rows]
+        cells = [row.cell(index).removesuffix(".0") for row in rows]
         words, filled = " ".join(words_of(name)), [cell for cell in cells if cell]
-        if len(set(filled)) < 2 or time_column(name):
+        if len(set(filled)) < 2 or time_column(name) or _MEASURE.search(words):
             continue
         whole = all(re.fullmatch(r"\d{1,18}", cell) for cell in filled)
         has_text = any(re.search(r"[^\W\d_]", c) and not _NUMBER.fullmatch(c) for c in filled)
-        if _MEASURE.search(words):
-            continue
         if whole and _SETTING.search(words):
             settings[name] = cells
-        elif has_text or (whole and len({int(b) - int(a) for a, b in pairwise(filled)}) > 1):
+        elif has_text or (whole and not _counts_rows(words, filled)):
             raise _refusal(name, origin)
     if not settings:
         return None
@@ -42,6 +41,12 @@ def cases_of(header: Row, rows: list[Row], per_epoch: bool, origin: Origin) -> l
         raise _refusal(next(iter(settings)), origin)
     origin.warn(f"each row is read as one epoch of a case, by its {', '.join(settings)}")
     return cases
+
+
+def _counts_rows(name: str, cells: list[str]) -> bool:
+    """True for a row's index, or for a count of the steps so far."""
+    rises = {int(later) - int(earlier) for earlier, later in pairwise(cells)}
+    return rises == {1} or (len(rises) == 1 and bool(_COUNTER.search(name)))
 
 
 def _refusal(name: str, origin: Origin) -> Exception:

@@ -30,14 +30,10 @@ def read_table(table: Table, origin: Origin) -> list[ReadEpoch]:
     if numbered:
         rows = [row for _, row in numbered]
     name, numbers = table.header.cells[index], [number for number, _ in numbered]
-    # Rows such as 10, 20, 50 under `epochs` are the lengths of several trainings.
-    counts_epochs = numbers and (numbers[0] == 1 or numbers[1:2] == [numbers[0] + 1])
-    counts_epochs = counts_epochs and len(set(numbers)) > 1
     per_epoch = column.kind != "cumulative" and "epoch" in name.lower()
-    plural = _column_index(table.header, ("epochs",)) is not None
-    cases = None
-    if not counts_epochs and (plural or len(set(numbers)) < 2):
-        cases = cases_of(table.header, rows, per_epoch, origin)
+    # Numbers such as 10, 20, 50 may be the lengths of several trainings.
+    counts_epochs = len(numbers) > 1 and numbers[1] == numbers[0] + 1
+    cases = None if counts_epochs else cases_of(table.header, rows, per_epoch, origin)
     if column.kind == "average" and not cases:
         raise origin.error(
             f"the column {quoted(name)} is an average, and no column gives each epoch's own time",
@@ -62,7 +58,11 @@ def read_table(table: Table, origin: Origin) -> list[ReadEpoch]:
     if cases:
         return [epoch._replace(case=case) for epoch, case in zip(epochs, cases, strict=True)]
     names = {" ".join(words_of(each)) for each in table.header.cells}
-    if name == "time" and "lr pg0" in names and any(each.startswith("train ") for each in names):
+    if (
+        name.lower() == "time"
+        and "lr pg0" in names
+        and any(each.startswith("train ") for each in names)
+    ):
         return _from_running_total(_rounded_as_ultralytics(epochs), rows, numbers, origin, True)
     is_fastai = {"train loss", "valid loss"} <= names and len(cells[0].text) == len("00:22")
     if column.kind == "cumulative":
