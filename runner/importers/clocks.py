@@ -3,12 +3,22 @@
 from collections.abc import Sequence
 from itertools import pairwise
 
+from runner.importers.reading import rounding_of
+
 _DAY_SECONDS = 86400
 
 
 def only_grows(seconds: Sequence[float]) -> bool:
     """True if the times rise and never fall. That is odd, as a first epoch is usually slowest."""
     return len(seconds) > 1 and seconds[-1] > seconds[0] and list(seconds) == sorted(seconds)
+
+
+def rises_evenly(seconds: Sequence[float]) -> bool:
+    """True if each time exceeds the last by about the same amount, as in a total's later rows."""
+    rises = [after - before for before, after in pairwise(seconds)]
+    # Judgements: a rise of one or two last digits may be noise, and epochs differ by under 15%.
+    noise = 2.5 * (rounding_of(seconds) or 0)
+    return len(rises) > 1 and noise < min(rises) and max(rises) <= 1.15 * min(rises)
 
 
 def looks_cumulative(seconds: Sequence[float]) -> bool:

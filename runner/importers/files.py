@@ -10,7 +10,8 @@ from pathlib import Path
 from runner.errors import ResultsError
 from runner.importers.decoding import CHUNK_BYTES, decode, without_wrapping
 from runner.importers.log_formats import format_names, read_log
-from runner.importers.patterns import propose_pattern, read_pattern
+from runner.importers.patterns import read_pattern
+from runner.importers.proposals import advice_for
 from runner.importers.reading import MAX_EPOCHS, Origin, ReadEpoch, Timing, quoted
 from runner.importers.tables.parsing import delimited_table, json_table
 from runner.importers.tables.time_list import read_list, read_npy, without_numpy
@@ -73,12 +74,12 @@ def _read(
     if pattern:
         if epochs := read_pattern(chunks, pattern, origin):
             return epochs
-        raise origin.error("--pattern matches no line", propose_pattern("".join(start)))
+        raise origin.error("--pattern matches no line", advice_for("".join(start)))
     try:
         timings = read_log(chunks, origin)
     except ResultsError as error:
         # A script's own `Epoch 1/10` looks like the start of Keras's output.
-        if "no epochs found" in error.cause and (advice := propose_pattern("".join(start))):
+        if "no epochs found" in error.cause and (advice := advice_for("".join(start))):
             raise origin.error(_unknown_format(), advice) from error
         raise
     return timings or _read_table_or_list("".join(start), origin)
@@ -101,9 +102,9 @@ def _unknown_format() -> str:
 def _read_table_or_list(original: str, origin: Origin) -> list[ReadEpoch]:
     if _NOTEBOOK.match(original):
         otherwise = f"A notebook does not save the bars that are widgets. {_USE_A_PATTERN}"
-        raise origin.error(_unknown_format(), propose_pattern(original) or otherwise)
+        raise origin.error(_unknown_format(), advice_for(original) or otherwise)
     if len(original) > _MAX_TABLE_SIZE:
-        raise origin.error(_unknown_format(), propose_pattern(original) or _USE_A_PATTERN)
+        raise origin.error(_unknown_format(), advice_for(original) or _USE_A_PATTERN)
     text = without_wrapping(original)
     if not text.strip():
         raise origin.error("no epochs found: the file is empty")
@@ -122,7 +123,7 @@ def _read_table_or_list(original: str, origin: Origin) -> list[ReadEpoch]:
     except ResultsError as error:
         # A line such as `Training time` in a log looks like the header of a table.
         is_table = table and len(table.header.cells) > 1
-        if not is_table and (advice := propose_pattern(original)):
+        if not is_table and (advice := advice_for(original)):
             raise origin.error(_unknown_format(), advice) from error
         raise
     if epochs is not None:
@@ -130,7 +131,7 @@ def _read_table_or_list(original: str, origin: Origin) -> list[ReadEpoch]:
     first = text.strip().partition("\n")[0]
     raise origin.error(
         f"no epochs found; the file starts with {quoted(first)}",
-        propose_pattern(original)
+        advice_for(original)
         or f"Expected output of {format_names()}, a list of epoch times, or a table with a row "
         f"for each epoch and its time under `epoch_seconds`. {_USE_A_PATTERN}",
     )

@@ -37,13 +37,15 @@ def read_log(chunks: Iterable[str], origin: Origin) -> Sequence[Timing]:
             if timings := reader.finish():
                 found.append((each.name, held, timings))
         except ResultsError as error:
-            errors.append(error)
+            errors.append((each.name, error))
     if not found:
         if errors:
-            raise errors[-1]
+            raise errors[-1][1]
         return []
     name, held, timings = found.pop()
     held.release()
-    for other, _, _ in found:
+    # A format that was refused may hold the real training, so it must not vanish in silence.
+    refused = [other for other, error in errors if "no epochs found" not in error.cause]
+    for other in [other for other, _, _ in found] + refused:
         origin.warn(f"is read as output of {name}; what looks like {other} is not counted")
     return timings

@@ -37,6 +37,8 @@ def read_event_file(path: Path, pattern: re.Pattern[str] | None, origin: Origin)
             if records and records[-1].step == event.step:
                 records.pop()  # Older Ultralytics writes each batch under its epoch's step.
             records.append(_Record(event.step, event.wall_time, value.simple_value))
+    if not tags:
+        raise origin.error("no epochs found: this TensorBoard file has no records of training")
     records = tags[_epoch_tag(tags, pattern, origin)]
     fit, epochs = 0, []
     for before, record in pairwise(records):
@@ -72,7 +74,7 @@ def _epoch_tag(
         raise origin.error(
             "cannot tell which tag of this TensorBoard file marks epochs, and not steps",
             "If the job writes a tag exactly once in each epoch, name it: --pattern '^TAG$'. "
-            f"The tags, with their numbers of records: {listed or 'none'}.",
+            f"The tags, with their numbers of records: {listed}.",
         )
     return max(found, key=lambda tag: tags[tag][-1].wall_time)
 
@@ -89,8 +91,9 @@ def _events(path: Path, origin: Origin) -> Iterator[Any]:
         from tensorboard.compat.tensorflow_stub import errors, pywrap_tensorflow
     except ImportError as error:
         raise origin.error(
-            "this is a TensorBoard event file, which needs the extra `tensorboard`",
-            "Install it: pip install 'device-runner[tensorboard]'",
+            "this is a TensorBoard event file, which needs the extra device-runner[tensorboard]",
+            "In the runner's clone, run `pipx install --force '.[tensorboard]'`, "
+            "or `pip install '.[tensorboard]'` if you installed it with pip.",
         ) from error
     reader = pywrap_tensorflow.PyRecordReader_New(str(path.absolute()))
     try:

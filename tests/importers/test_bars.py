@@ -112,3 +112,8 @@ def test_bars_that_may_not_time_one_epoch_are_refused(text, cause):
 def test_a_scripts_own_header_does_not_hide_its_bars():
     result = imported("".join(f"Epoch {n}/2\n" + full(f"Epoch {n}", "00:30") for n in (1, 2)))
     assert (result.seconds, result.warnings) == ([30, 30], [])
+
+
+def test_the_last_epochs_of_two_lightning_trainers_are_not_one_bar():
+    bars = [full("Epoch 9", f"00:{n}0", rate=f"1.00it/s, v_num={n}") for n in (1, 4)]
+    assert "comes twice" in refusal("".join(bars))

@@ -14,7 +14,7 @@ def run_import(cli, *flags, **sources):
 
 def test_a_warning_is_in_every_format_of_a_later_report(cli):
     run_import(cli, a="every-fifth-epoch/every5.csv")
-    for name in ("terminal", "markdown", "html", "json"):
+    for name in ("terminal", "markdown", "html", "json", "csv"):
         text = " ".join(cli.runner("report", cli.out, "--format", name).stdout.split())
         assert "epoch 5 follows epoch 1" in text, name
 

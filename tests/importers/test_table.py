@@ -86,6 +86,16 @@ def test_the_same_table_in_any_spelling_gives_the_same_epochs(text):
         ("batch_size,time\n32.0,30\n64.0,12\n", "the rows differ in 'batch_size'"),
         ("width,epoch_seconds\n64,30\n128,12\n256,9\n", "the rows differ in 'width'"),
         ("batch_size,time\n32,30\n64,12\n", "the rows differ in 'batch_size'"),
+        ("GPU (memory),time\nV100 16GB,30\nA100 40GB,12\n", "differ in 'GPU (memory)'"),
+        ("runtime env,seconds\ncolab,30\nkaggle,12\n", "the rows differ in 'runtime env'"),
+        ("GPU,epoch,time\nT4,1,30\nT4,2,28\nL4,1,27\nL4,2,26\n", "'GPU' shows several set-ups"),
+        ("model,epochs,time\na,1,30\nb,2,12\nc,3,40\n", "'model' shows several set-ups"),
+        ("device,epochs,time_per_epoch\nM1,10,13.7\n", "a whole training of 10 epochs"),
+        ("step,loss,time\n100,0.5,3.1\n200,0.4,3.0\n", "may be steps and not epochs"),
+        ("epoch,step,time\n1,100,3.1\n1,200,3.0\n", "may be steps and not epochs"),
+        ("epoch,elapsed\n1,20\n2,40\n", "'elapsed' only grows"),
+        ("epoch,time\n1,300\n2,304\n3,308\n", "'time' only grows"),
+        ("[2000, 2020, 2041, 2060]", "running total"),
         ("epoch,avg_epoch_time\n1,30\n2,25\n", "is an average"),
         ("epoch,cumulative_seconds\n1,9\n2,4\n", "saved:3: an epoch cannot take -5"),
     ],
@@ -135,5 +145,10 @@ def test_a_named_running_total_may_start_again():
 
 
 def test_measures_and_a_count_of_steps_do_not_make_rows_set_ups():
-    text = "step,correct,date,seconds\n100,71,Feb 4,9\n200,85,Feb 5,8\n300,88,Feb 5,8\n"
+    text = "step,correct,date,epoch_time\n100,71,Feb 4,9\n200,85,Feb 5,8\n300,88,Feb 5,8\n"
     assert imported(text).seconds == [9, 8, 8]
+
+
+def test_a_cards_memory_and_a_stage_may_change_between_epochs():
+    text = "epoch,stage,gpu,time\n1,frozen,2.1G,9\n2,frozen,2.3G,8\n1,all,4.0G,12\n"
+    assert imported(text).seconds == [9, 8, 12]

@@ -41,6 +41,12 @@ def test_a_resumed_training_is_refused():
         assert "resumed" in refusal(content)
 
 
+def test_a_refused_training_beside_other_bars_is_pointed_out():
+    resumed = b"Continuing training from global step 100\n" + case("hf-trainer/job.out")
+    result = imported(resumed + case("tqdm-epochs/train.log"))
+    assert result.warned("what looks like Transformers is not counted")
+
+
 def test_a_console_log_that_starts_late_gets_a_warning():
     losses = "{'loss': 0.5, 'epoch': 0.8}\n{'loss': 0.5, 'epoch': 0.9}\n"
     assert imported(losses.encode() + case("hf-trainer/job.out")).warned("starts at epoch 0.8")
@@ -95,6 +101,12 @@ def test_the_clock_of_a_resumed_ultralytics_run_starts_again(totals, seconds):
     assert result.warned("starts again")
 
 
+def test_a_second_training_in_one_ultralytics_table_has_its_own_clock():
+    result = imported(yolo_table(10) + yolo_table(30, 55, 80).removeprefix(YOLO))
+    assert result.seconds == [10, 30, 25, 25]
+    assert result.warned("a second training")
+
+
 def test_the_first_total_of_a_table_without_its_first_rows_is_no_epoch():
     result = imported(yolo_table(123400, 123500, 123600, first=51))
     assert (result.seconds, result.each("resolution_seconds")) == ([100, 100], [1, 1])
@@ -113,9 +125,10 @@ def test_without_tensorboard_its_extra_is_named(monkeypatch):
 
 
 class TestTensorBoard:
-    @pytest.fixture(autouse=True)
-    def library(self):
-        pytest.importorskip("tensorboard")
+    def test_a_file_of_a_job_that_never_trained_says_so(self):
+        content = case(EVENTS)
+        first_record = content[: 16 + int.from_bytes(content[:8], "little")]
+        assert "no records of training" in refusal(first_record)
 
     def test_epochs_come_from_the_wall_times_of_records(self):
         result = imported(case(EVENTS))

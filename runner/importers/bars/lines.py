@@ -49,6 +49,8 @@ class Bar(NamedTuple):
     loss: float | None
     from_trainer: bool
     """True for a bar of Lightning or Ultralytics, which always spans one epoch."""
+    version: str | None
+    """Lightning's `v_num`, which differs from one Trainer to the next."""
 
     @property
     def finished(self) -> bool:
@@ -96,6 +98,7 @@ def _bar(line: int, style: str, label: str, parts: dict[str, str]) -> Bar:
     clock = reversed(parts["elapsed"].rstrip("s").split(":"))
     seconds = sum(float(part) * 60**place for place, part in enumerate(clock))
     losses = _LOSS.findall(parts.get("postfix", ""))
+    version = re.search(r"v_num[=:] ?([\w.-]+)[, ]", parts.get("postfix", "") + " ")
     return Bar(
         line,
         style,
@@ -109,4 +112,5 @@ def _bar(line: int, style: str, label: str, parts: dict[str, str]) -> Bar:
         (parts.get("unit") or parts.get("slow_unit") or "it") in ("it", "batch", "step"),
         float(losses[-1]) if losses else None,
         style != "tqdm" or "v_num" in parts["postfix"] or bool(_ULTRALYTICS_EPOCH.search(label)),
+        version[1] if version else None,
     )

@@ -172,6 +172,8 @@ def _is_redraw(before: Bar, after: Bar) -> bool:
     """True if `after` is the same bar, drawn later, and not the same epoch of another run."""
     if after.done < before.done or after.elapsed.seconds < before.elapsed.seconds:
         return False
+    if before.version and after.version and before.version != after.version:
+        return False
     if before.done < before.total or after.line == before.line:
         return True
     # A full bar is drawn again as it closes, and by Lightning after the validation.

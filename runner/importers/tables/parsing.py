@@ -137,7 +137,9 @@ def _column_names(line: str, below: str, delimiter: str) -> list[str]:
         # `epoch seconds` is one name above one number, and two names above two.
         words = line.split()
         aligned = len(words) == len(below.split()) > 1 and not re.search(r"[\t;,|]", line)
-        return words if aligned and words[0].lower() == "epoch" else []
+        # `Epoch 1 took 4 seconds` is a printed line.
+        is_header = aligned and words[0].lower() == "epoch" and not re.match(r"\W*\d", words[1])
+        return words if is_header else []
     names = [name for name in next(csv.reader([line], delimiter=delimiter)) if name.strip()]
     return names if delimiter in line or not re.search(r"[\t;,|]", line) else []
 

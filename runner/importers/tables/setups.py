@@ -9,9 +9,10 @@ from runner.importers.tables.parsing import Row, time_column, words_of
 _SETTING = re.compile(
     r"\b(batch ?sizes?|batch|bs|gpus?|cpus?|cores|threads|workers|nodes|layers|units|size|epochs)\b"
 )
-_MEASURE = re.compile(
-    r"loss|accuracy|score|error|correct|seconds|time|date|\b(acc|mem|memory|util|best|saved|epoch)\b"
-)
+_MEASURE = re.compile(r"loss|accuracy|score|error|correct|seconds|time|\b(acc|mem|memory|util)\b")
+# Under these names, words may change from one epoch to the next.
+_REMARK = re.compile(r"\b(date|datetime|time|timestamp|best|saved|checkpoint|epoch)\b")
+_SETUP = re.compile(r"(gpu|cpu|card|accelerator|instance|model|framework|backend)( name| type)?")
 _COUNTER = re.compile(r"\b(steps?|iters?|iterations?|samples|seen)\b")
 _NUMBER = re.compile(r"[-+]?[\d.,]*\d(?:e[-+]?\d+)?%?|nan|inf|null|none", re.I)
 
@@ -26,7 +27,9 @@ def cases_of(header: Row, rows: list[Row], per_epoch: bool, origin: Origin) -> l
     for index, name in enumerate(header.cells):
         cells = [row.cell(index).removesuffix(".0") for row in rows]
         words, filled = " ".join(words_of(name)), [cell for cell in cells if cell]
-        if len(set(filled)) < 2 or time_column(name) or _MEASURE.search(words):
+        if len(set(filled)) < 2 or time_column(name) or _REMARK.search(words):
+            continue
+        if _MEASURE.search(words) and not _are_names(filled):
             continue
         whole = all(re.fullmatch(r"\d{1,18}", cell) for cell in filled)
         has_text = any(re.search(r"[^\W\d_]", c) and not _NUMBER.fullmatch(c) for c in filled)
@@ -34,6 +37,12 @@ def cases_of(header: Row, rows: list[Row], per_epoch: bool, origin: Origin) -> l
             settings[name] = cells
         elif has_text or (whole and not _counts_rows(words, filled)):
             raise _refusal(name, origin)
+        elif whole and _COUNTER.search(words) and not per_epoch:
+            raise origin.error(
+                f"the rows count {quoted(name)}, so they may be steps and not epochs",
+                "If each row is an epoch, number them 1, 2, 3 in a column `epoch`. "
+                "If not, import the job's total time.",
+            )
     if not settings:
         return None
     cases = [tuple(zip(settings, row, strict=True)) for row in zip(*settings.values(), strict=True)]
@@ -41,6 +50,22 @@ def cases_of(header: Row, rows: list[Row], per_epoch: bool, origin: Origin) -> l
         raise _refusal(next(iter(settings)), origin)
     origin.warn(f"each row is read as one epoch of a case, by its {', '.join(settings)}")
     return cases
+
+
+def refuse_several_setups(header: Row, rows: list[Row], origin: Origin) -> None:
+    """Refuses numbered rows that name several cards or models."""
+    for index, name in enumerate(header.cells):
+        cells = list({row.cell(index) for row in rows} - {""})
+        if _SETUP.fullmatch(" ".join(words_of(name))) and len(cells) > 1 and _are_names(cells):
+            raise origin.error(
+                f"the column {quoted(name)} shows several set-ups in one table",
+                "Keep one run in each file, or give each set-up's time as a total.",
+            )
+
+
+def _are_names(cells: list[str]) -> bool:
+    """True for `V100` and `A100`, but not for `2.3G` or `nan`."""
+    return sum(cell[0].isalpha() and not _NUMBER.fullmatch(cell) for cell in cells) > len(cells) / 2
 
 
 def _counts_rows(name: str, cells: list[str]) -> bool:

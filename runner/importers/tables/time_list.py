@@ -4,7 +4,7 @@ import io
 import re
 from itertools import pairwise
 
-from runner.importers.clocks import is_running_total, looks_cumulative
+from runner.importers.clocks import is_running_total, looks_cumulative, rises_evenly
 from runner.importers.reading import Origin, ReadEpoch, quoted
 from runner.importers.tables import values
 from runner.importers.tables.parsing import time_column
@@ -133,7 +133,7 @@ def _epochs(cells: list[Cell], unit_seconds: float, origin: Origin) -> list[Read
     mark = values.decimal_mark(cell.text for cell in cells)
     seconds, resolution = values.read_times(cells, mark, unit_seconds, origin)
     values.refuse_times_of_day(cells, seconds, origin)
-    if len(seconds) > 3 and is_running_total(seconds):
+    if len(seconds) > 3 and (is_running_total(seconds) or rises_evenly(seconds)):
         raise origin.error(
             "the times only grow, like a running total",
             "Write them one a line, under `cumulative_seconds` if they are a running total, "

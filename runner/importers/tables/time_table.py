@@ -6,11 +6,11 @@ from contextlib import suppress
 from itertools import groupby, pairwise
 from statistics import median
 
-from runner.importers.clocks import is_running_total, looks_cumulative, only_grows
+from runner.importers.clocks import is_running_total, looks_cumulative, only_grows, rises_evenly
 from runner.importers.reading import FitCounter, Origin, ReadEpoch, quoted
 from runner.importers.tables import values
 from runner.importers.tables.parsing import Row, Table, TimeColumn, time_column, words_of
-from runner.importers.tables.setups import cases_of
+from runner.importers.tables.setups import cases_of, refuse_several_setups
 from runner.importers.tables.values import Cell
 
 _EPOCH_NAMES = ("epoch", "epochs", "epoch number", "epoch no", "epoch index")
@@ -34,6 +34,15 @@ def read_table(table: Table, origin: Origin) -> list[ReadEpoch]:
     # Numbers such as 10, 20, 50 may be the lengths of several trainings.
     counts_epochs = len(numbers) > 1 and numbers[1] == numbers[0] + 1
     cases = None if counts_epochs else cases_of(table.header, rows, per_epoch, origin)
+    plural = _column_index(table.header, ("epochs",)) is not None
+    if counts_epochs and (plural or len(set(numbers)) < len(numbers)):
+        refuse_several_setups(table.header, rows, origin)
+    if plural and not cases and len(numbers) == 1 and numbers[0] > 1:
+        raise origin.error(
+            f"the row describes a whole training of {numbers[0]} epochs, not one epoch",
+            "Give each training's whole time as a total: runner import old=137s new=95s",
+            rows[0].line,
+        )
     if column.kind == "average" and not cases:
         raise origin.error(
             f"the column {quoted(name)} is an average, and no column gives each epoch's own time",
@@ -58,11 +67,8 @@ def read_table(table: Table, origin: Origin) -> list[ReadEpoch]:
     if cases:
         return [epoch._replace(case=case) for epoch, case in zip(epochs, cases, strict=True)]
     names = {" ".join(words_of(each)) for each in table.header.cells}
-    if (
-        name.lower() == "time"
-        and "lr pg0" in names
-        and any(each.startswith("train ") for each in names)
-    ):
+    is_ultralytics = "lr pg0" in names and any(each.startswith("train ") for each in names)
+    if is_ultralytics and name.lower() == "time":
         return _from_running_total(_rounded_as_ultralytics(epochs), rows, numbers, origin, True)
     is_fastai = {"train loss", "valid loss"} <= names and len(cells[0].text) == len("00:22")
     if column.kind == "cumulative":
@@ -146,7 +152,7 @@ def _check_not_cumulative(
     longest = max(fits, key=len) if len(fits) < len(epochs) else seconds
     climbs, cumulative = is_running_total(seconds), looks_cumulative(longest)
     if vague_name:
-        refused = climbs or (len(longest) > 2 and cumulative)
+        refused = climbs or cumulative or rises_evenly(longest)
     else:
         refused = climbs and len(seconds) > 3 and words_of(name) != ("epoch", "seconds")
     if refused:
@@ -187,12 +193,14 @@ def _from_running_total(
             )
         # Judgements: a total that starts again is worth a few epochs at most, and one that does
         # so in its second row may rise a little.
-        few_epochs = epoch.seconds < 5 * usual
+        few_epochs, new_fit = epoch.seconds < 5 * usual, epoch.fit != before.fit
         if resumes:
-            restarted = seconds <= 0 or (few_epochs and seconds < usual / 3)
+            restarted = seconds <= 0 or (few_epochs and seconds < usual / 3) or new_fit
         else:
-            restarted = seconds < 0 and (few_epochs or epoch.fit != before.fit)
-        if restarted and epoch.fit == before.fit:
+            restarted = seconds < 0 and (few_epochs or new_fit)
+        if resumes and new_fit:
+            origin.warn("the epochs' numbers go back, as in a second training; all are added", line)
+        elif restarted and not new_fit:
             origin.warn("the running total starts again, as after resuming; parts are added", line)
         seconds = epoch.seconds if restarted else seconds
         result.append(epoch._replace(seconds=origin.checked_seconds(seconds, line)))
