@@ -30,10 +30,11 @@ def render_csv(report: Report) -> str:
     metrics = list(dict.fromkeys(name for epoch in epochs for name in epoch.metrics))
     header = [*RUN_COLUMNS, *EPOCH_COLUMNS]
     header += [f"param_{name}" for name in params] + [f"metric_{name}" for name in metrics]
+    warnings = _import_warnings(report)
 
     output = io.StringIO()
     writer = csv.writer(output, lineterminator="\n")
-    writer.writerow(_cells([*header, *STEP_COLUMNS]))
+    writer.writerow(_cells([*header, *STEP_COLUMNS, *(["import_warnings"] if warnings else [])]))
     for number, case in enumerate(report.cases, 1):
         for name, target in case.targets.items():
             device = target.device
@@ -42,9 +43,15 @@ def render_csv(report: Report) -> str:
             for run_cells, run in _run_rows(target):
                 start = _cells([*target_cells, target.price_per_hour, *run_cells])
                 end = _cells(_step_figures(target, run))
+                end += _cells([warnings.get(name)] if warnings else [])
                 for epoch_cells, metric_cells in _epoch_rows(run, metrics):
                     writer.writerow([*start, *epoch_cells, *values, *metric_cells, *end])
     return output.getvalue()
+
+
+def _import_warnings(report: Report) -> dict[str | None, str]:
+    notes = [note for note in report.notes if note.topic == "import"]
+    return {n.target: " ".join(o.text for o in notes if o.target == n.target) for n in notes}
 
 
 def _params(case: CaseReport, target: TargetReport) -> dict[str, str]:
