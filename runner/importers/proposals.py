@@ -43,6 +43,7 @@ _TRAINING_LABEL = re.compile(r"(?i)train\w*|epochs?|^\W*$")
 _TRAINER_BAR = re.compile(r"\[(\d+)/\1 (\d+(?::\d\d){1,2}), Epoch [\d.]+/\d+\]")
 _SHOWN_TIMES = 3
 _MAX_TRIED_PATTERNS = 8  # A judgement: each takes one more pass over the text.
+_MAX_LONE_LINE_WORDS = 8  # A judgement: a longer line that occurs once is a person's sentence.
 _MAX_LINE_LENGTH = 1000  # A judgement: a longer line is data, not a message.
 
 
@@ -103,8 +104,10 @@ class _Scan:
             if named := _EPOCH_NUMBER.search(lines[0].text):
                 # More lines are the epoch's parts, and a later number alone may end a summary.
                 return len(lines) == 1 and int(named[1]) <= 1
+            if len(lines) == 1:
+                return lines[0].names_epoch and len(lines[0].text.split()) <= _MAX_LONE_LINE_WORDS
             timed = lines is self.bars or _TIME_WORD.search(lines[0].text)
-            return lines[0].names_epoch or (len(lines) > 1 and bool(timed))
+            return lines[0].names_epoch or bool(timed)
         once_each = len({line.section for line in lines}) == len(lines) > 1
         return once_each and (lines[0].names_epoch or len(lines) >= self.sections - 1)
 

@@ -62,6 +62,7 @@ def test_the_proposed_pattern_reads_the_log_rightly(content, seconds):
         "Epoch 1 took 4.5 minutos\nEpoch 2 took 3.5 minutos\n",
         "Epoch 1 part 1 took 5s\nEpoch 1 part 2 took 4s\n",
         "Best epoch 7, training took 300s\n",
+        "On my old laptop, each epoch of this model took 3 minutes.\n",
         "All 10 epochs took 300s\n",
         PARTS,
         DRAWN_TWICE,
