@@ -172,7 +172,8 @@ def _overlap(target: TargetCase) -> str | None:
         return None
     return (
         f"{target.label} ran about {round(at_once, 1):g} trainings at once. Its training time is "
-        "by the clock, but its epochs and steps are those of one training."
+        "by the clock, and its counts add them all up. The time of an epoch or step, and the "
+        "samples a second, are those of one training."
     )
 
 
