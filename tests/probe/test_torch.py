@@ -45,6 +45,7 @@ def paces(events):
         ("one_epoch_in_each_call", 30, 120, [10] * 3, (4, 1)),
         ("new_optimizer_each_epoch", 30, 114, [10] * 3, (4, 1)),
         ("no_epochs", 40, 160, [], (4, 1)),
+        ("variable_reused_for_the_result", 40, 160, [], (4, 1)),
         ("new_iterator_each_step", 40, 160, [], (4, 1)),
         ("two_loaders", 30, 234, [10] * 3, (5, 2)),
         ("accumulation", 9, 144, [3] * 3, (16, 4)),
@@ -122,6 +123,13 @@ def test_validation_without_a_loader_or_a_watched_model_is_in_no_step(loops, nam
 def test_a_copy_of_the_model_that_runs_in_each_step_is_part_of_the_step(loops):
     events = loops.case("teacher_in_each_step")
     assert events.each("epoch", "step_seconds") == pytest.approx([70] * 3)
+
+
+def test_the_wait_is_unknown_if_the_next_batch_is_made_before_the_backward_pass(loops):
+    events = loops.case("next_batch_before_backward")
+
+    assert set(events.each("steps", "input_wait_seconds")) == {None}
+    assert events.timed.steady_step == pytest.approx(4)
 
 
 def test_training_in_evaluation_mode_is_no_validation(loops):

@@ -149,6 +149,27 @@ def no_epochs():
         step(model, optimizer, get_batch())
 
 
+@case
+def next_batch_before_backward():
+    model, optimizer = setup()
+    x = get_batch()
+    for _ in range(40):
+        loss = model(x).sum()
+        x = get_batch()
+        loss.backward()
+        optimizer.step()
+
+
+@case
+def variable_reused_for_the_result():
+    model, optimizer = setup()
+    for _ in range(40):
+        x = get_batch()
+        x = model(x)
+        x.sum().backward()
+        optimizer.step()
+
+
 class Slow:
     def __reduce__(self):
         sleep(50)

@@ -83,6 +83,19 @@ class Nest:
         return values
 
 
+def loop_variables() -> Dict[str, Any]:
+    """Returns a copy of the variables of the innermost loop that is running."""
+    loops = Nest().loops
+    frame = loops[-1].frame() if loops else None
+    if frame is None:
+        return {}
+    variables = frame.f_locals
+    copy = dict(variables)
+    if has_copied_locals(frame.f_code) and sys.gettrace() is None:
+        variables.clear()
+    return copy
+
+
 @functools.lru_cache(maxsize=None)
 def has_copied_locals(code: CodeType) -> bool:
     """True if reading a frame's variables makes a copy of them, which the code does not use."""

@@ -15,6 +15,7 @@ from typing import Any, Callable, Dict, List, Optional
 
 from runner_probe.job.hooks.torch import compiler
 from runner_probe.job.inferred import of_thread, step_recorder
+from runner_probe.job.inferred.loops import loop_variables
 from runner_probe.job.inferred.recorder import StepRecorder
 
 
@@ -28,6 +29,22 @@ class Model:
         """The 16-bit type of its forward pass, "" if it has none, or None if that was not seen."""
         self.trains_in_training_mode = False
         self.has_batch_first = True
+        self.hides_input = False
+        """True if a loop without a loader makes its next batch before the backward pass."""
+        self._inputs: Optional[Dict[str, Any]] = None
+
+    def note_input(self, batch: Any) -> None:
+        """Finds the loop's variables that hold the first batch."""
+        if self._inputs is None and hasattr(batch, "requires_grad"):
+            names = [name for name, value in loop_variables().items() if value is batch]
+            self._inputs = dict.fromkeys(names, weakref.ref(batch))
+
+    def note_backward(self) -> None:
+        if self._inputs:
+            inputs, self._inputs, variables = self._inputs, {}, loop_variables()
+            now = [variables.get(k) for k in inputs if variables.get(k) is not inputs[k]()]
+            # After `x = model(x)`, the variable holds a result with gradients, and no batch.
+            self.hides_input = any(not getattr(x, "requires_grad", True) for x in now)
 
     def note_update(self) -> None:
         if not getattr(self.module(), "training", True):
@@ -218,11 +235,19 @@ def _before_call(module: Any, arguments: Any) -> Optional[StepRecorder]:
     if has_gradients and (not is_switched or recorder.passes.holds_training_batch()):
         model.trains_in_training_mode |= module.training
         has_batch, _depth.working = recorder.passes.unused or not model.has_batch_first, model
+        if recorder.fit is None and not recorder.passes.unused:
+            with recorder.watch.own_work():
+                model.note_input(next(iter(arguments), None))
         recorder.begin_work(None if has_batch else _first_length(arguments))
     elif recorder.may_be_validation(not module.training):
         recorder.begin_validation()
         return recorder
     return None
+
+
+def note_backward() -> None:
+    if _depth.working:
+        _depth.working.note_backward()
 
 
 def _may_be_average(module: Any) -> bool:

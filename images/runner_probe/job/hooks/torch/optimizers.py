@@ -104,6 +104,8 @@ class _Optimizer(Updater):
     def read_waits(
         self, waits: List[Tuple[Any, Any]], seconds: float, steps: int
     ) -> Optional[float]:
+        if self.model.hides_input:
+            return None  # That wait cannot be told from the time that the loss takes.
         if not self.queues_steps:
             return super().read_waits(waits, seconds, steps)
         if not self.mark:
@@ -267,6 +269,8 @@ def _end_backward(loss: Any) -> None:
         return
     # A validation may need gradients, as for an adversarial attack.
     if not recorder.is_validating or recorder.passes.holds_training_batch():
+        if recorder.fit is None and not recorder.passes.unused:
+            modules.note_backward()
         recorder.end_work(loss)
 
 
