@@ -34,6 +34,8 @@ class Target:
     """An absolute path. Links are kept, since following one would leave a virtual environment."""
     requirements: tuple[str, ...] = ()
     """Lines of a pip requirements file."""
+    environment: str | None = None
+    """`auto`, `none`, or a file's path from the job's folder. None if the job does not say."""
     cpus: int | None = None
     memory_bytes: int | None = None
     network: bool = True
@@ -69,7 +71,7 @@ class Case:
 class Job:
     name: str
     source: Path
-    """The YAML file or bare script, absolute. Its parent is the job's folder."""
+    """The YAML file, script or notebook, absolute. For a typed command, the job's folder."""
     targets: tuple[Target, ...]
     cases: tuple[Case, ...]
     baseline: str
@@ -87,10 +89,25 @@ class Job:
     """Maps a relative name in the job's folder to an absolute path on each target's machine."""
     outputs: tuple[str, ...] = ()
     """Glob patterns, relative to the job's folder."""
+    is_typed: bool = False
+    """True if the command was typed after `--`, so that there is no job file."""
+    depth: int = 0
+    """How many levels the job's folder is below the project's root."""
+    checkouts: Mapping[str, Path] = field(default_factory=dict)
+    """For each target that runs a git revision, the job's folder in a copy of that revision."""
 
     @property
     def folder(self) -> Path:
-        return self.source.parent
+        return self.source if self.is_typed else self.source.parent
+
+    def folder_of(self, target: Target) -> Path:
+        """Returns the folder from whose copy the target's command runs."""
+        return self.checkouts.get(target.name, self.folder)
+
+    def root_of(self, target: Target) -> Path:
+        """Returns the folder that is copied for the target: its `folder_of`, or one above."""
+        folder = self.folder_of(target)
+        return (folder, *folder.parents)[self.depth]
 
 
 @dataclass(frozen=True)

@@ -39,7 +39,8 @@ def _needed_framework(job: Job, target: Target) -> Framework | None:
     if target.engine == "process" or target.python_path or chooses_framework(target):
         return None
     launches = [case.launches[target.name] for case in job.cases]
-    found = {find_image_framework(job.folder, each.command, each.env) for each in launches}
+    folder = job.folder_of(target)
+    found = {find_image_framework(folder, each.command, each.env) for each in launches}
     return found.pop() if len(found) == 1 else None
 
 

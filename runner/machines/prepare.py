@@ -114,7 +114,7 @@ class _Preparer:
         job, machine = self._job, self._machine
         launch = job.cases[0].launches[target.name]
         env = launch.env if in_docker else {**os.environ, **launch.env}
-        framework = find_framework(job.folder, launch.command, env)
+        framework = find_framework(job.folder_of(target), launch.command, env)
         engine: Engine
         if in_docker:
             engine = machine.images.engine
