@@ -9,8 +9,8 @@ import hashlib
 import os
 import ssl
 from collections import deque
-from collections.abc import Iterable, Mapping
-from contextlib import suppress
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import cached_property
 from io import BytesIO
@@ -21,6 +21,7 @@ from runner import resources
 from runner.engines.archives import pack
 from runner.engines.docker import DockerEngine
 from runner.engines.docker_faults import explain, explained
+from runner.environments.logins import Login, base_images, building_with, find_login, registry_of
 from runner.errors import NotReadyError
 from runner.hosts.base import EngineLost
 from runner.lifetime.threads import OutOfTime, interruptible
@@ -103,8 +104,11 @@ class ImageStore:
         """Returns the image, and pulls it first if the engine does not have it."""
         if not self.find(name):
             self._observer.note(f"Pulling {name}")
-            with explained(f"pull {name}"):
-                progress = self.engine.client.pull(name, stream=True, decode=True)
+            with self._logins([name]) as logins, explained(f"pull {name}"):
+                login = logins.get(registry_of(name), {})
+                progress = self.engine.client.pull(
+                    name, auth_config=login, stream=True, decode=True
+                )
                 self._show_progress(progress, f"pull {name}")
         image = self._require(name)
         if image.architecture != self.architecture:
@@ -118,12 +122,18 @@ class ImageStore:
     def build(self, recipe: Recipe) -> Image:
         self._observer.note(f"Building {recipe.tag} on {recipe.parent.name}; this happens once")
         context = pack({**recipe.files, "images/host.crt": _certificates()})
-        with explained(f"build {recipe.tag}"):
+        arguments = {**_build_arguments(), "BASE_IMAGE": recipe.parent.id}
+        bases = base_images(recipe.files["Dockerfile"].decode(errors="replace"), arguments)
+        with (
+            self._logins([name for name in bases if not self.find(name)]) as logins,
+            building_with(self.engine.client, logins),
+            explained(f"build {recipe.tag}"),
+        ):
             progress = self.engine.client.build(
                 fileobj=BytesIO(context),
                 custom_context=True,
                 tag=recipe.tag,
-                buildargs={**_build_arguments(), "BASE_IMAGE": recipe.parent.id},
+                buildargs=arguments,
                 # A proxy or a package cache is often on the machine's own loopback.
                 network_mode="host",
                 rm=True,
@@ -133,6 +143,29 @@ class ImageStore:
             self._show_progress(progress, f"build {recipe.tag}")
         return self._require(recipe.tag)
 
+    @contextmanager
+    def _logins(self, images: Iterable[str]) -> Iterator[dict[str, Login]]:
+        """Yields the logins for the images' registries.
+
+        A public image needs none, so a broken credential helper counts only if the engine fails.
+        """
+        logins, fault = {}, None
+        for registry in dict.fromkeys(map(registry_of, images)):
+            try:
+                logins[registry] = find_login(registry)
+            except NotReadyError as error:
+                self._observer.warn(f"Going on without a login, since {error.cause}")
+                fault = error
+        try:
+            yield {registry: login for registry, login in logins.items() if login}
+        except (EngineLost, OutOfTime):
+            raise
+        except NotReadyError as error:
+            if fault is None or error.remedy:
+                raise
+            remedy = f"If the image is private: {fault.cause}\n{fault.remedy}"
+            raise NotReadyError(error.cause, remedy) from error
+
     def _require(self, name: str) -> Image:
         if image := self.find(name):
             return image
@@ -141,9 +174,11 @@ class ImageStore:
     def _show_progress(self, progress: Iterable[dict[str, Any]], doing: str) -> None:
         recent: deque[str] = deque(maxlen=12)
         for message in interruptible(progress):
-            if "error" in message:
-                raise explain("\n".join([*recent, message["error"]]), doing)
-            if message.get("progress"):
+            # `error` and `progress` are the older forms, which Docker is dropping.
+            if "errorDetail" in message or "error" in message:
+                said = (message.get("errorDetail") or {}).get("message") or message.get("error")
+                raise explain("\n".join([*recent, said or "it gave no reason"]), doing)
+            if message.get("progressDetail") or message.get("progress"):
                 continue
             text = message.get("stream") or f"{message.get('id', '')} {message.get('status', '')}"
             for line in filter(None, map(str.strip, text.splitlines())):

@@ -96,6 +96,7 @@ def connect(endpoint: Endpoint) -> "APIClient":
     from docker import APIClient
     from docker.errors import DockerException
 
+    _require_readable_logins()
     try:
         client = APIClient(endpoint.url, "auto", _CONNECT_SECONDS, tls=endpoint.tls or False)
     except (DockerException, OSError) as error:
@@ -103,7 +104,23 @@ def connect(endpoint: Endpoint) -> "APIClient":
     client.timeout = _REQUEST_SECONDS
     _share_one_connection_pool(client)
     _enable_keep_alives(client)
+    # The SDK would send all of the user's registry logins with each build.
+    vars(client)["_set_auth_headers"] = lambda _headers: None
     return client
+
+
+def _require_readable_logins() -> None:
+    """Raises for a damaged login, which the SDK would stumble over while it connects."""
+    from docker import auth
+    from docker.errors import InvalidConfigFile
+
+    try:
+        auth.load_config()
+    except (InvalidConfigFile, ValueError, TypeError, AttributeError) as error:
+        raise NotReadyError(
+            f"a registry login in {_config_folder() / 'config.json'} is damaged",
+            "Delete it from `auths` there, and run `docker login` again.",
+        ) from error
 
 
 def no_engine(place: str, detail: str, installed: bool) -> NotReadyError:
