@@ -42,6 +42,7 @@ class ProbeSpec(RunOptions):
     scratch: str
     cpus: Sequence[int] | None = None
     gpu_uuid: str | None = None
+    gpu_uuids: Sequence[str] = ()
     cache_kernels: bool = False
     cache_folder: str | None = None
     memory_bytes: int | None = None
@@ -59,17 +60,16 @@ class Placement:
 
     python: str
     image: str | None = None
-    gpu: Gpu | None = None
+    gpus: tuple[Gpu, ...] = ()
     cores: tuple[int, ...] | None = None
     memory_bytes: int | None = None
     network: bool = True
     env: Mapping[str, str] = field(default_factory=dict, repr=False)
 
     def environment(self) -> dict[str, str]:
-        """Returns the job's variables. Those that choose its GPU override any in `env`."""
-        if self.gpu:
-            uuid = self.gpu.uuid
-            return {**self.env, "CUDA_VISIBLE_DEVICES": uuid, "NVIDIA_VISIBLE_DEVICES": uuid}
+        """Returns the job's variables. Those that choose its GPUs override any in `env`."""
+        if uuids := ",".join(gpu.uuid for gpu in self.gpus):
+            return {**self.env, "CUDA_VISIBLE_DEVICES": uuids, "NVIDIA_VISIBLE_DEVICES": uuids}
         # `void` hides the GPUs even where nvidia is Docker's default runtime.
         hidden = {"CUDA_VISIBLE_DEVICES": "-1", "NVIDIA_VISIBLE_DEVICES": "void"}
         return {**self.env, **hidden, "JAX_PLATFORMS": "cpu"}
@@ -92,15 +92,16 @@ class RunRequest:
         program, *arguments = self.command
         if program in ("python", "python3"):
             program = self.placement.python
-        gpu = self.placement.gpu
+        gpus = self.placement.gpus
         return ProbeSpec(
             **vars(self.options),
             command=[program, *arguments],
             workdir=workdir,
             scratch=scratch,
             cpus=self.placement.cores,
-            gpu_uuid=gpu.uuid if gpu else None,
-            cache_kernels=gpu is not None and compiles_kernels(gpu),
+            gpu_uuid=gpus[0].uuid if gpus else None,
+            gpu_uuids=[gpu.uuid for gpu in gpus] if len(gpus) > 1 else (),
+            cache_kernels=any(map(compiles_kernels, gpus)),
         )
 
 

@@ -102,8 +102,8 @@ class DockerEngine:
             # The log is the probe's stream. The engine's own settings could rotate it away.
             "LogConfig": {"Type": "json-file", "Config": {"max-size": "100g"}},
         }
-        if placement.gpu:
-            host_config["DeviceRequests"] = [self._device_request(placement.gpu)]
+        if placement.gpus:
+            host_config["DeviceRequests"] = [self._device_request(placement.gpus)]
         if placement.cores and self.info.get("CPUSet"):
             host_config["CpusetCpus"] = ",".join(map(str, placement.cores))
         if placement.memory_bytes and self.info.get("MemoryLimit"):
@@ -120,15 +120,15 @@ class DockerEngine:
             host_config=host_config,
         )
 
-    def _device_request(self, gpu: Gpu) -> dict[str, object]:
+    def _device_request(self, gpus: Sequence[Gpu]) -> dict[str, object]:
         if self.is_podman:
             # Podman drops any other kind of request silently.
-            return {"Driver": "cdi", "DeviceIDs": [f"nvidia.com/gpu={gpu.uuid}"]}
+            return {"Driver": "cdi", "DeviceIDs": [f"nvidia.com/gpu={gpu.uuid}" for gpu in gpus]}
         request: dict[str, object] = {"Driver": "nvidia", "Capabilities": [["gpu"]]}
         if "microsoft" in self.info.get("KernelVersion", "").lower():
             # WSL2 can only grant all GPUs; CUDA_VISIBLE_DEVICES then picks ours.
             return {**request, "Count": -1}
-        return {**request, "DeviceIDs": [gpu.uuid]}
+        return {**request, "DeviceIDs": [gpu.uuid for gpu in gpus]}
 
 
 def _mount(kind: str, source: object, target: str, read_only: bool = True) -> dict[str, object]:

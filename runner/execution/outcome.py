@@ -177,7 +177,7 @@ def _crashed(seen: Evidence, ready: ReadyTarget, code: Snapshot) -> Outcome | No
     text = seen.text
     if _CANNOT_ALLOCATE.search(text):
         return "out-of-memory", "the job could not allocate memory", "Try a smaller batch."
-    if ready.placement.gpu and "Failed to initialize NVML" in text:
+    if ready.placement.gpus and "Failed to initialize NVML" in text:
         return "failed", "the GPU was lost during the run", _GPU_LOST_REMEDY
     if exit_code and -exit_code in set(signal.Signals):
         cause = f"it was killed by {signal.Signals(-exit_code).name}"
@@ -187,14 +187,16 @@ def _crashed(seen: Evidence, ready: ReadyTarget, code: Snapshot) -> Outcome | No
 
 
 def _wrong_device(seen: Evidence, ready: ReadyTarget) -> Outcome | None:
-    gpu = ready.placement.gpu
+    gpus = ready.placement.gpus
+    given = " and ".join(map(str, gpus))
     used = [uuid for kind, uuid in seen.devices if kind == "gpu"]
     remedy = "Do not set CUDA_VISIBLE_DEVICES in the script: the target's `device` chooses."
-    if gpu is None:
+    if not gpus:
         return ("wrong-device", "it was given no GPU, yet trained on one", remedy) if used else None
-    if others := sorted(uuid for uuid in used if uuid and not same_gpu(gpu, uuid)):
-        return "wrong-device", f"it was given {gpu}, yet trained on {others[0]}", remedy
+    named = sorted(filter(None, used))
+    if others := [uuid for uuid in named if not any(same_gpu(gpu, uuid) for gpu in gpus)]:
+        return "wrong-device", f"it was given {given}, yet trained on {others[0]}", remedy
     if seen.devices and not used:
-        cause = f"it was given {gpu}, yet trained on the CPU"
+        cause = f"it was given {given}, yet trained on the CPU"
         return "wrong-device", cause, remedy_for_unused_gpu(seen.settings)
     return None

@@ -46,7 +46,7 @@ def remedy_for(output: str, ready: ReadyTarget, ignored: Sequence[Path]) -> str 
         return _missing_file(Path(next(filter(None, match.groups()))), ignored)
     if _NO_NETWORK.search(last_lines) and not ready.placement.network:
         return "The job needs the network: remove `network: false`."
-    if _NO_CUDA.search(last_lines) and not ready.placement.gpu:
+    if _NO_CUDA.search(last_lines) and not ready.placement.gpus:
         return f"This target has no GPU. Let the script choose: {_CHOOSE_DEVICE}."
     if "Read-only file system" in last_lines:
         return "What `data` brings in is read-only: write to another folder."

@@ -76,7 +76,7 @@ def _fetch_outputs(job: Job, running: Running, run_folder: Path) -> NotReadyErro
 def _request(
     job: Job, code: Snapshot, ready: ReadyTarget, run: PlannedRun, all_output: bool
 ) -> RunRequest:
-    launch = job.cases[run.case].launches[run.target]
+    launch = job.cases[run.case].launches[run.target].with_gpus(len(ready.placement.gpus))
     return RunRequest(
         replace(ready.placement, env=launch.env),
         launch.command,

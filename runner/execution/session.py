@@ -124,7 +124,7 @@ class Session:
     def run(self) -> None:
         targets = self._machine.targets
         # A job that does not use its GPU should show that before the long run on the CPU.
-        gpus_first = sorted(targets, key=lambda name: not targets[name].placement.gpu)
+        gpus_first = sorted(targets, key=lambda name: not targets[name].placement.gpus)
         self._run_all(self._planner.first_runs(gpus_first))
         while runs := self._planner.more_runs(list(targets)):
             self._run_all(runs)

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 from runner.job import limits, values
 from runner.job.mistakes import Mistakes, Where, quote, suggest
-from runner.job.model import Case, Launch
+from runner.job.model import GPUS_REFERENCE, Case, Launch
 from runner.job.spec import JobSpec
 from runner.job.targets import Draft
 
@@ -63,11 +63,12 @@ class CasePlanner:
         launches = {}
         for each in templates:
             params = each.params | point | self._set_params
-            variables = _Variables(params, self._budget, self._mistakes)
+            variables = _Variables(params, self._budget, self._mistakes, each.gpus)
             command = tuple(variables.fill(word) for word in each.command)
             env = {name: variables.fill(value) for name, value in each.env.items()}
             self._used |= variables.used_names()
-            launch = Launch(command, variables.fill_all(), env | each.passed_env)
+            filled = variables.fill_all()
+            launch = Launch(command, filled, env | each.passed_env, variables.awaits_gpus)
             if each.selected:
                 launches[each.name] = launch
         shared = _param_templates(self._spec.params, ()) | point | self._set_params
@@ -105,6 +106,7 @@ class _LaunchTemplate:
     def __init__(self, draft: Draft, selected: bool, mistakes: Mistakes) -> None:
         self.name = draft.name
         self.selected = selected
+        self.gpus = draft.device.count
         words = draft.settings().get("command", ())
         where = draft.where("command")
         self.command = [_Template(word, (*where, i), "command") for i, word in enumerate(words)]
@@ -168,11 +170,20 @@ class _SizeBudget:
 
 
 class _Variables:
-    """The params of one launch. A reference that cannot be filled in stays as it was written."""
+    """The params of one launch. A reference that cannot be filled in stays as it was written.
+
+    `${gpus}` is the target's number of GPUs, unless the job has a param of that name.
+    """
 
     def __init__(
-        self, params: Mapping[str, _Template], budget: _SizeBudget, mistakes: Mistakes | None
+        self,
+        params: Mapping[str, _Template],
+        budget: _SizeBudget,
+        mistakes: Mistakes | None,
+        gpus: int | None = None,
     ) -> None:
+        self.awaits_gpus = False
+        self._gpus = gpus
         self._params = params
         self._budget = budget
         self._mistakes = mistakes
@@ -212,6 +223,9 @@ class _Variables:
             self._budget.spend(len(value), template)
             return value
         self._budget.spend(0, template)
+        if match[0] == GPUS_REFERENCE and name not in self._params:
+            self.awaits_gpus = self._gpus is None
+            return match[0] if self.awaits_gpus else str(self._gpus)
         if self._mistakes and self._mistakes.is_new((template.where, name)):
             self._report(name, template, self._mistakes)
         return match[0]

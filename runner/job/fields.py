@@ -5,7 +5,7 @@ from typing import Annotated, get_args
 
 from pydantic import AfterValidator, BeforeValidator, PlainValidator, WithJsonSchema
 
-from runner.devices.choice import DeviceOption
+from runner.devices.choice import DeviceOption, parse_device_list
 from runner.job import limits, remote, values
 from runner.job.document import Null
 from runner.job.mistakes import quote
@@ -25,15 +25,16 @@ def _text(value: object) -> str:
 def _setting(parse: Callable[[str], object]) -> PlainValidator:
     """Makes a validator for a setting, which is the same in every case and so takes no ${name}."""
 
-    def read(value: object) -> object:
-        text = _text(value).strip()
-        if "${" in text:
-            raise ValueError("${name} is filled in only in command, params and env")
-        if not text:
-            raise ValueError("the value is empty")
-        return parse(text)
+    return PlainValidator(lambda value: parse(_setting_text(value)))
 
-    return PlainValidator(read)
+
+def _setting_text(value: object) -> str:
+    text = _text(value).strip()
+    if "${" in text:
+        raise ValueError("${name} is filled in only in command, params and env")
+    if not text:
+        raise ValueError("the value is empty")
+    return text
 
 
 def _schema(*types: str, **keywords: object) -> WithJsonSchema:
@@ -53,6 +54,12 @@ def _command(value: object) -> list[str]:
     if not words or not words[0].strip():
         raise ValueError("it is empty: write the program to run, such as `python train.py`")
     return words
+
+
+def _device(value: object) -> object:
+    if isinstance(value, list):
+        return parse_device_list([_setting_text(item) for item in value])
+    return values.device(_setting_text(value))
 
 
 def _axis(choices: list[str]) -> list[str]:
@@ -117,9 +124,17 @@ Warmup = Annotated[
 ]
 Device = Annotated[
     DeviceOption,
-    _setting(values.device),
-    _schema("string", "integer", minimum=-1, examples=["cpu", "auto", "gpu", 0]),
+    PlainValidator(_device),
+    _schema(
+        "string",
+        "integer",
+        "array",
+        minimum=-1,
+        items={"type": ["string", "integer"]},
+        examples=["cpu", "auto", "gpu", 0, [0, 1], "all"],
+    ),
 ]
+GpuCount = Annotated[int, _setting(lambda text: values.whole_number(text, 1, 1024)), _COUNT]
 Engine = Annotated[
     EngineName, _setting(lambda text: values.choice(text, _ENGINES)), _choice_schema(_ENGINES)
 ]

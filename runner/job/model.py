@@ -9,6 +9,7 @@ from runner.devices.choice import DeviceOption
 
 EngineName = Literal["auto", "docker", "process"]
 Precision = Literal["float", "double", "mixed"]
+GPUS_REFERENCE = "${gpus}"
 
 
 @dataclass(frozen=True)
@@ -56,6 +57,16 @@ class Launch:
     params: Mapping[str, str]
     env: Mapping[str, str] = field(repr=False)
     """Environment variables. The values often hold tokens: never store or show them."""
+    awaits_gpus: bool = False
+    """True if `${gpus}` is still to be filled in, since the number depends on the machine."""
+
+    def with_gpus(self, count: int) -> "Launch":
+        """Returns the launch for a target that was given this many GPUs."""
+        if not self.awaits_gpus:
+            return self
+        command = tuple(word.replace(GPUS_REFERENCE, str(count)) for word in self.command)
+        env = {name: text.replace(GPUS_REFERENCE, str(count)) for name, text in self.env.items()}
+        return Launch(command, self.params, env)
 
 
 @dataclass(frozen=True)

@@ -19,7 +19,7 @@ ANCHOR_PREFIX = "x-"  # Keys that start with this are ignored, so they can hold 
 # These are not accepted: the message suggests our key instead.
 _NAMES_IN_OTHER_TOOLS = {
     **dict.fromkeys(("cmd", "run", "script", "entrypoint"), "command"),
-    **dict.fromkeys(("gpu", "gpus", "accelerator"), "device"),
+    **dict.fromkeys(("gpu", "accelerator"), "device"),
     **dict.fromkeys(("vars", "variables"), "params"),
     **dict.fromkeys(("volumes", "mounts"), "data"),
     **dict.fromkeys(("packages", "pip", "dependencies"), "requirements"),
@@ -53,7 +53,10 @@ class TargetSpec(BaseModel):
     env: dict[fields.EnvName, fields.EnvValue] | None = _key(
         "Environment variables. null passes the caller's value through."
     )
-    device: fields.Device | None = _key("cpu (or -1), auto, gpu, or a GPU's index or UUID.")
+    device: fields.Device | None = _key(
+        "cpu (or -1), auto, gpu, a GPU's index or UUID, a list of those, or all."
+    )
+    gpus: fields.GpuCount | None = _key("How many GPUs to train on. The least busy are taken.")
     engine: fields.Engine | None = _key("docker, process or auto.")
     host: fields.Host | None = _key("ssh://[user@]name[:port], or a Docker context's name.")
     cloud: fields.RentedCloud | None = _key("A VM to rent: SkyPilot's resources, and max_hours.")

@@ -7,7 +7,7 @@ from collections.abc import Collection, Mapping
 from pathlib import Path
 from typing import Any
 
-from runner.devices.choice import AUTO, CPU, DeviceOption, parse_device
+from runner.devices.choice import AUTO, CPU, DeviceOption, counted, parse_device
 from runner.job import values
 from runner.job.files import absolute_path, why_missing
 from runner.job.mistakes import Mistakes, Where, quote, suggest
@@ -57,7 +57,25 @@ def draft_targets(spec: JobSpec, overrides: Overrides, mistakes: Mistakes) -> li
         if name in drafts:
             mistakes.add(("--device",), f"{quote(text)} makes a second target named {quote(name)}")
         drafts[name] = Draft(name, device, spec, TargetSpec())
-    return list(drafts.values()) or written
+    return [_with_gpu_count(each, bool(drafts), mistakes) for each in drafts.values() or written]
+
+
+def _with_gpu_count(draft: Draft, from_flag: bool, mistakes: Mistakes) -> Draft:
+    """Applies `gpus`. The job's does not reach a CPU target, or a target that names its GPUs."""
+    count, own, device = draft.settings().get("gpus"), draft.own, draft.device
+    names_gpus = (from_flag or own.device) and device.kind not in ("auto", "any-gpu")
+    inherits_both = draft.job.device == CPU and not (from_flag or own.device or own.gpus)
+    if not count or (not own.gpus and not inherits_both and (names_gpus or device == CPU)):
+        return draft
+    try:
+        if own.device == CPU or inherits_both:
+            raise ValueError("it cannot go with `device: cpu`; keep one")
+        # A device that was only guessed from the target's name does not narrow the choice.
+        among = device if from_flag or own.device or draft.job.device else AUTO
+        return dataclasses.replace(draft, device=counted(count, among))
+    except ValueError as error:
+        mistakes.add(draft.where("gpus"), f"gpus: {error}")
+        return draft
 
 
 def _written_targets(spec: JobSpec) -> list[Draft]:

@@ -75,7 +75,7 @@ class _Doctor:
             and self._run_check("CUDA image and disk", lambda: self._image("gpu"))
             and (image := machine.images.find(stock_recipe(machine.images, "gpu").tag))
         ):
-            engine, placement = machine.images.engine, Placement("python", image.id, gpu)
+            engine, placement = machine.images.engine, Placement("python", image.id, (gpu,))
             self._run_check("GPU in a container", lambda: _computes(engine, placement, gpu))
         for framework in CUDA_BUILDS:
             self._run_check(f"{framework.title} image", partial(self._locked_image, framework))
@@ -85,7 +85,7 @@ class _Doctor:
         python, gpu = active_python(), self._gpu
         works = self._run_check("process engine", lambda: _find_frameworks(python), needed)
         if works and gpu:
-            engine, placement = ProcessEngine(), Placement(python, gpu=gpu)
+            engine, placement = ProcessEngine(), Placement(python, gpus=(gpu,))
             installed = read_facts(engine, Placement(python)).installed
             for framework in (each for each in FRAMEWORKS.values() if each.name in installed):
                 computes = partial(_computes, engine, placement, gpu, framework)
@@ -108,7 +108,7 @@ class _Doctor:
         return ("note", f"{system}. {limits}") if limits else ("ok", system)
 
     def _driver(self) -> Result:
-        gpu = self._machine.gpu_for(AUTO)
+        gpu = next(iter(self._machine.gpus_for(AUTO)), None)
         if gpu is None:
             return "note", "no NVIDIA card, so `device: auto` runs on the CPU"
         require_support(gpu)
@@ -138,7 +138,7 @@ class _Doctor:
             version = f", with version {cuda.version} for this card" if cuda else ""
             return "note", f"the first comparison that needs it builds it{version}"
         if gpu:
-            return _computes(images.engine, Placement("python", image.id, gpu), gpu, framework)
+            return _computes(images.engine, Placement("python", image.id, (gpu,)), gpu, framework)
         return "ok", image.name
 
 

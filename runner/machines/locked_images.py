@@ -25,7 +25,7 @@ def choose_locked_images(
     images: dict[str, LockedImage] = {}
     for framework in dict.fromkeys(filter(None, (needs[target.name] for target in targets))):
         users = [target for target in here if needs[target.name] is framework]
-        gpus = list(dict.fromkeys(filter(None, (machine.gpu_for(t.device) for t in users))))
+        gpus = list(dict.fromkeys(gpu for t in users for gpu in machine.gpus_for(t.device)))
         cuda = choose_build(framework, gpus) if gpus else None
         if cuda and cuda != CUDA_BUILDS[framework][0]:
             elsewhere = any(needs[t.name] is framework for t in job.targets if t not in here)

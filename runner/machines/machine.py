@@ -1,4 +1,4 @@
-"""Holds what is decided once for a machine: its engine, and which GPU `auto` means."""
+"""Holds what is decided once for a machine: its engine, and which GPUs `auto` means."""
 
 import os
 import sys
@@ -9,10 +9,10 @@ from functools import cached_property
 from runner.devices.choice import (
     DeviceOption,
     allowed_gpus,
-    best_gpu,
+    best_gpus,
     busy_band,
     describe_gpus,
-    named_gpu,
+    named_gpus,
 )
 from runner.devices.inventory import Gpu
 from runner.devices.support import is_too_old
@@ -42,6 +42,7 @@ class Machine:
         self.chooser = self
         """The `Machine` that picks the GPU for `auto`. Two names of one machine share it."""
         self._engine: DockerEngine | None = None  # None unless targets run in containers
+        self._chosen: dict[tuple[int | None, tuple[DeviceOption, ...]], tuple[Gpu, ...]] = {}
 
     @cached_property
     def images(self) -> ImageStore:
@@ -120,27 +121,34 @@ class Machine:
                 return self.images.engine
         return None
 
-    def gpu_for(self, option: DeviceOption) -> Gpu | None:
+    def gpus_for(self, option: DeviceOption) -> tuple[Gpu, ...]:
         if option.kind == "cpu":
-            return None
-        if option.kind in ("index", "uuid"):
-            return named_gpu(option, self.gpus)
+            return ()
+        if option.kind in ("index", "uuid", "list"):
+            return named_gpus(option.parts or [option], self.gpus)
         if self.gpus:
-            return self.chooser._automatic_gpu
-        if option.kind == "any-gpu":
-            raise NotReadyError("`device: gpu` needs a GPU", describe_gpus(()))
-        return None
+            return self.chooser._choose(1 if option.kind == "auto" else option.count, option.parts)
+        if option.kind == "auto":
+            return ()
+        asked = f"gpus: {option.count}" if option.kind == "count" else f"device: {option.text}"
+        raise NotReadyError(f"`{asked}` needs a GPU", describe_gpus(()))
 
     def gpu_limits(self) -> str | None:
         if self.host.is_local and sys.platform == "darwin":
             return _MAC_LIMITS
         return _WSL_LIMITS if "microsoft" in self.host.run(["uname", "-r"]).stdout.lower() else None
 
-    @cached_property
-    def _automatic_gpu(self) -> Gpu:
+    def _choose(self, count: int | None, among: tuple[DeviceOption, ...]) -> tuple[Gpu, ...]:
+        """Returns the least busy GPUs, or all for a count of None. It warns once of busy ones."""
+        if (count, among) in self._chosen:
+            return self._chosen[count, among]
         reserved = os.environ.get("CUDA_VISIBLE_DEVICES") if self.host.is_local else None
-        gpus = allowed_gpus(self.gpus, reserved)
-        gpu = best_gpu([each for each in gpus if not is_too_old(each)] or gpus)
-        if busy_band(gpu) >= 1:
-            self.observer.warn(f"Even the least busy card, {gpu}, is in use by other work")
-        return gpu
+        gpus = named_gpus(among, self.gpus) if among else allowed_gpus(self.gpus, reserved)
+        recent = [gpu for gpu in gpus if not is_too_old(gpu)]
+        chosen = best_gpus(recent if len(recent) >= (count or 1) else gpus, count)
+        for gpu in chosen:
+            if busy_band(gpu) >= 1:
+                which = f"Even the least busy card, {gpu}," if count == 1 else gpu
+                self.observer.warn(f"{which} is in use by other work")
+        self._chosen[count, among] = chosen
+        return chosen

@@ -38,7 +38,7 @@ class GpuCheck(BaseModel):
 
 def check_passthrough(store: ImageStore, gpu: Gpu) -> None:
     """Checks the GPU in the base image, so a missing toolkit shows before gigabytes are built."""
-    check_computation(store.engine, Placement("python3", store.base.id, gpu), gpu)
+    check_computation(store.engine, Placement("python3", store.base.id, (gpu,)), gpu)
 
 
 def check_computation(

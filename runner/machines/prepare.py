@@ -57,22 +57,22 @@ def _prepare_once(job: Job, targets: Sequence[Target], machine: Machine) -> dict
     in_docker = machine.docker_targets(targets)
     machine.wait_until_alone()
     _require_host_data(job, machine)
-    gpus = {target.name: machine.gpu_for(target.device) for target in targets}
+    gpus = {target.name: machine.gpus_for(target.device) for target in targets}
     _announce_devices(targets, gpus, machine)
 
     in_our_images = [t for t in targets if t.name in in_docker and not t.image]
     locked = choose_locked_images(job, in_our_images, machine)
     for target in in_our_images:
-        if (gpu := gpus[target.name]) and not brings_own_cuda(target):
+        for gpu in () if brings_own_cuda(target) else gpus[target.name]:
             require_support(gpu)
-    for gpu in dict.fromkeys(filter(None, (gpus[target.name] for target in in_our_images))):
+    for gpu in dict.fromkeys(gpu for target in in_our_images for gpu in gpus[target.name]):
         check_passthrough(machine.images, gpu)
 
     # GPU targets go first, since they are the likelier to fail.
     preparer = _Preparer(job, machine, locked)
     ready = {
         target.name: preparer.ready(target, gpus[target.name], target.name in in_docker)
-        for target in sorted(targets, key=lambda target: gpus[target.name] is None)
+        for target in sorted(targets, key=lambda target: not gpus[target.name])
     }
     return {target.name: ready[target.name] for target in targets}
 
@@ -86,12 +86,17 @@ def _require_host_data(job: Job, machine: Machine) -> None:
 
 
 def _announce_devices(
-    targets: Sequence[Target], gpus: dict[str, Gpu | None], machine: Machine
+    targets: Sequence[Target], gpus: dict[str, tuple[Gpu, ...]], machine: Machine
 ) -> None:
     for target in targets:
-        if gpu := gpus[target.name]:
+        for gpu in gpus[target.name]:
             machine.observer.note(f"Target {target.name} gets {gpu}")
-        elif target.device.kind == "auto":
+        if len({gpu.name for gpu in gpus[target.name]}) > 1:
+            machine.observer.warn(
+                f"The GPUs of target {target.name} are not of one model, "
+                "so the faster ones will wait for the slowest"
+            )
+        if target.device.kind == "auto" and not gpus[target.name]:
             machine.observer.warn(
                 f"There is no NVIDIA card on {machine.host.name}, "
                 f"so target {target.name} (device: auto) runs on the CPU"
@@ -110,9 +115,11 @@ class _Preparer:
         self._facts_cache: dict[str, tuple[Placement, Facts]] = {}
         self._uploads: dict[str, str] = {}
 
-    def ready(self, target: Target, gpu: Gpu | None, in_docker: bool) -> ReadyTarget:
+    def ready(self, target: Target, gpus: tuple[Gpu, ...], in_docker: bool) -> ReadyTarget:
         job, machine = self._job, self._machine
-        launch = job.cases[0].launches[target.name]
+        launch = job.cases[0].launches[target.name].with_gpus(len(gpus))
+        # The oldest GPU decides which CUDA libraries the target gets.
+        gpu = min(gpus, key=lambda each: each.compute_capability or 0, default=None)
         env = launch.env if in_docker else {**os.environ, **launch.env}
         framework = find_framework(job.folder_of(target), launch.command, env)
         engine: Engine
@@ -129,14 +136,16 @@ class _Preparer:
         cores = facts.allowed_cores
         placement = replace(
             placement,
-            gpu=gpu,
+            gpus=gpus,
             cores=tuple(cores[: target.cpus]) if target.cpus and cores else None,
             memory_bytes=target.memory_bytes,
             network=target.network,
         )
-        if gpu:
-            machine.observer.note(f"Checking that target {target.name} can compute on its GPU")
-            check_computation(engine, replace(placement, env=launch.env), gpu, framework)
+        for each in gpus:
+            which = f"GPU {each.index}" if len(gpus) > 1 else "its GPU"
+            machine.observer.note(f"Checking that target {target.name} can compute on {which}")
+            alone = replace(placement, gpus=(each,), env=launch.env)
+            check_computation(engine, alone, each, framework)
 
         stored = TargetFacts(
             target=target.name,
@@ -147,7 +156,8 @@ class _Preparer:
             cores=target.cpus or (len(cores) if cores else facts.machine_cores),
             machine_cores=facts.machine_cores,
             machine_memory_bytes=facts.machine_memory_bytes,
-            gpu=_gpu_facts(gpu) if gpu else None,
+            gpu=_gpu_facts(gpus[0]) if gpus else None,
+            gpus=tuple(map(_gpu_facts, gpus)) if len(gpus) > 1 else None,
             machine_gpus=None if target.device.kind == "cpu" else len(machine.gpus),
             fell_back=target.device.kind == "auto" and gpu is None,
             image=image.name if image else None,

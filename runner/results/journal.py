@@ -32,7 +32,9 @@ class TargetFacts(Record):
     machine_cores: Count | None = None
     machine_memory_bytes: Count | None = None
     gpu: GpuFacts | None = None
-    """The GPU that the target was given."""
+    """The GPU that the target was given, or the first of several."""
+    gpus: tuple[GpuFacts, ...] | None = None
+    """All its GPUs if it has several, in the order in which the job sees them."""
     machine_gpus: Count | None = None
     fell_back: bool = False
     """True if `auto` found no NVIDIA GPU, so the job ran on the CPU."""

@@ -13,7 +13,7 @@ PILOT_RUNS = 3
 
 class StoredTarget(Record):
     device: str | None = None
-    """The device asked for: `cpu`, `auto`, `gpu`, an index or a UUID. None for an import."""
+    """The device asked for, such as `cpu`, `auto`, `1`, `0,1` or `2gpus`. None for an import."""
     engine: str | None = None
     host: str | None = None
     cloud: dict[str, JsonValue] | None = None

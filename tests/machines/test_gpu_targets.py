@@ -36,7 +36,7 @@ def machine(work, monkeypatch):
 
 @pytest.mark.parametrize(("device", "chosen"), [("auto", 2), ("1", 1), (uuid(3), 3)])
 def test_each_kind_of_device_option_gets_its_card(machine, device, chosen):
-    assert machine.gpu_for(parse_device(device)).uuid == uuid(chosen)
+    assert [gpu.uuid for gpu in machine.gpus_for(parse_device(device))] == [uuid(chosen)]
 
 
 @pytest.mark.docker
@@ -188,5 +188,7 @@ def test_a_run_that_exits_0_is_judged_by_its_evidence(granted, seen, status):
     evidence = Evidence()
     evidence.add(seen)
     evidence.add(Exit(code=0))
-    ready = ReadyTarget(None, None, Placement("python", gpu=granted), None, {}, {})
+    ready = ReadyTarget(
+        None, None, Placement("python", gpus=(granted,) if granted else ()), None, {}, {}
+    )
     assert judge("run", evidence, ready, None).status == status

@@ -166,7 +166,7 @@ class ScriptedWorkspace(InProcessWorkspace):
         for target in targets:
             engine = self.engines[target.name]
             engine.clock = clock
-            placement = Placement("python", gpu=None if target.device.kind == "cpu" else GPU)
+            placement = Placement("python", gpus=() if target.device.kind == "cpu" else (GPU,))
             facts = TargetFacts(target=target.name, machine_id=name, **self.facts)
             ready[target.name] = ReadyTarget(target, engine, placement, facts, {}, {})
         deadline = cloud.max_hours * 3600 if cloud else None

@@ -29,6 +29,7 @@ class Spec:
         self.cache_folder: Optional[str] = keys.get("cache_folder")
         self.cache_kernels = bool(keys.get("cache_kernels"))
         self.gpu_uuid: Optional[str] = keys.get("gpu_uuid")
+        self.gpu_uuids: List[str] = keys.get("gpu_uuids") or []
         self.outputs: List[str] = keys.get("outputs") or []
         self.all_output = bool(keys.get("all_output"))
         self.diagnose = bool(keys.get("diagnose"))
