@@ -5,5 +5,7 @@ HOOKS = {
     "torch": ("torch",),
     "lightning": ("lightning", "pytorch_lightning"),
     "transformers": ("transformers",),
+    "jax": ("jax",),
+    "tensorflow": ("tensorflow",),
 }
 """For each hook, the packages that it watches. Its `install()` runs before the first one loads."""

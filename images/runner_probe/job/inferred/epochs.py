@@ -12,9 +12,9 @@ from runner_probe.job.inferred.sources import Trainer
 class Epochs:
     """Follows the epochs of one fit. It is made in the fit's first step."""
 
-    def __init__(self, trainer: Optional[Trainer], passes: Passes) -> None:
+    def __init__(self, trainer: Optional[Trainer], passes: Passes, is_call_a_loop: bool) -> None:
         self._trainer, self._passes = trainer, passes
-        self.nest = None if trainer else Nest()
+        self.nest = None if trainer else Nest(is_call_a_loop)
         self.current: List[Any] = []
         """Objects that stay the same for as long as the epoch lasts."""
         self._last_pass: Optional[Pass] = None

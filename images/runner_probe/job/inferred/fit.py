@@ -38,6 +38,7 @@ class Fit:
         input_kind: Optional[str],
     ) -> None:
         self._watch, self._begun, self._input_kind = watch, begun, input_kind
+        self.updater = updater
         self._names = dict(attempt(rank_fields) or {}, fit=unique_name(begun))
         self.model = _Model(updater, trainer)
         self.windows = StepWindows(updater, watch, self._names)

@@ -48,7 +48,8 @@ class Loop:
 class Nest:
     """The loops that are running now, from the outermost to the innermost."""
 
-    def __init__(self) -> None:
+    def __init__(self, is_call_a_loop: bool = False) -> None:
+        """`is_call_a_loop` is True if the compiled function that runs now makes many steps."""
         self.loops: List[Loop] = []
         self.calls: List[Tuple[CodeType, int]] = []
         """The lines of the script that led here."""
@@ -59,7 +60,8 @@ class Nest:
                 self.loops[:0] = _loops_at(frame.f_code, frame.f_lineno)
             frame = frame.f_back
         # A loop that holds no other makes one step in each turn, whatever it calls that.
-        self.epoch_loop = next((x for x in reversed(self.loops[:-1]) if x.counts_epochs), None)
+        holders = self.loops if is_call_a_loop else self.loops[:-1]
+        self.epoch_loop = next((x for x in reversed(holders) if x.counts_epochs), None)
         self.main_loop = self.epoch_loop or next(iter(self.loops), None)
         """The training lasts as long as this loop."""
         self.counters: List[str] = []

@@ -32,12 +32,12 @@ class StepRecorder:
         self.trainer: Optional[Trainer] = None
         self.steps = 0
         """The number of steps in all fits so far."""
-        self.is_working = self.is_validating = False
+        self.is_working = self.is_validating = self.has_compiled_gradient = False
         self.routine: Optional[Routine] = None
         """A hook may report to this. `end_routine` must come before any other call."""
         self._epochs: Any = None
         self._mark = clock.now
-        self._gradients = 0
+        self._gradients, self._has_given_up = 0, False
         self._updates = self._usual_updates = 1
         self._last_evaluation_step, self._evaluates_each_step = -2, False
         self._validation_begun = self._work_begun = self._work_ended = 0.0
@@ -79,17 +79,28 @@ class StepRecorder:
         if len(self._waits) < _MAX_GRADIENTS_OF_A_STEP:
             self._waits.append((mark, self._mark()))
 
-    def begin_work(self, samples: Optional[int] = None, is_start: bool = True) -> None:
-        """Notes that a step works on a batch. `is_start` is False if its start was not seen."""
+    def look_for_new_epoch(self) -> None:
+        """Ends the last epoch's window before a step is queued behind it."""
+        is_between_steps = self.fit and not self._is_interrupted and not self.has_worked
+        if is_between_steps and not self._epochs.is_current(self._epochs.read()):
+            self.interrupt()
+
+    def begin_work(
+        self, samples: Optional[int] = None, is_start: bool = True, at: Optional[float] = None
+    ) -> None:
+        """Notes that a step works on a batch, from now or from the time `at` on the stopwatch.
+
+        `is_start` is False if its start was not seen.
+        """
         self.is_working, self.is_validating = True, False
         if not self.has_worked:
-            self._work_begun = self.watch.now()
+            self._work_begun = at or self.watch.now()
         if is_start and self._is_interrupted and self._begun is None:
-            self._begun, self._is_begin_exact = self.watch.now(), False
+            self._begun, self._is_begin_exact = at or self.watch.now(), False
         if self.passes.unused:
             self._batches += sum(reading.unused for reading in self.passes.unused)
             samples, self._has_batch = self.passes.use_for_step(), True
-        elif self._has_batch or self._is_within_turn():
+        elif self._has_batch or self.is_within_turn():
             samples = 0  # It is the same batch again, as in a GAN.
         elif self.passes.training and self.passes.training.spare_steps > 0:
             self.passes.training.spare_steps -= 1
@@ -97,7 +108,7 @@ class StepRecorder:
             self._waits.append((0.0, 0.0))
         elif is_start:
             self._batches += 1
-            self._end_idling()
+            self._end_idling(at and at + self.watch.own_seconds)
         self._samples = total([self._samples, samples])
         self.has_worked, self._used_waits = True, len(self._waits)
 
@@ -136,7 +147,8 @@ class StepRecorder:
             windows.resume(self.watch.now(), exact=not updater.queues_steps)
         samples = 0 if shares_step and not self._has_batch else self._samples
         losses = [self._losses] if self._losses else []
-        windows.add(0 if shares_step else 1, self.watch.now(), samples, losses, self._waits)
+        steps = 0 if shares_step else updater.steps_per_call
+        windows.add(steps, self.watch.now(), samples, losses, self._waits)
         is_due = windows.steps >= windows.steps_due or fit.epoch_steps == fit.expected_epoch_steps
         if is_due and self._updates >= self._usual_updates:
             fit.close_window()
@@ -225,22 +237,25 @@ class StepRecorder:
         self.end_fit()
         if not self.steps and self._gradients >= _MIN_GRADIENTS_OF_A_TRAINING:
             self.give_up("it computes gradients, but the probe saw no optimizer apply them")
+        elif not self.steps and self.has_compiled_gradient:
+            self.give_up("it compiles a gradient, but the probe saw no call that updates weights")
 
     def give_up(self, reason: str) -> None:
         """Says that the job trains in a way whose steps cannot be seen."""
         fit, self.fit = self.fit, None
         if fit:
             fit.disown(reason)
-        else:
+        elif not self._has_given_up:
             channel.send("untimed", reason=reason)
+        self._has_given_up = True
 
-    def _end_idling(self) -> None:
+    def _end_idling(self, at: Optional[float] = None) -> None:
         """Without a loader, the wait for input lasts from a step's end to the model's next call."""
         if self._idle_since is not None:
-            self._waits.append((self._idle_since, self._mark()))
+            self._waits.append((self._idle_since, at or self._mark()))
             self._idle_since = None
 
-    def _is_within_turn(self) -> bool:
+    def is_within_turn(self) -> bool:
         """True if a step of several updaters has begun, and its last update is still to come."""
         return self._usual_updates > 1 and (self.has_worked or self._updates < self._usual_updates)
 
@@ -288,6 +303,7 @@ class StepRecorder:
             fewest = self._usual_updates if fit.steps > 1 else self._updates
             self._usual_updates, self._updates = min(fewest, self._updates), 1
         self._count(1)
+        fit.epoch_steps += updater.steps_per_call - 1
 
     def _count(self, steps: int) -> None:
         fit: Any = self.fit
@@ -331,6 +347,6 @@ class StepRecorder:
         with self.watch.own_work():
             kind = reading.kind if reading else HOST_CODE
             self.fit = Fit(updater, self.trainer, self.watch, self._begun - self._carried, kind)
-            self._epochs = Epochs(self.trainer, self.passes)
+            self._epochs = Epochs(self.trainer, self.passes, updater.steps_per_call > 1)
             self._mark = updater.mark or self.watch.clock.now
             self._updates = self._usual_updates = 1

@@ -1,0 +1,216 @@
+"""Stands in for what `jax.jit` and `jax.pmap` return, since a call of that runs no Python code."""
+
+import functools
+import operator
+import sys
+import threading
+from collections import deque
+from contextlib import suppress
+from types import MethodType
+from typing import (
+    Any,
+    Callable,
+    Deque,
+    Dict,
+    List,
+    MutableMapping,
+    NamedTuple,
+    Optional,
+    Set,
+    Tuple,
+)
+from weakref import WeakKeyDictionary
+
+from runner_probe.job.hooks.jax.programs import Program, shape, size
+from runner_probe.job.hooks.jax.weights import Weights, newest_id
+from runner_probe.job.inferred import of_thread, trees
+from runner_probe.job.inferred.functions import Arguments, Function, Trace, tracing
+
+# A judgement. While JAX makes a call, it may run a few functions of its own, as to split arrays.
+_MAX_LOOKUPS = 256
+
+
+class _Lookup(NamedTuple):
+    """What JAX found for a call that its quickest cache did not know."""
+
+    function_id: int
+    jaxpr: Any
+    argument_ids: List[int]
+    applied: List[Any]
+    """The shapes and types of the weights that Optax updated while it was traced."""
+
+
+class _Thread(threading.local):
+    def __init__(self) -> None:
+        self.lookups: Deque[_Lookup] = deque(maxlen=_MAX_LOOKUPS)
+        self.applied: List[Any] = []
+
+
+thread = _Thread()
+
+
+def noting_lookups(infer: Callable[..., Any]) -> Callable[..., Any]:
+    """Wraps the function of JAX that finds a call's trace, so that the probe never traces."""
+
+    @functools.wraps(infer)
+    def infer_params(function: Any, *args: Any, **kwargs: Any) -> Any:
+        found = infer(function, *args, **kwargs)
+        with suppress(Exception):
+            if is_outermost():
+                jaxpr, ids = found[0].params["jaxpr"], list(map(id, found[1]))
+                thread.lookups.append(_Lookup(id(function), jaxpr, ids, thread.applied))
+                thread.applied = []
+        tracing.count += 1
+        return found
+
+    return infer_params
+
+
+def is_outermost() -> bool:
+    return bool(sys.modules["jax._src.core"].trace_state_clean())
+
+
+class _Trace(Trace):
+    def __init__(self, program: Program, has_device_axis: bool) -> None:
+        self._takes, self._returns = (
+            {shape(aval)[has_device_axis:] for aval in avals}
+            for avals in (program.inputs, program.outputs)
+        )
+        self.takes_gradient, self.steps = program.passes > 0, program.steps
+
+    def reads_weights(self, weights: Dict[Any, Tuple[int, ...]]) -> bool:
+        # Each step makes new arrays, so only their shapes tell. A GAN's halves are used apart.
+        largest: Dict[Any, Tuple[int, ...]] = {}
+        for (owner, _), each in sorted(weights.items(), key=lambda item: size(item[1])):
+            largest[owner] = each
+        # A function that returns nothing but such arrays copies or averages the weights.
+        is_copy = self._returns <= {*weights.values(), ()} and self._returns & {*largest.values()}
+        return not is_copy and any(each in self._takes for each in largest.values())
+
+
+class _Function(Function):
+    def __init__(self, function: Any, has_device_axis: bool, has_static_numbers: bool) -> None:
+        super().__init__()
+        self._id, self._has_device_axis = id(function), has_device_axis
+        self.has_static_numbers = has_static_numbers
+        self._traces: MutableMapping[Any, Trace] = WeakKeyDictionary()
+        self._updater: Optional[Weights] = None
+
+    def is_outermost(self) -> bool:
+        return is_outermost()
+
+    def wait_for(self, result: Any) -> None:
+        sys.modules["jax"].block_until_ready(result)
+
+    def read_new_trace(self, run: Any, arguments: Arguments, result: Any) -> Optional[Trace]:
+        if not is_outermost():
+            return None
+        lookup = next(filter(self._is_own, reversed(thread.lookups)), None)
+        thread.lookups.clear()
+        if lookup is None:
+            return None
+        if lookup.jaxpr not in self._traces:
+            self._traces[lookup.jaxpr] = self._read(lookup, arguments, result)
+        return self._traces[lookup.jaxpr]
+
+    def _is_own(self, lookup: _Lookup) -> bool:
+        if self._has_device_axis:  # `pmap` compiles a function of its own making.
+            return any(each.primitive.name == "shard_map" for each in lookup.jaxpr.eqns)
+        return lookup.function_id == self._id
+
+    def _read(self, lookup: _Lookup, arguments: Arguments, result: Any) -> Trace:
+        program, applied = Program(lookup.jaxpr), lookup.applied
+        trace = _Trace(program, self._has_device_axis)
+        if not program.passes and not applied:
+            return trace
+        named = sys.modules["jax"].tree_util.tree_flatten_with_path(result)[0]
+        outputs = [array for _, array in named]
+        if program.passes:
+            batch = program.find_batch(self._has_device_axis)
+            if batch:
+                trace.batch = trees.path_to(lookup.argument_ids[batch[0]], arguments)
+                trace.batch_dimensions = batch[1]
+            losses = program.find_losses() or [i for i, x in enumerate(named) if _is_loss(x[0])][:1]
+            paths = [trees.path_to(id(outputs[i]), result) for i in losses]
+            trace.losses = [] if None in paths else [path for path in paths if path is not None]
+            updated = [outputs[i] for i in program.weights.values()]
+            weights = (
+                Weights(updated, self._has_device_axis, program.float_types) if updated else None
+            )
+        else:
+            shapes, trace.steps = set(map(shape, applied)), 1
+            updated = [x for x in outputs if shape(x)[self._has_device_axis :] in shapes]
+            weights = Weights(applied)
+        if weights and updated:
+            trace.updater = self._choose_updater(weights, set(lookup.argument_ids))
+            trace.updater.look_at(updated)
+            trace.updater.traces += 1
+            trace.weight = trees.path_to(id(updated[0]), result)
+        return trace
+
+    def _choose_updater(self, new: Weights, argument_ids: Set[int]) -> Weights:
+        """Weights stay the same in another trace, and in a function that takes them over."""
+        fit = of_thread.recorder.fit
+        running = fit.updater if fit and newest_id() in argument_ids else None
+        for known in (self._updater, running):
+            if isinstance(known, Weights) and known.shapes == new.shapes:
+                self._updater = known
+                return known
+        self._updater, new.uses_jit, new.made_before_step = new, True, self.made_before_step
+        return new
+
+
+def _is_loss(path: Any) -> bool:
+    return bool(path) and "loss" in (
+        getattr(path[-1], "key", None),
+        getattr(path[-1], "name", None),
+    )
+
+
+_functions: MutableMapping[Any, _Function] = WeakKeyDictionary()
+"""JAX remembers its traces by the Python function, even if that is compiled anew for each call."""
+
+
+class Compiled:
+    __slots__ = ("__dict__", "__weakref__", "_probe_call", "_probe_original")
+
+    def __init__(
+        self, original: Any, function: Any, options: Dict[str, Any], is_pmap: bool
+    ) -> None:
+        is_static = any(name.startswith("static") for name in options)
+        watched = _Function(function, is_pmap, is_static)
+        if not is_pmap:
+            with suppress(TypeError):  # It cannot be hashed, or cannot have a weak reference.
+                watched = _functions.setdefault(function, watched)
+        self._probe_original, self._probe_call = original, watched.call
+        vars(self).update(vars(original))
+        for name in functools.WRAPPER_ASSIGNMENTS + ("lower", "trace"):  # noqa: RUF005
+            with suppress(AttributeError):
+                setattr(self, name, getattr(original, name))
+
+    def __call__(*args: Any, **kwargs: Any) -> Any:  # The script may have an argument named `self`.
+        self = args[0]
+        return self._probe_call(self._probe_original, args[1:], kwargs)
+
+    def __get__(self, instance: Any, owner: Any = None) -> Any:
+        return self if instance is None else MethodType(self, instance)
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(object.__getattribute__(self, "_probe_original"), name)
+
+    def __repr__(self) -> str:
+        return repr(self._probe_original)
+
+    def __reduce_ex__(self, protocol: Any) -> Any:
+        """It is saved as what it stands for, so it can be loaded where there is no probe."""
+        return operator.getitem, ([self._probe_original], 0)
+
+    def __copy__(self) -> "Compiled":
+        return self
+
+    def __deepcopy__(self, memo: Any) -> "Compiled":
+        return self
+
+    @property  # type: ignore[misc]
+    def __class__(self) -> Any:
+        return type(self._probe_original)

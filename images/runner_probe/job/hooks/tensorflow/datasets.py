@@ -1,0 +1,115 @@
+"""Times the waits for tf.data, and counts the samples that it gives. JAX loops use it too."""
+
+import sys
+from typing import Any, Dict, NamedTuple, Optional
+from weakref import finalize
+
+from runner_probe.job.faults import attempt
+from runner_probe.job.hooks.tensorflow import graphs
+from runner_probe.job.inferred import of_thread, step_recorder
+from runner_probe.job.inferred.passes import Pass
+from runner_probe.job.inferred.recorder import StepRecorder
+
+
+class _Reading(NamedTuple):
+    recorder: StepRecorder
+    current_pass: Pass
+    is_batched: bool
+    """True if the first dimension of each element is known to count its samples."""
+
+
+_readings: Dict[int, _Reading] = {}
+"""By the id of each live iterator. An attribute would be tracked for checkpoints."""
+
+
+def install(tf: Any) -> None:
+    owner = sys.modules["tensorflow.python.data.ops.iterator_ops"].OwnedIterator
+    construct, is_eager = owner.__init__, tf.executing_eagerly
+
+    @graphs.wraps(construct)
+    def watched_init(self: Any, dataset: Any = None, *args: Any, **kwargs: Any) -> None:
+        begun = attempt(_begin_pass, dataset) if dataset is not None and is_eager() else None
+        construct(self, dataset, *args, **kwargs)
+        if begun:
+            attempt(_keep_pass, self, *begun)
+
+    def timing(fetch: Any) -> Any:
+        @graphs.wraps(fetch)
+        def timed_next(self: Any) -> Any:
+            reading, routine = _readings.get(id(self)), of_thread.recorder.routine
+            if not is_eager():
+                attempt(graphs.note_fetch)
+                return fetch(self)
+            if reading is None:
+                return fetch(self)
+            is_routine = (
+                routine
+                and routine.reading is reading.current_pass
+                and len(routine.samples) < routine.max_batches
+            )
+            mark = routine.mark() if is_routine else attempt(_before_batch, reading)
+            if mark is None:
+                return fetch(self)
+            try:
+                batch = fetch(self)
+            except (StopIteration, tf.errors.OutOfRangeError):
+                attempt(_end_pass, reading)
+                raise
+            samples = _first_length(batch) if reading.is_batched else None
+            if is_routine and of_thread.recorder.routine is routine:
+                routine.samples.append(samples)
+                routine.waits.append((mark, routine.mark()))
+            else:
+                attempt(reading.recorder.passes.after_batch, reading.current_pass, mark, samples)
+            return batch
+
+        return timed_next
+
+    owner.__init__ = watched_init
+    owner.__next__, owner.get_next = timing(owner.__next__), timing(owner.get_next)
+
+
+def _begin_pass(dataset: Any) -> Any:
+    recorder = step_recorder()
+    if recorder is None:
+        return None
+    begun = recorder.passes.begin("tf.data", id(dataset), None)
+    return _Reading(recorder, begun, _batchings(dataset) == 1), recorder.begin_input()
+
+
+def _keep_pass(iterator: Any, reading: _Reading, mark: Any) -> None:
+    reading.recorder.end_input(mark)
+    _readings[id(iterator)] = reading
+    finalize(iterator, _readings.pop, id(iterator), None)
+
+
+def _before_batch(reading: _Reading) -> Any:
+    # Another thread that reads ahead does not hold up the steps.
+    if step_recorder() is not reading.recorder:
+        return None
+    return reading.recorder.passes.before_batch(reading.current_pass)
+
+
+def _end_pass(reading: _Reading) -> None:
+    step_recorder()  # This ends a routine.
+    if reading.recorder.is_validating:
+        reading.recorder.watch.clock.after_queued_work()
+    reading.recorder.passes.end(reading.current_pass)
+
+
+def _batchings(dataset: Any) -> int:
+    """Returns how many dimensions the pipeline's batching has put in front of each sample."""
+    count = 0
+    while dataset is not None and "Unbatch" not in type(dataset).__name__:
+        count += "Batch" in type(dataset).__name__
+        dataset = next(iter(dataset._inputs()), None)
+    return count
+
+
+def _first_length(batch: Any) -> Optional[int]:
+    try:
+        while isinstance(batch, (tuple, dict)):
+            batch = next(iter(batch.values())) if isinstance(batch, dict) else batch[0]
+        return len(batch)
+    except Exception:  # It is a sparse tensor, or a later stage has made it a scalar.
+        return None

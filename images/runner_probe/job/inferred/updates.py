@@ -1,0 +1,151 @@
+"""Reports the gradients and updates of JAX and TensorFlow to the step recorder."""
+
+import threading
+from abc import ABC, abstractmethod
+from collections import deque
+from typing import Any, Deque, List, Optional, Tuple
+
+from runner_probe.job.frameworks import Clock
+from runner_probe.job.inferred import of_thread, step_recorder
+from runner_probe.job.inferred.recorder import StepRecorder
+from runner_probe.job.inferred.sources import Updater
+from runner_probe.job.recorder import current
+
+# A judgement: the median of this many steps is steady, and still follows a change of pace.
+_LONE_STEPS = 5
+
+last_gradient: List[Any] = []
+"""For the last call that only took a gradient: its function's training sites, and its own site."""
+
+
+class FunctionUpdater(Updater, ABC):
+    """Each of its losses is a tuple of arrays, which is empty if the loss is not known."""
+
+    has_routine = True
+    traces = 0
+    sees_input = True
+    """False if the step fetches its own batch."""
+
+    def __init__(self) -> None:
+        # Nothing shows when an eager optimizer was made. A GAN's second one joins the first step.
+        fit = of_thread.recorder.fit
+        self.made_before_step = steps_so_far() - bool(fit and fit.steps == 1)
+        self.lone_step_begun: Optional[float] = None
+        """When the running step began, if the device had nothing else to do then."""
+        self.lone_steps: Deque[float] = deque(maxlen=_LONE_STEPS)
+
+    @abstractmethod
+    def wait_for_device(self) -> None:
+        """Returns when the steps so far are done."""
+
+    @abstractmethod
+    def read_means(self, arrays: List[Any]) -> List[float]:
+        """Returns the mean of each array, or nothing if they cannot be read."""
+
+    def note_result(self, array: Any) -> None:
+        """Is given one of the arrays that each update returns."""
+
+    def wait(self) -> None:
+        self.wait_for_device()
+        begun, self.lone_step_begun = self.lone_step_begun, None
+        if begun is not None:
+            self.lone_steps.append((Clock.now() - begun) / self.steps_per_call)
+
+    def count_traces(self) -> Optional[int]:
+        return self.traces or None
+
+    def read_losses(self, steps: List[List[Any]]) -> List[float]:
+        known = [[array for loss in losses for array in loss] for losses in steps if all(losses)]
+        means = self.read_means([array for arrays in known for array in arrays])
+        each = iter(means)
+        return [sum(next(each) for _ in arrays) for arrays in known] if means else []
+
+    def read_waits(
+        self, waits: List[Tuple[Any, Any]], seconds: float, steps: int
+    ) -> Optional[float]:
+        on_host = super().read_waits(waits, seconds, steps) if self.sees_input else None
+        if on_host is None or not self.queues_steps:
+            return on_host
+        # The device may have been busy meanwhile. It cannot have idled while it made the steps.
+        lone = self.lone_steps
+        return min(on_host, seconds - steps * sorted(lone)[len(lone) // 2]) if lone else None
+
+
+def begin_work(
+    recorder: StepRecorder, samples: Optional[int], steps: int = 1, at: Optional[float] = None
+) -> None:
+    """Reports that a gradient is about to be taken, or has been since `at`."""
+    recorder.look_for_new_epoch()
+    if steps > 1 and at is None:  # Its batches are ready, and there may be no other call to time.
+        recorder.begin_input()
+    is_first = not recorder.has_worked and not recorder.is_within_turn()
+    recorder.begin_work(samples, at=at)
+    fit = recorder.fit
+    updater = fit and fit.updater
+    if fit and isinstance(updater, FunctionUpdater) and updater.queues_steps:
+        # The last step of each window runs alone, which shows how long the device needs for one.
+        if at is not None:
+            updater.lone_step_begun = None
+        elif is_first and fit.windows.steps + steps >= fit.windows.steps_due:
+            updater.wait_for_device()
+            updater.lone_step_begun = Clock.now()
+
+
+def end_update(updater: FunctionUpdater) -> None:
+    recorder = step_recorder()
+    if recorder:
+        if last_gradient:
+            last_gradient[0].update(last_gradient[1:])
+            del last_gradient[:]
+        if updater.fit is not recorder.fit:
+            updater.lone_steps.clear()
+        recorder.end_update(updater)
+
+
+def begin_eager_work() -> None:
+    """Reports the start of a forward pass outside any compiled function."""
+    routine = of_thread.recorder.routine
+    if routine and len(routine.losses) < routine.max_losses:
+        if not routine.reading and len(routine.samples) == len(routine.losses):
+            routine.samples.append(None)
+            routine.waits.append((routine.idle_since, routine.mark()))
+        return
+    recorder = step_recorder()
+    if recorder and not recorder.is_working:
+        begin_work(recorder, None)
+
+
+def end_eager_work(loss: Tuple[Any, ...]) -> None:
+    routine = of_thread.recorder.routine
+    if routine and len(routine.losses) < routine.max_losses:
+        routine.losses.append(loss)
+        routine.idle_since = None if routine.reading else routine.mark()
+        return
+    recorder = step_recorder()
+    if recorder:
+        recorder.end_work(loss)
+
+
+def end_eager_update(updater: FunctionUpdater) -> None:
+    routine = of_thread.recorder.routine
+    if not routine or not routine.end_step(updater):
+        end_update(updater)
+
+
+def note_traced_gradient() -> None:
+    """Makes the recorder give up at the end, if it then has seen no step."""
+    recorder = of_thread.recorder if hasattr(of_thread.recorder, "steps") else step_recorder()
+    # A strategy traces each replica in a thread of its own, which never makes a step.
+    is_main = threading.current_thread() is threading.main_thread()
+    if recorder and is_main and not (current.training and current.training.loop is None):
+        recorder.has_compiled_gradient = True
+
+
+def give_up(reason: str) -> None:
+    recorder = step_recorder()
+    if recorder:
+        recorder.give_up(reason)
+
+
+def steps_so_far() -> int:
+    return int(getattr(of_thread.recorder, "steps", 0))

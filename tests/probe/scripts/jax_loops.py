@@ -1,0 +1,347 @@
+"""JAX loops as people write them. On the fake clock a batch takes 1 s, and a model's call 3 s."""
+
+import copy
+import functools
+import gc
+import inspect
+import pickle
+import weakref
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import optax
+from flax import linen
+from flax.training.train_state import TrainState
+from paced import in_milliseconds, run_cases, sleep
+
+import runner_probe
+
+CASES = {}
+ADAM = optax.adam(0.01)
+
+
+def case(function):
+    CASES[function.__name__] = function
+    return function
+
+
+class Device:
+    """Stands between the probe and a compiled function, to make each call take time."""
+
+    def __init__(self, compiled, seconds):
+        self.compiled, self.seconds = compiled, seconds
+
+    def __call__(self, *args, **kwargs):
+        sleep(self.seconds)
+        return self.compiled(*args, **kwargs)
+
+
+def slow(function, seconds=3):
+    compiled = getattr(function, "jitted_fn", function)
+    compiled._probe_original = Device(compiled._probe_original, seconds)
+    return function
+
+
+def batches(samples=38):
+    for start in range(0, samples, 4):
+        sleep(1)
+        yield np.ones((min(4, samples - start), 2), "float32")
+
+
+def weights():
+    return {"w": jnp.ones((2, 3)), "b": jnp.zeros(3)}
+
+
+def loss_of(params, x):
+    return jnp.mean((x @ params["w"] + params["b"]) ** 2)
+
+
+def by_hand(params, x):
+    loss, gradients = jax.value_and_grad(loss_of)(params, x)
+    return jax.tree.map(lambda p, g: p - 0.01 * g, params, gradients), loss
+
+
+def with_adam(params, state, x):
+    loss, gradients = jax.value_and_grad(loss_of)(params, x)
+    updates, state = ADAM.update(gradients, state)
+    return optax.apply_updates(params, updates), state, loss
+
+
+def jit(function, seconds=3, **options):
+    """Each case gets a function of its own, as it would in a script of its own."""
+    return slow(jax.jit(functools.wraps(function)(lambda *a: function(*a)), **options), seconds)
+
+
+def train(step, params):
+    losses = []
+    for _epoch in range(3):
+        for x in batches():
+            params, loss = step(params, x)
+            losses.append(loss)
+    return [float(np.mean(loss)) for loss in losses]
+
+
+@case
+def optax_with_validation():
+    step, evaluate = jit(with_adam, donate_argnums=(0, 1)), jit(loss_of)
+    params, losses = weights(), []
+    state = ADAM.init(params)
+    evaluate(params, np.ones((4, 2), "float32"))
+    for _epoch in range(3):
+        for x in batches():
+            params, state, loss = step(params, state, x)
+            losses.append(float(loss))
+        for _ in range(4):
+            evaluate(params, x)
+        sleep(7)
+    evaluate(params, x)
+    return losses
+
+
+@case
+def updated_by_hand():
+    return train(jit(by_hand), weights())
+
+
+@case
+def no_epochs():
+    step, params, augment = jit(by_hand), weights(), jit(jnp.flip, 0)
+    for x in batches(160):
+        params, _ = step(params, augment(x))
+
+
+@case
+def nested_and_cached():
+    gradient_of = jax.jit(jax.value_and_grad(loss_of))
+    jax.eval_shape(gradient_of, weights(), np.ones((4, 2), "float32"))
+
+    def step(params, x):
+        loss, gradients = gradient_of(params, x)
+        return optax.apply_updates(params, jax.tree.map(lambda g: -0.01 * g, gradients)), loss
+
+    return train(jit(step), weights())
+
+
+@case
+def compiled_anew_for_each_call():
+    def step(params, x):
+        return by_hand(params, x)
+
+    return train(lambda params, x: slow(jax.jit(step))(params, x), weights())
+
+
+def linen_state(**options):
+    model = linen.Dense(3, **options)
+    params = model.init(jax.random.key(0), np.ones((1, 2)))
+    return TrainState.create(apply_fn=model.apply, params=params, tx=ADAM)
+
+
+def linen_gradients(state, x):
+    def losses(params):
+        y = state.apply_fn(params, x)
+        fit, size = jnp.mean(y**2), jnp.mean(jnp.abs(y))
+        return fit + size, (fit, jnp.mean(y > 0))
+
+    (loss, metrics), gradients = jax.value_and_grad(losses, has_aux=True)(state.params)
+    return gradients, metrics, loss
+
+
+@case
+def flax_linen():
+    def step(state, x):
+        gradients, metrics, loss = linen_gradients(state, x)
+        return state.apply_gradients(grads=gradients), (metrics, loss)
+
+    step = jit(step)
+
+    def without_metrics(state, x):
+        state, (_, loss) = step(state, x)
+        return state, loss
+
+    return train(without_metrics, linen_state(dtype=jnp.bfloat16))
+
+
+@case
+def gradient_and_update_apart():
+    gradients_of = jit(linen_gradients, 2)
+    update = jit(lambda state, gradients: state.apply_gradients(grads=gradients), 1)
+    state, losses = linen_state(), []
+    for _epoch in range(3):
+        for x in batches():
+            gradients, _, loss = gradients_of(state, x)
+            state = update(state, gradients)
+            losses.append(float(loss))
+        gradients_of(state, np.ones((100, 2), "float32"))
+    return losses
+
+
+@case
+def flax_nnx():
+    try:
+        from flax import nnx
+    except ImportError as error:  # It uses JAX's private names, and so lags behind its releases.
+        return str(error)
+    model = nnx.Linear(2, 3, rngs=nnx.Rngs(0))
+    optimizer = nnx.Optimizer(model, ADAM, wrt=nnx.Param)
+
+    @slow
+    @nnx.jit
+    def step(model, optimizer, x):
+        loss, gradients = nnx.value_and_grad(lambda model: jnp.mean(model(x) ** 2))(model)
+        optimizer.update(model, gradients)
+        return loss
+
+    return train(lambda _, x: (None, step(model, optimizer, x)), None)
+
+
+@case
+def on_several_devices():
+    def step(params, x):
+        params, loss = by_hand(params, x)
+        return jax.lax.pmean((params, loss), "devices")
+
+    step = slow(jax.pmap(step, "devices"))
+    params = jax.tree.map(lambda p: jnp.stack([p, p]), weights())
+    return train(lambda params, x: step(params, x.reshape(2, -1, 2)), params)
+
+
+@case
+def method_with_a_static_switch():
+    class Trainer:
+        @slow
+        @functools.partial(jax.jit, static_argnums=(0, 3))
+        def run(self, params, x, is_training):
+            return by_hand(params, x) if is_training else loss_of(params, x)
+
+    trainer, params, losses = Trainer(), weights(), []
+    for _epoch in range(3):
+        for x in batches():
+            params, loss = trainer.run(params, x, True)
+            losses.append(float(loss))
+        for _ in range(4):
+            trainer.run(params, x, False)
+    return losses
+
+
+@case
+def eager():
+    state = ADAM.init(weights())
+
+    def slow_loss(params, x):
+        sleep(3)
+        return loss_of(params, x)
+
+    def step(params, x):
+        loss, gradients = jax.value_and_grad(slow_loss)(params, x)
+        return optax.apply_updates(params, ADAM.update(gradients, state)[0]), loss
+
+    return train(step, weights())
+
+
+@case
+def gan():
+    critic_step, painter_step = jit(by_hand, 2), jit(by_hand, 1)
+    critic, painter = weights(), weights()
+    for _epoch in range(3):
+        for x in batches():
+            critic, _ = critic_step(critic, x)
+            painter, _ = painter_step(painter, x)
+
+
+@case
+def accumulated_in_a_scan():
+    def step(params, x):
+        def add(total, part):
+            return jax.tree.map(jnp.add, total, jax.grad(loss_of)(params, part)), None
+
+        total, _ = jax.lax.scan(add, jax.tree.map(jnp.zeros_like, params), x.reshape(2, -1, 2))
+        return jax.tree.map(lambda p, g: p - 0.01 * g, params, total), 0.0
+
+    train(jit(step), weights())
+
+
+@case
+def scan_over_steps():
+    run_epoch = jit(lambda params, xs: jax.lax.scan(by_hand, params, xs), 40)
+    params, losses = weights(), []
+    for _epoch in range(3):
+        params, each = run_epoch(params, np.ones((10, 4, 2), "float32"))
+        losses += each.tolist()
+    return losses
+
+
+@case
+def unrolled_steps():
+    run = jit(lambda params, x: by_hand(by_hand(params, x)[0], x), 6)
+    params = weights()
+    for x in batches(40):
+        params, _ = run(params, x)
+
+
+@case
+def picks_its_own_batch():
+    step = jit(lambda params, data, rows: by_hand(params, data[rows]))
+    train(lambda params, _: step(params, np.ones((50, 2), "float32"), np.arange(4)), weights())
+
+
+@case
+def loop_of_unknown_length():
+    def run(params, x, steps):
+        return jax.lax.fori_loop(0, steps, lambda _, p: by_hand(p, x)[0], params), 0.0
+
+    run = jit(run)
+    train(lambda params, x: run(params, x, 5), weights())
+
+
+@case
+def scan_outside_jit():
+    jax.lax.scan(lambda *a: by_hand(*a), weights(), np.ones((10, 4, 2), "float32"))
+
+
+@case
+def eager_by_hand():
+    train(by_hand, weights())
+
+
+@case
+def marked():
+    step, params = jit(by_hand), weights()
+    for _ in runner_probe.epochs(range(3)):
+        for x in batches():
+            params, _ = step(params, x)
+
+
+@case
+def left_as_it_was():
+    traces = []
+
+    def step(params, self):
+        """Its documentation."""
+        traces.append(self.shape)
+        return by_hand(params, self)
+
+    step, params = jax.jit(step, donate_argnums=0), weights()
+    for x in batches():
+        old = params["w"]
+        params, _ = step(params, self=x)
+    last = weakref.ref(params["w"])
+    step.lower(params, self=x).compile()
+    del params
+    gc.collect()
+    return {
+        "traces": len(traces) == 2,
+        "donated": old.is_deleted(),
+        "freed": last() is None,
+        "described": (step.__name__, step.__doc__) == ("step", "Its documentation."),
+        "signature": list(inspect.signature(step).parameters) == ["params", "self"],
+        "type": isinstance(step, jax.stages.Wrapped) and isinstance(step, type(jnp.sort)),
+        "pickled": "runner_probe" not in str(step.__reduce_ex__(4)),
+        "transforms": pickle.loads(pickle.dumps([jax.jit, jax.grad])) == [jax.jit, jax.grad],
+        "copied": float(copy.deepcopy(step)(weights(), x)[1]) == 4,
+        "decorator": jax.jit(static_argnums=0)(lambda n: jnp.ones(n))(2).shape == (2,),
+    }
+
+
+jax.config.update("jax_num_cpu_devices", 2)
+run_cases(CASES | in_milliseconds(CASES))

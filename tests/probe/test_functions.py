@@ -1,0 +1,162 @@
+"""What the probe finds in unedited JAX and GradientTape loops, on a fake clock."""
+
+from statistics import mean
+
+import pytest
+
+from tests.probe.harness import run_paced
+from tests.probe.test_torch import paces
+
+pytestmark = [pytest.mark.real, pytest.mark.xdist_group("function-loops")]
+EPOCHS = [10] * 3
+
+
+@pytest.fixture(scope="module")
+def jax(torch_python, tmp_path_factory):
+    return run_paced(tmp_path_factory.mktemp("jax"), "jax_loops.py", python=torch_python)
+
+
+@pytest.fixture(scope="module", params=["keras", pytest.param("tf_keras", marks=pytest.mark.slow)])
+def tape(request, tmp_path_factory):
+    return run_paced(tmp_path_factory.mktemp("tape"), "tape_loops.py", args=[request.param])
+
+
+def check_steps(run, name, steps, samples, epochs, pace):
+    """The case runs twice. In milliseconds, most of its steps are counted as a routine."""
+    for events, unit in ((run.case(name), 1), (run.case(name + "/ms"), 0.001)):
+        counted = events.each("steps", "samples")
+
+        assert events.one("fit-begin").inferred
+        assert not events.all("untimed")
+        assert sum(events.each("steps", "steps")) == steps
+        assert (sum(counted) if all(counted) else None) == samples
+        assert events.each("epoch", "steps") == epochs
+        assert paces(events) == {tuple(round(seconds * unit, 6) for seconds in pace)}
+        if events.result:
+            assert events.one("fit-end").loss == pytest.approx(mean(events.result[-20:]))
+
+
+@pytest.mark.parametrize(
+    ("name", "steps", "samples", "epochs", "pace"),
+    [
+        ("optax_with_validation", 30, 114, EPOCHS, (4, 1)),
+        ("updated_by_hand", 30, 114, EPOCHS, (4, 1)),
+        ("no_epochs", 40, 160, [], (4, 1)),
+        ("nested_and_cached", 30, 114, EPOCHS, (4, 1)),
+        ("compiled_anew_for_each_call", 30, 114, EPOCHS, (4, 1)),
+        ("flax_linen", 30, 114, EPOCHS, (4, 1)),
+        ("flax_nnx", 30, 114, EPOCHS, (4, 1)),
+        ("gradient_and_update_apart", 30, 114, EPOCHS, (4, 1)),
+        ("on_several_devices", 30, 114, EPOCHS, (4, 1)),
+        ("method_with_a_static_switch", 30, 114, EPOCHS, (4, 1)),
+        ("eager", 30, None, EPOCHS, (4, 1)),
+        ("gan", 30, 114, EPOCHS, (4, 1)),
+        ("accumulated_in_a_scan", 30, 114, EPOCHS, (4, 1)),
+        ("unrolled_steps", 20, 40, [], (3.5, 0.5)),
+        ("picks_its_own_batch", 30, None, EPOCHS, (4, 1)),
+    ],
+)
+def test_jax_steps_samples_epochs_pace_and_loss(jax, name, steps, samples, epochs, pace):
+    if isinstance(error := jax.case(name).result, str):
+        pytest.skip(error)
+    check_steps(jax, name, steps, samples, epochs, pace)
+
+
+@pytest.mark.parametrize(
+    ("name", "steps", "epochs"),
+    [
+        ("eager", 30, EPOCHS),
+        ("compiled", 30, EPOCHS),
+        ("compiled_on_arrays", 30, EPOCHS),
+        ("method_with_a_switch", 30, EPOCHS),
+        ("only_the_gradient_is_compiled", 30, EPOCHS),
+        ("nested_functions", 30, EPOCHS),
+        ("passes_without_named_epochs", 30, EPOCHS),
+        ("no_epochs", 40, []),
+        ("gan", 30, EPOCHS),
+        ("eager_gan", 30, EPOCHS),
+        ("scaled_loss", 30, EPOCHS),
+        ("mirrored", 30, EPOCHS),
+    ],
+)
+def test_tape_steps_samples_epochs_pace_and_loss(tape, name, steps, epochs):
+    check_steps(tape, name, steps, 114 if epochs else 160, epochs, (4, 1))
+
+
+@pytest.mark.parametrize(
+    ("name", "seconds", "validation"),
+    [
+        ("optax_with_validation", [51, 59, 59], 12),
+        ("method_with_a_static_switch", [51, 52, 52], 12),
+        ("gradient_and_update_apart", [41, 42, 42], 2),
+    ],
+)
+def test_a_compiled_function_that_only_reads_the_weights_validates(jax, name, seconds, validation):
+    events = jax.case(name)
+    assert events.each("epoch", "seconds") == pytest.approx(seconds)
+    assert events.each("epoch", "validation_seconds") == pytest.approx([validation] * 3)
+
+
+@pytest.mark.parametrize(
+    ("name", "validation"),
+    [("eager", 12), ("compiled", 12), ("compiled_on_arrays", 11), ("method_with_a_switch", 11)],
+)
+def test_a_tape_loops_validation_is_found_from_its_dataset_or_its_function(tape, name, validation):
+    assert tape.case(name).each("epoch", "validation_seconds") == pytest.approx([validation] * 3)
+
+
+def test_a_scan_over_steps_counts_each_of_them(jax):
+    events = jax.case("scan_over_steps")
+
+    assert events.each("epoch", "steps") == EPOCHS
+    assert events.each("epoch", "samples") == [40] * 3
+    assert events.each("epoch", "loss")[-1] == pytest.approx(mean(events.result[-10:]))
+    assert events.timed.steady_step == pytest.approx(4)
+
+
+@pytest.mark.parametrize("name", ["loop_of_unknown_length", "scan_outside_jit", "eager_by_hand"])
+def test_jax_steps_that_cannot_be_counted_are_said_to_be_untimed(jax, name):
+    assert [event.type for event in jax.case(name).events] == ["untimed"]
+
+
+@pytest.mark.parametrize("name", ["loop_in_the_graph", "updated_by_hand", "mirrored_and_eager"])
+def test_tape_steps_that_cannot_be_counted_are_said_to_be_untimed(tape, name):
+    events = tape.case(name)
+    assert events.one("untimed")
+    assert not events.timed.fits
+
+
+@pytest.mark.parametrize(
+    ("name", "policy", "parameters"),
+    [("gan", "float32", 18), ("flax_linen", "mixed_bfloat16", 9), ("eager", "float32", 9)],
+)
+def test_the_trained_arrays_prove_the_device_and_the_precision(jax, name, policy, parameters):
+    events = jax.case(name)
+    settings = events.one("settings")
+
+    assert (settings.framework, settings.dtype_policy) == ("jax", policy)
+    assert (events.one("device").kind, events.one("model").parameters) == ("cpu", parameters)
+
+
+def test_the_trained_variables_prove_the_device(tape):
+    events = tape.case("gan")
+    assert (events.one("settings").framework, events.one("settings").xla) == ("tensorflow", False)
+    assert (events.one("device").kind, events.one("model").parameters) == ("cpu", 18)
+
+
+def test_the_fit_of_keras_is_counted_once_and_its_train_on_batch_is_a_step(tape):
+    assert not tape.case("keras_fit").one("fit-begin").inferred
+    assert sum(tape.case("keras_fit").each("steps", "steps")) == 30
+    assert tape.case("train_on_batch").each("epoch", "steps") == EPOCHS
+
+
+def test_a_marked_loop_keeps_its_epochs_and_gains_steps(jax, tape):
+    for run in (jax.case("marked").timed, tape.case("marked").timed):
+        assert [epoch.loop is not None for epoch in run.epochs] == [True] * 3
+        assert run.steady_step == pytest.approx(4)
+
+
+def test_the_probe_leaves_compiled_functions_and_their_weights_as_they_were(jax, tape):
+    for run in (jax, tape):
+        checks = run.case("left_as_it_was").result
+        assert checks == dict.fromkeys(checks, True)
