@@ -38,7 +38,7 @@ def fit_per_sample(model: keras.Model, states: np.ndarray, rewards: np.ndarray) 
 
 
 def train_on_batch(model: keras.Model, states: np.ndarray, rewards: np.ndarray) -> None:
-    # The runner times `fit` by itself; any other loop has to be marked.
+    # This makes each sample an epoch, as it is in `fit_per_sample`.
     for at in runner_probe.epochs(range(len(states))):
         loss = model.train_on_batch(states[at : at + 1], rewards[at : at + 1])
         runner_probe.log(loss=loss, steps=1)

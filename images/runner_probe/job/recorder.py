@@ -20,6 +20,12 @@ _numbers = itertools.count()
 
 class _Current(threading.local):
     training: Optional[Training] = None
+    inner_fits = 0
+    """The number of running `fit` calls inside that training."""
+
+    def is_in_fit(self) -> bool:
+        """True inside a `fit` that has a hook of its own, so that no other counts its steps."""
+        return self.inner_fits > 0 or (self.training is not None and self.training.loop is None)
 
 
 current = _Current()

@@ -37,7 +37,7 @@ def step_recorder() -> Optional[StepRecorder]:
     recorder: StepRecorder = of_thread.recorder
     if recorder.routine:
         recorder.end_routine()
-    if current.training is not None and current.training.loop is None:
+    if current.is_in_fit():
         return None
     if not isinstance(recorder, StepRecorder):
         recorder = of_thread.recorder = StepRecorder(Clock())

@@ -150,7 +150,7 @@ class Function(ABC):
         return None
 
     def _call_watched(self, run: Callable[..., Any], args: Any, kwargs: Dict[str, Any]) -> Any:
-        if current.training is not None and current.training.loop is None:
+        if current.is_in_fit():
             return run(*args, **kwargs)
         trace, count, state = self._only, tracing.count, None
         is_idle = trace and not (trace.takes_gradient or trace.updater)

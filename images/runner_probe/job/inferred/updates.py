@@ -137,7 +137,7 @@ def note_traced_gradient() -> None:
     recorder = of_thread.recorder if hasattr(of_thread.recorder, "steps") else step_recorder()
     # A strategy traces each replica in a thread of its own, which never makes a step.
     is_main = threading.current_thread() is threading.main_thread()
-    if recorder and is_main and not (current.training and current.training.loop is None):
+    if recorder and is_main and not current.is_in_fit():
         recorder.has_compiled_gradient = True
 
 

@@ -62,7 +62,11 @@ def _timed_fit(original: Method) -> Method:
 
     def fit(self: Any, *args: Any, **kwargs: Any) -> Any:
         if current.training is not None:
-            history = original(self, *args, **kwargs)
+            current.inner_fits += 1
+            try:
+                history = original(self, *args, **kwargs)
+            finally:
+                current.inner_fits -= 1
             attempt(lambda: evidence.report_model(KerasModel(self)))
             return history
         arguments = dict(zip(names, args), **kwargs)

@@ -157,7 +157,7 @@ class KerasFit(Training):
 def _trace_counters(function: Any, depth: int) -> List[Callable[[], int]]:
     """Finds the functions that count a step's traces, also in its closure, as Keras 3 needs."""
     for name in ("experimental_get_tracing_count", "_cache_size"):  # TensorFlow, JAX
-        if hasattr(type(function), name):
+        if hasattr(function.__class__, name):  # The hook for JAX gives its stand-in this class.
             return [getattr(function, name)]
     cells = getattr(function, "__closure__", None) if depth else None
     found = (_trace_counters(cell.cell_contents, depth - 1) for cell in cells or ())
