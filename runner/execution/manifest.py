@@ -70,6 +70,7 @@ def _stored_target(target: Target) -> StoredTarget:
         image=target.image,
         python=str(target.python_path) if target.python_path else target.python_version,
         requirements=tuple(without_url_users(line) for line in target.requirements),
+        environment=target.environment,
         cpus=target.cpus,
         memory_bytes=target.memory_bytes,
         network=target.network,

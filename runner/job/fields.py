@@ -77,6 +77,17 @@ def _requirements(value: object) -> str | list[str]:
     return [_text(item) for item in value] if isinstance(value, list) else _text(value)
 
 
+def _environment(text: str) -> str:
+    return text.lower() if text.lower() in ("auto", "none") else text
+
+
+def _refuse_variables(value: object) -> object:
+    """Other tools keep variables under `environment`, as a mapping, a list or NAME=value."""
+    if isinstance(value, dict | list) or "=" in str(value):
+        raise ValueError("it names the file that lists the job's packages; did you mean 'env'?")
+    return value
+
+
 def _epoch_pattern(value: object) -> str:
     # Spaces count in a pattern; the newline that ends a `|` block does not.
     return values.epoch_pattern(_text(value).rstrip("\n"))
@@ -100,6 +111,12 @@ PathText = Annotated[str, _setting(str), _schema("string", "number")]
 Axis = Annotated[list[Text], AfterValidator(_axis)]
 Command = Annotated[list[str], PlainValidator(_command), _LINE_OR_LIST]
 Requirements = Annotated[str | list[str], PlainValidator(_requirements), _LINE_OR_LIST]
+Environment = Annotated[
+    str,
+    _setting(_environment),
+    BeforeValidator(_refuse_variables),
+    _schema("string", examples=["auto", "none", "requirements.txt", "uv.lock", "Dockerfile"]),
+]
 Outputs = Annotated[
     tuple[Annotated[str, _setting(values.inside_folder)], ...],
     BeforeValidator(lambda value: [value] if isinstance(value, str) else value),

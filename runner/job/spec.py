@@ -26,7 +26,6 @@ _NAMES_IN_OTHER_TOOLS = {
     **dict.fromkeys(("price", "cost"), "price_per_hour"),
     **dict.fromkeys(("ssh", "remote", "context"), "host"),
     **dict.fromkeys(("resources", "accelerators", "infra", "max_hours"), "cloud"),
-    "environment": "env",
     "runs": "repeats",
     "matrix": "sweep",
     "cores": "cpus",
@@ -63,6 +62,10 @@ class TargetSpec(BaseModel):
     image: fields.Image | None = _key("Your own container image.")
     python: fields.Python | None = _key("A version such as 3.10, or an interpreter's path.")
     requirements: fields.Requirements | None = _key("Extra packages: a list, or a file's path.")
+    environment: fields.Environment | None = _key(
+        "Where the packages come from: auto, none, or the path of a requirements.txt, "
+        "pyproject.toml, uv.lock, environment.yml or Dockerfile."
+    )
     cpus: fields.Cores | None = _key("The number of cores to pin the job to.")
     memory_bytes: fields.Memory | None = _key("A memory limit such as 8g.", "memory")
     network: fields.Boolean | None = _key("false cuts the network.")

@@ -9,6 +9,7 @@ from typing import Any
 
 from runner.devices.choice import AUTO, CPU, DeviceOption, counted, parse_device
 from runner.job import values
+from runner.job.environment import resolve_environment
 from runner.job.files import absolute_path, why_missing
 from runner.job.mistakes import Mistakes, Where, quote, suggest
 from runner.job.model import Job, Overrides, Target
@@ -151,6 +152,7 @@ def resolve_target(
     target = Target(**fields_of(Target, settings))
     engine_key = "--engine" if "engine" in flags else "engine:"
     _check_combination(target, draft, engine_key, mistakes)
+    target = resolve_environment(target, folder, draft.where("environment"), engine_key, mistakes)
     if target.is_remote:
         key = "host" if target.host else "cloud"
         where = ("--host",) if key in flags else draft.where(key)

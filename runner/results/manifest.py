@@ -21,6 +21,7 @@ class StoredTarget(Record):
     image: str | None = None
     python: str | None = None
     requirements: tuple[str, ...] = ()
+    environment: str | None = None
     cpus: Count | None = None
     memory_bytes: Count | None = None
     network: bool | None = None
