@@ -61,7 +61,9 @@ class Evidence:
     plans_epochs: bool = False
     steps: int = 0
     settings: Settings = field(default_factory=Settings)
-    devices: set[tuple[str, str | None]] = field(default_factory=set)
+    has_device: bool = False
+    gpus: dict[str | None, int | None] = field(default_factory=dict)
+    """The UUID of each GPU that was trained on, with the first rank that was seen on it."""
     refusal: Refusal | None = None
     stop: Stop | None = None
     gpu_lost: str | None = None
@@ -81,13 +83,15 @@ class Evidence:
         elif isinstance(event, Settings):
             self.settings = event
         elif isinstance(event, Device):
-            self.devices.add((event.kind, event.uuid))
+            self.has_device = True
+            self.gpus = {gpu.uuid: event.rank for gpu in event.used_gpus} | self.gpus
         elif isinstance(event, Refusal):
             self.refusal = event
         elif isinstance(event, Stop):
             self.stop = event
-        elif isinstance(event, Usage) and event.gpu:
-            self.gpu_lost = event.gpu.lost
+        elif isinstance(event, Usage):
+            losses = (gpu.lost for gpu in event.gpus or [event.gpu] if gpu)
+            self.gpu_lost = next(filter(None, losses), None)
         elif isinstance(event, Exit):
             self.exit = event
 
@@ -189,14 +193,15 @@ def _crashed(seen: Evidence, ready: ReadyTarget, code: Snapshot) -> Outcome | No
 def _wrong_device(seen: Evidence, ready: ReadyTarget) -> Outcome | None:
     gpus = ready.placement.gpus
     given = " and ".join(map(str, gpus))
-    used = [uuid for kind, uuid in seen.devices if kind == "gpu"]
+    used = seen.gpus
     remedy = "Do not set CUDA_VISIBLE_DEVICES in the script: the target's `device` chooses."
     if not gpus:
         return ("wrong-device", "it was given no GPU, yet trained on one", remedy) if used else None
     named = sorted(filter(None, used))
     if others := [uuid for uuid in named if not any(same_gpu(gpu, uuid) for gpu in gpus)]:
-        return "wrong-device", f"it was given {given}, yet trained on {others[0]}", remedy
-    if seen.devices and not used:
+        who = "" if used[others[0]] is None else f"rank {used[others[0]]} "
+        return "wrong-device", f"it was given {given}, yet {who}trained on {others[0]}", remedy
+    if seen.has_device and not used:
         cause = f"it was given {given}, yet trained on the CPU"
         return "wrong-device", cause, remedy_for_unused_gpu(seen.settings)
     return None

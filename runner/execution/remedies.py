@@ -48,6 +48,11 @@ def remedy_for(output: str, ready: ReadyTarget, ignored: Sequence[Path]) -> str 
         return "The job needs the network: remove `network: false`."
     if _NO_CUDA.search(last_lines) and not ready.placement.gpus:
         return f"This target has no GPU. Let the script choose: {_CHOOSE_DEVICE}."
+    if "invalid device ordinal" in last_lines and (gpus := len(ready.placement.gpus)):
+        return (
+            f"The job asked for a GPU beyond the {gpus} that this target has, which it sees "
+            "numbered from 0. Raise `gpus`, or start ${gpus} ranks."
+        )
     if "Read-only file system" in last_lines:
         return "What `data` brings in is read-only: write to another folder."
     if "No space left on device" in last_lines:

@@ -166,6 +166,12 @@ class Phase(_Event):
     disk_read_bytes: Count | None = None
 
 
+class UsedGpu(Record):
+    uuid: str | None = None
+    name: str | None = None
+    peak_memory_bytes: Count | None = None
+
+
 class Device(_Event):
     """The device that held the trained weights, as the job saw it. Sent again when it changes."""
 
@@ -174,6 +180,14 @@ class Device(_Event):
     uuid: str | None = None
     name: str | None = None
     peak_memory_bytes: Count | None = None
+    gpus: tuple[UsedGpu, ...] | None = None
+    """All GPUs that this process trained on, if it used several. The keys above are the first's."""
+    rank: Count | None = None
+
+    @property
+    def used_gpus(self) -> tuple[UsedGpu, ...]:
+        first = UsedGpu(uuid=self.uuid, name=self.name, peak_memory_bytes=self.peak_memory_bytes)
+        return self.gpus or ((first,) if self.kind == "gpu" else ())
 
 
 class Settings(_Event):
@@ -298,6 +312,8 @@ class Usage(_Event):
     peak_memory_bytes: Count | None = None
     disk_read_bytes: Count | None = None
     gpu: GpuUsage | None = None
+    gpus: tuple[GpuUsage, ...] | None = None
+    """If the target has several GPUs, each in the order of its facts. `gpu` is then the first."""
 
 
 class Exit(_Event):

@@ -52,3 +52,8 @@ def test_a_card_that_something_else_may_use_gives_no_claim(train):
 def test_a_phase_before_the_card_starts_is_no_evidence_of_the_cpu(train):
     result = train("torch(None)\nwith runner_probe.phase('load'): pass\nstart(0); torch(0)" + LOOP)
     assert result.one("device").kind == "gpu"
+
+
+def test_each_card_of_a_process_is_named(train):
+    device = train("start(0); torch(1); use_every_card()" + LOOP).one("device")
+    assert (device.uuid, [gpu.uuid for gpu in device.gpus]) == (T4, [T4, A100])

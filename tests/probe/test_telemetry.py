@@ -1,6 +1,7 @@
 import pytest
 
 from tests.probe.harness import run
+from tests.support.nvidia import uuid
 
 pytestmark = pytest.mark.real
 
@@ -60,3 +61,14 @@ def test_a_gpu_lost_mid_run_is_reported(gpu_usage, status, text):
 
 def test_a_gpu_that_the_driver_does_not_know_has_no_telemetry(gpu_usage):
     assert gpu_usage("", uuid="GPU-other")[0] is None
+
+
+def test_each_of_several_gpus_has_its_own_figures(tmp_path, nvidia):
+    for index, state in enumerate(["0 0 0", "15 0 0"]):
+        (tmp_path / f"card{index}").write_text(state)
+    uuids = [uuid(1), "GPU-other", uuid(0)]
+    env = nvidia | {"CARD_STATE": tmp_path / "card"}
+    usage = run(tmp_path, "", env=env, gpu_uuid=uuids[0], gpu_uuids=uuids).ok().one("usage")
+    figures = [(gpu.lost, gpu.power_watts) for gpu in usage.gpus]
+    assert figures == [("GPU is lost", None), (None, None), (None, 70)]
+    assert usage.gpu == usage.gpus[0]

@@ -6,10 +6,12 @@ from time import monotonic
 from typing import Any, Dict, List, MutableMapping, Optional
 from weakref import WeakKeyDictionary
 
-from runner_probe import cuda
+from runner_probe import cuda, variables
 from runner_probe.job import channel, frameworks
 from runner_probe.job.faults import attempt
 from runner_probe.job.frameworks import Framework, Place
+from runner_probe.job.ranks import rank_fields
+from runner_probe.job.startup import options
 
 # Looking after every epoch would slow a job of thousands of tiny ones. The interval is a judgement.
 _REFRESH_SECONDS = 10.0
@@ -87,13 +89,14 @@ def report_process(urgent: bool = False) -> None:
         return
     loaded = frameworks.loaded()
     for framework in loaded:
-        for place in framework.gpus_in_use():
-            _report(framework, place, view=None)
+        gpus = framework.gpus_in_use()
+        if gpus:
+            _report(framework, gpus, view=None)
             return
     driver = cuda.load(only_if_loaded=True)
     started = [framework for framework in loaded if framework.is_started()]
     if started and not (driver and driver.in_use()):
-        _report(started[0], Place("cpu"), view=None, provisional=True)
+        _report(started[0], [Place("cpu")], view=None, provisional=True)
 
 
 def _report_weights(view: ModelView) -> None:
@@ -102,20 +105,23 @@ def _report_weights(view: ModelView) -> None:
         return
     places = attempt(view.places, framework) or []
     # A large embedding may be kept on the CPU of a job that does use its GPU.
-    place = next((place for place in places if place.kind == "gpu"), None)
-    if place is None and {place.kind for place in places} == {"cpu"}:
-        place = Place("cpu")
-    _report(framework, place, view)
+    used = [place for place in places if place.kind == "gpu"]
+    if used and "," in options.get(variables.GPU, ""):
+        # torch's DataParallel keeps the weights on one GPU, and copies them to the others to train.
+        used += attempt(framework.gpus_in_use) or []
+    if {place.kind for place in places} == {"cpu"}:
+        used = [Place("cpu")]
+    _report(framework, used, view)
 
 
 def _report(
-    framework: Framework, place: Optional[Place], view: Optional[ModelView], **marks: bool
+    framework: Framework, places: List[Place], view: Optional[ModelView], **marks: bool
 ) -> None:
     """Sends the `device` and `settings` events, each with the extra fields in `marks`."""
     tf32: Optional[bool] = None
-    if place is not None:
-        device: Dict[str, Any] = {"kind": place.kind, "peak_memory_bytes": place.peak_memory_bytes}
-        tf32 = _identify_gpu(place, device) if place.kind == "gpu" else False
+    if places:
+        device: Dict[str, Any] = {"kind": places[0].kind, "rank": _rank()}
+        tf32 = _identify_gpus(places, device) if places[0].kind == "gpu" else False
         _send_if_changed("device", dict(device, **marks))
     settings = {
         "framework": view.framework if view else framework.name,
@@ -129,16 +135,29 @@ def _report(
     _send_if_changed("settings", dict(settings, **marks))
 
 
-def _identify_gpu(place: Place, device: Dict[str, Any]) -> Optional[bool]:
-    """Adds the GPU's UUID and name to `device`. Returns whether it has TF32, if that is known."""
+def _rank() -> Optional[int]:
+    """Returns this process's rank, also after the script has ended its process group."""
+    rank: Optional[int] = (attempt(rank_fields) or _sent.get("device", {})).get("rank")
+    return rank
+
+
+def _identify_gpus(places: List[Place], device: Dict[str, Any]) -> Optional[bool]:
+    """Describes the GPUs in `device`. Returns whether the first has TF32, if that is known."""
+    device["peak_memory_bytes"] = places[0].peak_memory_bytes
     driver = cuda.load(only_if_loaded=True)
     if driver is None:
         return None
-    candidates = driver.in_use() if place.ordinal is None else [place.ordinal]
-    if len(candidates) != 1:
+    peaks = {p.ordinal: p.peak_memory_bytes for p in places if p.ordinal is not None}
+    if not peaks and len(driver.in_use()) == 1:
+        peaks = {driver.in_use()[0]: places[0].peak_memory_bytes}
+    if not peaks:
         return None
-    device.update(uuid=driver.uuid(candidates[0]), name=driver.name(candidates[0]))
-    return driver.has_tf32(candidates[0])
+    gpus = [
+        {"uuid": driver.uuid(ordinal), "name": driver.name(ordinal), "peak_memory_bytes": peak}
+        for ordinal, peak in peaks.items()
+    ]
+    device.update(gpus[0], gpus=gpus if len(gpus) > 1 else None)
+    return driver.has_tf32(next(iter(peaks)))
 
 
 def _versions(modules: List[str]) -> Dict[str, str]:

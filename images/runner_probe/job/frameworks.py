@@ -125,7 +125,9 @@ class TensorFlow(Framework):
         return getattr(self._context(), "_context_handle", None) is not None
 
     def places_of(self, tensors: List[Any]) -> List[Place]:
-        names = {getattr(tensor, "device", "") for tensor in tensors}
+        # Under tf.distribute a variable has a copy on each device, and `device` names the first.
+        copies = (copy for each in tensors for copy in _copies(each))
+        names = {getattr(copy, "device", "") for copy in copies}
         matches = filter(None, map(_DEVICE.search, sorted(names)))
         return [self._place(match.group(1), int(match.group(2))) for match in matches]
 
@@ -155,7 +157,7 @@ class TensorFlow(Framework):
         variable = os.getenv("TF_NUM_INTRAOP_THREADS", "")
         return int(chosen or (variable.isdigit() and int(variable)) or super().threads())
 
-    def _config(self, group: str, name: str, *arguments: str) -> Any:
+    def _config(self, group: str, name: str, *arguments: Any) -> Any:
         """Calls `tf.config.GROUP.NAME`. Returns None if this TensorFlow is too old to have it."""
         function = getattr(getattr(getattr(self.module, "config", None), group, None), name, None)
         return function(*arguments) if function else None
@@ -173,11 +175,21 @@ class TensorFlow(Framework):
         return Place("gpu", self._ordinal(index), memory["peak"] if memory else None)
 
     def _ordinal(self, index: int) -> Optional[int]:
-        """Returns CUDA's number for `GPU:index`, or None if the script has split its GPUs."""
-        visible = self._config("experimental", "get_visible_devices", "GPU") or []
-        if len(visible) != self._gpu_count():
+        """Returns CUDA's number for `GPU:index`, which may be a part that the script split off."""
+        owners = [
+            gpu
+            for gpu in self._config("experimental", "get_visible_devices", "GPU") or []
+            for _ in self._config("experimental", "get_virtual_device_configuration", gpu) or [gpu]
+        ]
+        if len(owners) != self._gpu_count():
             return None
-        return int(visible[index].name.rpartition(":")[2])
+        return int(owners[index].name.rpartition(":")[2])
+
+
+def _copies(tensor: Any) -> Any:
+    return (
+        getattr(tensor, "values", [tensor]) if hasattr(tensor, "distribute_strategy") else [tensor]
+    )
 
 
 # TensorFlow is last, since it is often loaded only for tf.data.

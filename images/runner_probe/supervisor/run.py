@@ -5,7 +5,6 @@ import os
 import re
 import subprocess
 from contextlib import suppress
-from typing import Optional
 
 from runner_probe import system, variables
 from runner_probe.supervisor import network
@@ -13,7 +12,7 @@ from runner_probe.supervisor.cache import Caches
 from runner_probe.supervisor.files import JobFiles
 from runner_probe.supervisor.spec import Spec
 from runner_probe.supervisor.stream import Stream
-from runner_probe.supervisor.telemetry import NvmlGpu, Telemetry
+from runner_probe.supervisor.telemetry import Telemetry
 from runner_probe.supervisor.watch import Alarm, Watch
 
 _CANNOT_START = 127  # As a shell's exit code for a missing program.
@@ -24,7 +23,7 @@ def supervise(spec: Spec) -> None:
     try:
         _prepare(spec)
         cache, files = Caches(spec.cache_folder, spec.cache_kernels), JobFiles(spec)
-        watch = Watch(spec, stream, alarm, _telemetry(spec.gpu_uuid))
+        watch = Watch(spec, stream, alarm, Telemetry(spec.gpus))
     except (OSError, ValueError, re.error, subprocess.SubprocessError) as error:
         stream.note(f"cannot start {spec.command[0]!r}: {_why_it_cannot_start(error, spec)}")
         stream.send({"type": "exit", "code": _CANNOT_START})
@@ -66,13 +65,6 @@ def _list_old_temporaries(scratch: str) -> None:
             listing[os.path.realpath(root)] = os.listdir(root)
     with open(os.path.join(scratch, variables.OLD_TEMPORARIES_FILE), "w") as file:
         json.dump(listing, file)
-
-
-def _telemetry(uuid: Optional[str]) -> Optional[Telemetry]:
-    try:
-        return Telemetry(NvmlGpu(uuid)) if uuid else None
-    except OSError:
-        return None
 
 
 def _why_it_cannot_start(error: Exception, spec: Spec) -> str:

@@ -36,6 +36,11 @@ class Spec:
         self.quick_seconds: Optional[float] = keys.get("quick_seconds")
         self.warmup: Optional[int] = keys.get("warmup")
 
+    @property
+    def gpus(self) -> List[str]:
+        """The UUIDs of the job's GPUs, whether it has none, one or several."""
+        return self.gpu_uuids or ([self.gpu_uuid] if self.gpu_uuid else [])
+
     def job_environment(self) -> Dict[str, str]:
         inherited = {k: v for k, v in os.environ.items() if not k.startswith(variables.PREFIX)}
         added = {
@@ -46,7 +51,7 @@ class Spec:
             variables.SEED: self.seed,
             variables.PRECISION: self.precision,
             variables.XLA: self.xla,
-            variables.GPU: self.gpu_uuid,
+            variables.GPU: ",".join(self.gpus) or None,
             variables.DIAGNOSE: self.diagnose or None,
             variables.QUICK: None if self.epoch_pattern else self.quick_seconds,
             variables.WARMUP: self.warmup,

@@ -1,15 +1,18 @@
-"""Samples the job's GPU through NVML, NVIDIA's management library, and summarises the samples."""
+"""Samples the job's GPUs through NVML, NVIDIA's management library, and summarises the samples."""
 
 import bisect
 import ctypes
 import threading
 import time
+from contextlib import suppress
 from typing import Any, Dict, Iterable, List, NamedTuple, Optional, Tuple
 
 _SAMPLE_SECONDS = 0.25
 _DRIVER_WINDOW_SECONDS = 1.0  # The longest time over which NVML averages utilisation.
 _HUNG_SECONDS = 5.0  # A judgement: it separates a slow reading from a driver that hangs.
 _FUNCTION_NOT_FOUND, _GPU_IS_LOST = 13, 15  # From nvmlReturn_t in nvml.h.
+
+Span = Tuple[float, float]  # From a start to an end, on the monotonic clock.
 
 
 class Reading(NamedTuple):
@@ -68,43 +71,67 @@ class NvmlGpu:
 
 
 class Telemetry:
-    """Samples a GPU in its own thread, since a call to a failing driver may never return."""
+    """Samples each of the job's GPUs that NVML knows."""
 
-    def __init__(self, gpu: NvmlGpu) -> None:
-        self._gpu = gpu
-        self._before = gpu.read()
-        if self._before.utilisation_percent:
+    def __init__(self, uuids: List[str]) -> None:
+        self._uuids = uuids
+        self._trained: List[Span] = []
+        self._samplers: Dict[str, _Sampler] = {}
+        for uuid in uuids:
+            with suppress(OSError):
+                self._samplers[uuid] = _Sampler(NvmlGpu(uuid))
+        if any(sampler.before.utilisation_percent for sampler in self._samplers.values()):
             # The driver's window may still hold the end of our own previous run.
             time.sleep(_DRIVER_WINDOW_SECONDS)
-            self._before = gpu.read()
-        self._times: List[float] = []
-        self._readings: List[Reading] = []
-        self._trained: List[Tuple[float, float]] = []
-        self._done = threading.Event()
-        self._thread = threading.Thread(target=self._sample, daemon=True)
+            for sampler in self._samplers.values():
+                sampler.before = sampler.gpu.read()
 
     def start(self) -> None:
-        self._thread.start()
+        for sampler in self._samplers.values():
+            sampler.thread.start()
 
     def add_training(self, ended: float, seconds: float) -> None:
         """Notes a time in which the job trained. Such times may overlap."""
-        self._trained.append((ended - seconds, ended))
+        if self._samplers:
+            self._trained.append((ended - seconds, ended))
 
     def finish(self, wall_seconds: float) -> Dict[str, Any]:
-        """Stops sampling, and returns the `gpu` part of the `usage` event."""
-        self._done.set()
-        self._thread.join(_HUNG_SECONDS)
-        lost = "the driver stopped answering" if self._thread.is_alive() else self._gpu.lost
+        """Stops sampling, and returns the `usage` event's `gpu` and, for several, its `gpus`."""
+        for sampler in self._samplers.values():
+            sampler.done.set()
+        found = {
+            uuid: sampler.summary(self._trained, wall_seconds)
+            for uuid, sampler in self._samplers.items()
+        }
+        each = [found.get(uuid) for uuid in self._uuids]
+        if len(each) > 1:
+            return {"gpu": each[0], "gpus": [usage or {} for usage in each]}
+        return {"gpu": each[0] if each else None}
+
+
+class _Sampler:
+    """Samples one GPU in its own thread, since a call to a failing driver may never return."""
+
+    def __init__(self, gpu: NvmlGpu) -> None:
+        self.gpu, self.before = gpu, gpu.read()
+        self.done = threading.Event()
+        self.thread = threading.Thread(target=self._sample, daemon=True)
+        self._times: List[float] = []
+        self._readings: List[Reading] = []
+
+    def summary(self, trained: List[Span], wall_seconds: float) -> Dict[str, Any]:
+        self.thread.join(_HUNG_SECONDS)
+        lost = "the driver stopped answering" if self.thread.is_alive() else self.gpu.lost
         readings = list(self._readings)
         memory = [each.memory_bytes for each in readings if each.memory_bytes is not None]
         milliwatts = _mean(each.milliwatts for each in readings)
         watts = None if milliwatts is None else milliwatts / 1000
         return {
             "utilisation_percent": _mean(
-                each.utilisation_percent for each in self._training_readings()
+                each.utilisation_percent for each in self._training_readings(trained)
             ),
-            "utilisation_before_percent": self._before.utilisation_percent,
-            "memory_before_bytes": self._before.memory_bytes,
+            "utilisation_before_percent": self.before.utilisation_percent,
+            "memory_before_bytes": self.before.memory_bytes,
             "peak_memory_bytes": max(memory) if memory else None,
             "power_watts": watts,
             "energy_joules": None if lost else self._joules(watts, wall_seconds),
@@ -114,21 +141,21 @@ class Telemetry:
     def _sample(self) -> None:
         done = False
         while not done:
-            done = self._done.wait(_SAMPLE_SECONDS)
-            self._readings.append(self._gpu.read())
+            done = self.done.wait(_SAMPLE_SECONDS)
+            self._readings.append(self.gpu.read())
             self._times.append(time.monotonic())
 
-    def _training_readings(self) -> List[Reading]:
-        if not self._trained:
+    def _training_readings(self, trained: List[Span]) -> List[Reading]:
+        if not trained:
             return self._readings
         spans = (
             range(bisect.bisect(self._times, begun), bisect.bisect(self._times, ended))
-            for begun, ended in self._trained
+            for begun, ended in trained
         )
         return [self._readings[index] for index in set().union(*spans)]
 
     def _joules(self, watts: Optional[float], wall_seconds: float) -> Optional[float]:
-        first, last = self._before.millijoules, self._readings[-1].millijoules
+        first, last = self.before.millijoules, self._readings[-1].millijoules
         if first is not None and last is not None and last > first:
             return (last - first) / 1000
         # GPUs before Volta have no energy counter.

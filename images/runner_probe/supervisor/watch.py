@@ -43,9 +43,9 @@ class Alarm:
 
 
 class Watch:
-    def __init__(self, spec: Spec, stream: Stream, alarm: Alarm, gpu: Optional[Telemetry]) -> None:
+    def __init__(self, spec: Spec, stream: Stream, alarm: Alarm, gpus: Telemetry) -> None:
         """Starts the job."""
-        self._spec, self._stream, self._alarm, self._gpu = spec, stream, alarm, gpu
+        self._spec, self._stream, self._alarm, self._gpus = spec, stream, alarm, gpus
         self.cut_short = False
         """True if `--quick` ended the job."""
         self._has_steps = False
@@ -78,7 +78,7 @@ class Watch:
         self._send(self._inbox.take_rest())
         if self._spec.diagnose and self._tree.code == 0:
             self._send([_CANNOT_DIAGNOSE])
-        usage["gpu"] = self._gpu.finish(wall_seconds) if self._gpu else None
+        usage.update(self._gpus.finish(wall_seconds))
         code = self._tree.code if self._forced_code is None else self._forced_code
         # 137 is how a shell around the job passes the kill on.
         if code in (-signal.SIGKILL, 137) and system.memory_kills() > self._memory_kills:
@@ -90,8 +90,7 @@ class Watch:
         spare_cores = set(system.allowed_cores()) - set(self._spec.cpus)
         if self._spec.cpus and spare_cores:
             os.sched_setaffinity(0, spare_cores)
-        if self._gpu:
-            self._gpu.start()
+        self._gpus.start()
         while self._tree.ended is None and time.monotonic() < self._kill_at:
             flooding = self._relay_output() >= _FLOOD_BYTES
             self._send(self._inbox.take())
@@ -131,10 +130,10 @@ class Watch:
                 self.cut_short = kind == "stop"
             self._stream.send(event)
             self._has_steps |= kind == "steps"
-            if kind in ("epoch", "steps") and self._gpu:
-                self._gpu.add_training(event["at"], event["seconds"])
-            if kind == "stop" and self._gpu and event.get("stretches"):
-                self._gpu.add_training(event["at"], event["abridged_seconds"])
+            if kind in ("epoch", "steps"):
+                self._gpus.add_training(event["at"], event["seconds"])
+            if kind == "stop" and event.get("stretches"):
+                self._gpus.add_training(event["at"], event["abridged_seconds"])
             if kind == "epoch" and self._spec.diagnose and not self._has_steps:
                 self._send([_CANNOT_DIAGNOSE])
 

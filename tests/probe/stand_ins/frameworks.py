@@ -31,6 +31,10 @@ def torch(ordinal, peak=PEAK_BYTES):
     sys.modules["torch"] = Space(cuda=cuda, backends=backends, get_num_threads=lambda: 1)
 
 
+def use_every_card():
+    sys.modules["torch"].cuda.max_memory_allocated = lambda index: PEAK_BYTES
+
+
 def jax(ordinal):
     class Device:
         platform, local_hardware_id = "gpu", ordinal
@@ -56,6 +60,7 @@ def tensorflow(ordinal):
     experimental = Space(
         get_memory_info=lambda name: {"GPU:0": {"peak": PEAK_BYTES}}[name],
         get_visible_devices=lambda kind: [Space(name=f"/physical_device:GPU:{ordinal}")],
+        get_virtual_device_configuration=lambda gpu: None,
         tensor_float_32_execution_enabled=lambda: True,
     )
     sys.modules["tensorflow"] = Space(
