@@ -8,6 +8,8 @@ from runner.analysis.model.values import Ratio
 
 UNKNOWN = "-"
 PROJECTED = "≈"
+# A judgement: a ratio that rounding may move by this factor is never written without its range.
+COARSE_RATIO = 1.1
 
 
 def number(value: float) -> str:
@@ -87,9 +89,12 @@ def interval(low: float, high: float) -> str:
 def ratio(value: Ratio | None) -> str:
     if value is None:
         return UNKNOWN
-    if value.low is None or value.high is None:
+    low, high = value.low, value.high
+    if high is None and value.rounding and value.rounding[1] > COARSE_RATIO * value.ratio:
+        low, high = value.rounding
+    if low is None or high is None:
         return marked(times(value.ratio), value.projected)
-    return marked(f"{_factor(value.ratio)}x ({interval(value.low, value.high)})", value.projected)
+    return marked(f"{_factor(value.ratio)}x ({interval(low, high)})", value.projected)
 
 
 def count(value: float, noun: str) -> str:

@@ -84,3 +84,8 @@ def test_the_gate_fails_if_rounding_hides_which_target_is_faster(seconds, minimu
 
 def test_a_narrow_interval_is_not_written_as_one_number():
     assert wording.interval(1.4994, 1.5006) == "1.499-1.501"
+
+
+def test_a_coarse_ratio_of_single_runs_is_not_shown_bare():
+    found = report({"a": totals(300), "b": totals(120)}, imported=True)
+    assert wording.ratio(found.cases[0].speedups["b"].wall) == "2.50x (1.80-3.67)"

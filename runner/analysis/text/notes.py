@@ -131,7 +131,7 @@ def _resolution(target: TargetCase) -> str | None:
     if (share := target.rounding("wall")) >= NOTABLE_ROUNDING:
         return (
             f"The total of {target.label} is coarse: its last digit is worth "
-            f"{wording.percent(share)} of it. If you know it better, write more digits, as in 3m0s."
+            f"{wording.percent(share)} of it. If you know it better, write more digits."
         )
     shares = {
         "its training time": target.rounding("train"),
