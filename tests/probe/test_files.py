@@ -99,3 +99,21 @@ def test_data_sets_that_an_image_holds_are_left_alone(tmp_path):
     baked.touch()
     run(tmp_path, "", cache_folder=str(tmp_path / "cache")).ok()
     assert baked.exists()
+
+
+@pytest.mark.parametrize(
+    ("variable", "there", "added"),
+    [
+        ("HF_HUB_CACHE", "models--a/blobs/config", "models--a/blobs/weights"),
+        ("XDG_CACHE_HOME", "torch/hub/trusted_list", "torch/hub/owner_repo_main/hubconf.py"),
+        ("HF_HOME", "datasets/a/b/0.0.0/c/a-train.arrow", "datasets/a/b/0.0.0/c/cache-1.arrow"),
+        ("TORCH_EXTENSIONS_DIR", "other/other.so", "kernel/kernel.so"),
+    ],
+)
+def test_an_addition_to_a_cache_that_is_in_use_is_reported(tmp_path, variable, there, added):
+    cache = tmp_path / "mine"
+    (cache / there).parent.mkdir(parents=True)
+    (cache / there).touch()
+    command = ["sh", "-c", 'mkdir -p "${0%/*}" && touch "$0"', str(cache / added)]
+    runs = [run(tmp_path, command=command, env={variable: cache}).ok() for _ in range(2)]
+    assert [result.exit.cache_grew for result in runs] == [True, False]

@@ -5,6 +5,7 @@ import os
 from typing import Dict, List, Optional
 
 from runner_probe import variables
+from runner_probe.job import compile_caches
 
 _BOOT = os.path.join(os.path.dirname(os.path.dirname(os.path.abspath(__file__))), "boot")
 
@@ -58,4 +59,5 @@ class Spec:
             variables.WRITABLE: self.workdir if self.protect_user_files else None,
         }
         inherited.update((name, str(value)) for name, value in added.items() if value is not None)
+        inherited.update(compile_caches.for_job(inherited, self.scratch))
         return inherited

@@ -1,0 +1,85 @@
+"""Each run compiles for itself, with real torch.compile and real JAX."""
+
+import pytest
+
+from tests.probe.harness import run
+
+pytestmark = pytest.mark.real
+
+JAX = """
+    import json, os
+    {before}
+    import jax
+    {after}
+    jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
+    events = []
+    jax.monitoring.register_event_listener(lambda event, **_: events.append(event.split("/")[-1]))
+    for _ in range(2):
+        jax.jit(lambda x: x * 2)(1.0)
+        jax.clear_caches()
+    print("SAID", json.dumps([event for event in events if event.startswith("cache_")]))
+"""
+TORCH = """
+    import json, os, torch
+    from torch._dynamo.utils import counters
+    {after}
+    torch.compile(lambda x: x.sin() + 1)(torch.ones(4))
+    print("SAID", json.dumps(counters["inductor"]))
+"""
+
+
+@pytest.mark.parametrize(
+    "script",
+    [
+        JAX.format(before="", after="jax.config.update('jax_compilation_cache_dir', MINE)"),
+        pytest.param(
+            JAX.format(before="os.environ['JAX_COMPILATION_CACHE_DIR'] = MINE", after=""),
+            marks=pytest.mark.slow,
+        ),
+    ],
+    ids=["option", "variable"],
+)
+def test_a_jax_cache_works_within_a_run_and_starts_empty_in_the_next(tmp_path, script):
+    mine = tmp_path / "mine"
+    for name in "ab":
+        result = run(tmp_path / name, script.replace("MINE", repr(str(mine)))).ok()
+        assert result.said == ["cache_misses", "cache_hits"]
+    assert not mine.exists()
+
+
+def test_the_variables_name_the_runs_own_folders(tmp_path):
+    script = """
+        import json, os
+        print("SAID", json.dumps({k: v for k, v in os.environ.items() if "_CACHE_DIR" in k}))
+    """
+    plain = run(tmp_path / "a", script).ok()
+    assert "JAX_COMPILATION_CACHE_DIR" not in plain.said
+
+    names = ["JAX_COMPILATION_CACHE_DIR", "TORCHINDUCTOR_CACHE_DIR", "TRITON_CACHE_DIR"]
+    named = run(tmp_path / "b", script, env=dict.fromkeys(names, tmp_path / "mine")).ok()
+    assert all(named.said[name].startswith(str(named.scratch)) for name in names)
+
+
+def test_inductor_keeps_nothing_outside_the_run(tmp_path, torch_python):
+    script = f"""
+        import json, os
+        from torch._inductor import codecache
+        os.environ["TORCHINDUCTOR_CACHE_DIR"] = {str(tmp_path / "mine")!r}
+        print("SAID", json.dumps([codecache.cache_dir(), codecache._HEADER_DIR]))
+    """
+    result = run(tmp_path, script, python=torch_python).ok()
+    assert [folder.startswith(str(result.scratch)) for folder in result.said] == [True, True]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("after", ["", "os.environ['TORCHINDUCTOR_CACHE_DIR'] = os.getenv('MINE')"])
+def test_torch_compile_finds_nothing_of_the_run_before(tmp_path, torch_python, after):
+    shared = tmp_path / "shared"
+    shared.mkdir()
+    env = {"TMPDIR": shared, "MINE": shared / "mine"}
+    for name in "ab":
+        said = (
+            run(tmp_path / name, TORCH.format(after=after), python=torch_python, env=env).ok().said
+        )
+        assert (said.get("fxgraph_cache_miss"), said.get("fxgraph_cache_hit")) == (1, None)
+    assert list(shared.iterdir()) == []
