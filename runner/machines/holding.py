@@ -10,6 +10,8 @@ from runner.errors import UsageError
 from runner.hosts.base import Renew, identity
 from runner.hosts.local import LocalHost
 from runner.hosts.sky import Quote, quote, rented
+from runner.hosts.sky.docker_setup import set_up_docker
+from runner.hosts.ssh import SshHost
 from runner.job.model import Job, Target
 from runner.lifetime.threads import OutOfTime, map_in_threads, time_limit
 from runner.machines.clean import end_leftover_vms
@@ -137,6 +139,7 @@ def _hold_rented(
     ):
         machine.price_per_hour = vm.price_per_hour
         try:
+            set_up_docker(SshHost(vm.ssh_url, RENTED_RECONNECT_SECONDS), observer.note)
             yield replace(_prepare(job, {machine: targets}, renew), deadline=vm.deadline)
         finally:
             observer.note(f"Ending the VM {vm.name}; this can take a minute")

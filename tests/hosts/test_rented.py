@@ -1,5 +1,7 @@
 """A rented VM's whole life, with a stand-in `sky` that hands out the test sshd."""
 
+import re
+import shutil
 import signal
 import subprocess
 
@@ -167,3 +169,57 @@ def test_a_vm_that_cannot_be_ended_is_the_last_word_and_exits_1(work, vm, sky):
 
     assert (done.code, done.status()) == (1, "ok")
     assert f"sky down --yes {sky.running()[0]}" in done.stderr.partition("Error:")[2]
+
+
+# Stand-ins on the VM: `docker` fails as long as a fault's file is there, and `sudo` removes it.
+FAULTY_DOCKER = """#!/bin/sh
+[ -e ~/missing ] && exit 127
+[ -e ~/stopped ] && { echo "Cannot connect to the Docker daemon" >&2; exit 1; }
+[ -e ~/no-group ] && { echo "permission denied while trying to connect" >&2; exit 1; }
+exec DOCKER "$@"
+"""
+SUDO = """#!/bin/sh
+[ -e ~/no-sudo ] && { echo "sudo: a password is required" >&2; exit 1; }
+case "$*" in
+*"apt-get install"*docker.io) rm ~/missing ;;
+*"systemctl start docker") rm ~/stopped ;;
+*"usermod -aG docker root") [ -e ~/stubborn ] || rm ~/no-group ;;
+esac
+"""
+
+
+@pytest.fixture
+def break_docker(vm):
+    home = vm.folder / "home"
+    (home / "bin").mkdir()
+    docker = FAULTY_DOCKER.replace("DOCKER", shutil.which("docker"))
+    for name, text in {"docker": docker, "sudo": SUDO}.items():
+        (home / "bin" / name).write_text(text)
+        (home / "bin" / name).chmod(0o755)
+    (home / ".bashrc").write_text("PATH=~/bin:$PATH\n")
+    return lambda *faults: [(home / fault).touch() for fault in faults]
+
+
+def test_a_vm_without_a_usable_docker_is_mended(work, vm, sky, break_docker):
+    break_docker("missing", "stopped", "no-group")
+    work.job(image=vm.daemon.base, cloud=T4)
+    done = work.compare("--yes")
+
+    assert (done.code, done.status()) == (0, "ok")
+    repairs = re.findall(r"(\w+) (?:Docker|the group `docker`) on ssh", done.stderr)
+    assert repairs == ["Installing", "Starting", "Joining"]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("faults", "said"),
+    [(("missing", "no-sudo"), "password is required"), (("no-group", "stubborn"), "permission")],
+)
+def test_a_vm_that_cannot_be_mended_is_ended(work, vm, sky, break_docker, faults, said):
+    break_docker(*faults)
+    work.job(image=vm.daemon.base, cloud=T4)
+    done = work.compare("--yes")
+
+    assert done.code == 3
+    assert said in " ".join(done.stderr.split()).partition("did not help")[2]
+    assert sky.running() == []
