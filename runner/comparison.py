@@ -1,7 +1,7 @@
 """The whole pipeline: job file, ready machines, runs, stored results, report."""
 
 import os
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager, suppress
 from importlib import import_module
@@ -42,6 +42,7 @@ def run_comparison(
         snapshot(job, observer) as code,
         ExitStack() as stack,
     ):
+        job = code.job
         with importing_report_libraries():
             machines = stack.enter_context(pending_machines(job, job.targets, yes, observer))
         folder = choose_folder(out, job.name)
@@ -68,7 +69,7 @@ def resume_comparison(
             planner.require_same_code(code, hashes)
             if unfinished:
                 planner.require_same_inputs(allow_changed)
-            with pending_machines(job, unfinished, yes, observer) as machines:
+            with pending_machines(code.job, unfinished, yes, observer) as machines:
                 for machine in machines:
                     if machine.already_held:
                         planner.require_same_machine(machine.already_held)
@@ -103,10 +104,11 @@ def save_report(folder: Path, observer: Observer) -> Report:
 
 
 def compare(
-    job: PathLike,
+    job: PathLike | Sequence[str],
     *,
     out: PathLike | None = None,
     devices: Iterable[str | int] | str | int = (),
+    refs: Iterable[str] | str = (),
     only: Iterable[str] | str = (),
     params: Mapping[str, object] | None = None,
     repeats: int | str | None = None,
@@ -118,8 +120,11 @@ def compare(
     diagnose: bool = False,
     yes: bool = False,
 ) -> Report:
-    """Runs a job file, or a bare script, as `runner compare` does."""
+    """Runs a job file, a script, a notebook or a command's words, as `runner compare` does."""
+    path, command = (job, ()) if isinstance(job, str | os.PathLike) else (".", tuple(job))
     overrides = Overrides(
+        command=command,
+        refs=_as_strings(refs),
         devices=_as_strings(devices),
         only=_as_strings(only),
         params={name: _as_flag_value(value) for name, value in (params or {}).items()},
@@ -131,7 +136,7 @@ def compare(
         prices=prices or {},
     )
     folder = Path(out) if out else None
-    resolved = load_job(Path(job), overrides)
+    resolved = load_job(Path(path), overrides)
     return run_comparison(resolved, overrides, folder, diagnose, yes, Observer())
 
 

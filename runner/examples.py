@@ -1,6 +1,7 @@
 """The example jobs that `runner init` writes."""
 
 import re
+from collections.abc import Mapping
 from pathlib import Path
 
 from runner import resources
@@ -25,6 +26,11 @@ def write_example(name: str, folder: Path) -> list[Path]:
     files = {folder / "job.yaml": job}
     for script in re.findall(r"\w+\.py\b", job):
         files[folder / script] = (resources.EXAMPLES / script).read_text()
+    return write_new_files(files)
+
+
+def write_new_files(files: Mapping[Path, str]) -> list[Path]:
+    """Writes all the files, or none. It overwrites nothing."""
     if taken := [path.name for path in files if path.exists() or path.is_symlink()]:
         raise UsageError(
             f"nothing was written, so as not to overwrite {' and '.join(taken)}",
@@ -32,7 +38,7 @@ def write_example(name: str, folder: Path) -> list[Path]:
         )
     try:
         for path, text in files.items():
-            path.write_text(text)
+            path.write_text(text, "utf-8")
     except OSError as error:
         for written in filter(Path.exists, files):
             written.unlink()

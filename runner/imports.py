@@ -1,6 +1,7 @@
 """Reads which modules a job's command imports, without running it."""
 
 import ast
+import json
 import re
 import warnings
 from collections.abc import Iterator, Sequence
@@ -28,8 +29,11 @@ def read_imports(folder: Path, command: Sequence[str], python_path: str = "") ->
     """Follows the command's imports through the job's folder and `python_path`."""
     words = _split(command)
     words += _split([_read(folder / word) for word in words if word.endswith(".sh")])
-    scripts = [folder / word for word in words if word.endswith(".py")]
+    notebooks = "\n".join(_read(folder / word) for word in words if word.endswith(".ipynb"))
+    words += _split(re.findall(r"(?m)^\s*(?:!|%run )(.*)", notebooks))
+    scripts = [folder / word for word in words if word.endswith((".py", ".ipynb"))]
     roots = [*(script.parent for script in scripts), folder, folder / "src"]
+    roots += [folder / ".." / "src"]
     roots += [folder / part for part in python_path.split(":") if not Path(part).is_absolute()]
     for flag, module in pairwise(words):
         if flag == "-m":
@@ -52,6 +56,15 @@ def read_imports(folder: Path, command: Sequence[str], python_path: str = "") ->
     return found
 
 
+def notebook_code(path: Path) -> str:
+    """Returns the text of a notebook's code cells. Raises ValueError if it is no notebook."""
+    try:
+        cells = json.loads(path.read_bytes())["cells"]
+        return "\n".join("".join(cell["source"]) for cell in cells if cell["cell_type"] == "code")
+    except (KeyError, TypeError) as error:
+        raise ValueError("it has no list of cells") from error
+
+
 def _split(texts: Sequence[str]) -> list[str]:
     """Returns the words of shell commands, as in `sh -c "cd . && python train.py"`."""
     words: list[str] = []
@@ -63,6 +76,8 @@ def _split(texts: Sequence[str]) -> list[str]:
 
 def _read(path: Path) -> str:
     with suppress(OSError, ValueError):
+        if path.suffix == ".ipynb":
+            return notebook_code(path)
         if path.is_file():
             return path.read_text("utf-8-sig", errors="replace")
     return ""
@@ -87,7 +102,7 @@ def _parse(text: str) -> list[tuple[int, str, bool]]:
             warnings.simplefilter("ignore")
             return list(_imports_in(ast.parse(text), optional=False))
     except (SyntaxError, ValueError, RecursionError):
-        # The script may be written for a newer Python than ours.
+        # The script may be written for a newer Python than ours, or be a notebook with magics.
         return [(0, name, False) for name in _IMPORT_LINE.findall(text) if name[0] != "."]
 
 

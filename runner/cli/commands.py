@@ -17,8 +17,8 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-app.command()(runs.compare)
-app.command()(runs.init)
+app.command(cls=runs.TakesCommand, context_settings={"allow_extra_args": True})(runs.compare)
+app.command(cls=runs.TakesCommand)(runs.init)
 app.command()(runs.resume)
 app.command()(reports.report)
 app.command("import")(reports.import_logs)

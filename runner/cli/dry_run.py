@@ -21,17 +21,20 @@ def show_plan(job: Job, overrides: Overrides, diagnose: bool, format: str) -> No
         order = [{"case": r.case, "target": r.target, "repeat": r.repeat} for r in runs]
         print(json.dumps({**manifest.model_dump(mode="json"), "runs": order}, indent=2))
     else:
-        print(plain("\n".join(_lines(manifest, runs))).plain)
+        print(plain("\n".join(_lines(job, manifest, runs))).plain)
 
 
-def _lines(manifest: Manifest, runs: list[PlannedRun]) -> Iterator[str]:
+def _lines(job: Job, manifest: Manifest, runs: list[PlannedRun]) -> Iterator[str]:
     yield f"{manifest.job}: {_settings(manifest.model_dump(include=_JOB_SETTINGS))}"
     if manifest.auto_repeats:
         yield "These repeats are the pilot, which fixes how many more follow."
     if manifest.quick:
         yield "Each run is stopped once its pace is known."
+    if job.is_project:
+        yield f"{job.root} is copied, and each run starts in its copy of {job.folder}."
+    yield from job.notes
     for name, path in manifest.data.items():
-        yield f"data ./{name} is {path}"
+        yield f"data {'' if name.startswith('../') else './'}{name} is {path}"
     for name, target in manifest.targets.items():
         yield ""
         yield f"{name}: {_settings(target.model_dump())}"

@@ -1,12 +1,14 @@
 """The commands that write and run jobs."""
 
+import os
 import shlex
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
+from typer.core import TyperCommand
 
 from runner.analysis import Report
 from runner.cli import options
@@ -15,21 +17,59 @@ from runner.cli.dry_run import show_plan
 from runner.cli.progress import progress
 from runner.cli.reports import print_and_exit, print_report
 from runner.comparison import load_results, resume_comparison, run_comparison, save_report
-from runner.errors import Interrupted, ResultsError
-from runner.examples import example_names, write_example
+from runner.errors import Interrupted, ResultsError, UsageError
+from runner.examples import example_names, write_example, write_new_files
 from runner.execution.session import VmLeftRunning
 from runner.job import Overrides, load_job
 from runner.observer import Observer
 from runner.results.folder import choose_folder
+from runner.starter import job_file_for, training_commands
+
+_COMMAND = "runner.command"
+
+
+class TakesCommand(TyperCommand):
+    """Keeps the words after `--` apart, as the command to run. A lone job file is no command."""
+
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        command = args[args.index("--") + 1 :] if "--" in args else []
+        is_argument = len(command) == 1 and (_is_job(command[0]) or command[0] in example_names())
+        ctx.meta[_COMMAND] = () if is_argument else tuple(command)
+        rest = super().parse_args(ctx, args[: len(args) - len(ctx.meta[_COMMAND])])
+        return list(rest)
+
+
+def _is_job(word: str) -> bool:
+    path = Path(word)
+    if " " in word and not os.path.exists(path):
+        return False
+    is_program = path.suffix == ".sh" or (os.path.isfile(path) and os.access(path, os.X_OK))
+    has_suffix = path.suffix.lower() in (".yaml", ".yml", ".py", ".ipynb")
+    return has_suffix or (os.path.exists(path) and not is_program)
 
 
 def compare(
-    job: Annotated[Path, typer.Argument(metavar="JOB", help="A YAML file, or a bare train.py.")],
+    context: typer.Context,
+    job: Annotated[
+        Path | None,
+        typer.Argument(
+            metavar="JOB | -- COMMAND...",
+            help="A YAML file, a script or a notebook; or, after --, any training command.",
+        ),
+    ] = None,
     device: Annotated[
         list[str] | None,
         typer.Option(
             metavar="D",
             help="Replace the targets: cpu or -1, auto, or a GPU's index or UUID. Repeatable.",
+        ),
+    ] = None,
+    ref: Annotated[
+        list[str] | None,
+        typer.Option(
+            "--ref",
+            metavar="REF",
+            help="Run each target at this git revision. Repeatable; the first is the baseline.",
         ),
     ] = None,
     only: Annotated[
@@ -64,7 +104,15 @@ def compare(
     min_speedup: options.MinSpeedup = None,
 ) -> None:
     """Run a job on each of its targets, and report the speedup."""
+    command = context.meta[_COMMAND]
+    if context.args or (job is None) == (not command):
+        raise UsageError(
+            "name one job file, script or notebook, or give a command after --",
+            "For example:  runner compare --repeats 5 -- python train.py --epochs 3",
+        )
     overrides = Overrides(
+        command=command,
+        refs=tuple(ref or ()),
         devices=tuple(device or ()),
         only=tuple(only or ()),
         params=options.parse_pairs("--set", params),
@@ -75,7 +123,7 @@ def compare(
         baseline=baseline,
         prices=options.parse_prices(price),
     )
-    resolved = load_job(job, overrides)
+    resolved = load_job(job or Path(), overrides)
     if dry_run:
         choose_folder(out, resolved.name)
         show_plan(resolved, overrides, diagnose, format)
@@ -133,15 +181,27 @@ def _print_finished_runs(folder: Path, format: str) -> None:
 
 
 def init(
+    context: typer.Context,
     example: Annotated[
-        str,
+        str | None,
         typer.Argument(
-            metavar="[EXAMPLE]",
+            metavar="[EXAMPLE | -- COMMAND...]",
             autocompletion=example_names,
-            help=f"One of: {', '.join(example_names())}.",
+            help=f"One of: {', '.join(example_names())}; or, after --, your training command.",
         ),
-    ] = "cnn",
+    ] = None,
 ) -> None:
-    """Write job.yaml and its script here. Nothing is overwritten."""
-    written = write_example(example, Path())
+    """Write job.yaml for the project here, or for an example. Nothing is overwritten."""
+    command = context.meta[_COMMAND]
+    if example and command:
+        raise UsageError("name an example, or give a command after --, but not both")
+    if example and example not in example_names() and _is_job(example) and os.path.isfile(example):
+        command, example = (example,), None
+    commands = [command] if command else [] if example else training_commands(Path.cwd())
+    if commands:
+        written = write_new_files({Path("job.yaml"): job_file_for(commands, Path.cwd())})
+    else:
+        written = write_example(example or "cnn", Path())
+    if commands and not command:
+        say(f"The training command seems to be:  {shlex.join(commands[0])}")
     say(f"Wrote {' and '.join(map(str, written))}. Next: runner compare job.yaml")

@@ -1,6 +1,7 @@
 """The protocol of an engine, which starts the probe beside a job and returns what it reports."""
 
 import json
+import posixpath
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import asdict, dataclass, field
@@ -14,6 +15,7 @@ from runner.hosts.base import Answer
 Question = Literal["facts", "check"]
 # A generous guess, since the first check of a new GPU may have to compile kernels for it.
 ANSWER_SECONDS = 1800
+_RUN_NOTEBOOK = ("-m", "runner_probe.notebook")
 _MAX_LINE_BYTES = 16 * 2**20  # A judgement: far above any line of the probe's, and cheap to hold.
 
 
@@ -31,6 +33,7 @@ class RunOptions:
     quick_seconds: float | None = None
     warmup: int | None = None
     all_output: bool = False
+    python_path: Sequence[str] = ()
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -38,6 +41,7 @@ class ProbeSpec(RunOptions):
     """All keys of the file that the probe's `run` command reads: see docs/probe-protocol.md."""
 
     command: Sequence[str]
+    root: str
     workdir: str
     scratch: str
     cpus: Sequence[int] | None = None
@@ -80,23 +84,32 @@ class RunRequest:
     placement: Placement
     command: Sequence[str]
     code: Path
-    """A tar of the job's folder."""
+    """A tar of the job's folder, and of what it needs from above."""
     data: Mapping[str, Path] = field(default_factory=dict)
     """Paths on the engine's own machine."""
     uploads: Mapping[str, str] = field(default_factory=dict)
     """For data that was sent to another machine: its name in the job's folder, and its volume."""
     options: RunOptions = field(default_factory=RunOptions)
+    working_folder: str = "."
+    """The path of the job's folder in the tar."""
 
-    def spec(self, workdir: str, scratch: str) -> ProbeSpec:
+    def path_of(self, name: str, root: str) -> str:
+        """Returns where a path from the job's folder is, if the tar's folder is at `root`."""
+        return posixpath.normpath(f"{root}/{self.working_folder}/{name}")
+
+    def spec(self, root: str, scratch: str) -> ProbeSpec:
         """Returns the probe's spec, without the keys that only one engine sets."""
         program, *arguments = self.command
         if program in ("python", "python3"):
             program = self.placement.python
+        elif program.lower().endswith(".ipynb"):
+            program, arguments = self.placement.python, [*_RUN_NOTEBOOK, *self.command]
         gpus = self.placement.gpus
         return ProbeSpec(
             **vars(self.options),
             command=[program, *arguments],
-            workdir=workdir,
+            root=root,
+            workdir=self.path_of(".", root),
             scratch=scratch,
             cpus=self.placement.cores,
             gpu_uuid=gpus[0].uuid if gpus else None,

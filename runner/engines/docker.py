@@ -1,7 +1,6 @@
 """Runs a job in a container."""
 
 import json
-import posixpath
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import replace
@@ -61,13 +60,15 @@ class DockerEngine:
             | {"VolumeOptions": {"Labels": {OWNER_LABEL: our_mark()}}},
             _mount("volume", DOWNLOAD_CACHE_VOLUME, _CACHE, read_only=False),
         ]
-        mounts += [_mount("bind", path, f"{_JOB}/{name}") for name, path in request.data.items()]
+        mounts += [
+            _mount("bind", path, request.path_of(name, _JOB)) for name, path in request.data.items()
+        ]
         # A volume is always a folder, and the data may be one file; so the job gets a link.
         mounts += [
             _mount("volume", name, f"{_DATA}/{name}") for name in {*request.uploads.values()}
         ]
         links = {
-            posixpath.join(JOB_FOLDER, name): f"{_DATA}/{volume}/content"
+            request.path_of(name, JOB_FOLDER): f"{_DATA}/{volume}/content"
             for name, volume in request.uploads.items()
         }
         with self._container(placement, ["run", f"{ROOT}/spec.json"], mounts) as made:

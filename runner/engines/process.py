@@ -108,8 +108,9 @@ def _write_job_and_spec(request: RunRequest, root: Path) -> None:
             code.extraction_filter = lambda member, _path: member
             code.extractall(root)
         for name, source in request.data.items():
-            (job / name).parent.mkdir(parents=True, exist_ok=True)
-            (job / name).symlink_to(source)
+            link = Path(request.path_of(name, str(job)))
+            link.parent.mkdir(parents=True, exist_ok=True)
+            link.symlink_to(source)
         (root / "spec.json").write_text(spec.to_json())
 
 

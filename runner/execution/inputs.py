@@ -13,8 +13,9 @@ from pathlib import Path
 from secrets import token_bytes, token_hex
 
 from runner import resources
+from runner.execution.listing import own_output_files
 from runner.execution.secrets import secrets_in, without_credentials
-from runner.execution.snapshot import is_never_copied, own_output_files
+from runner.job.ignores import is_never_copied
 from runner.job.model import Job
 from runner.lifetime.ownership import writing_scratch
 from runner.results.manifest import InputDigests, Manifest

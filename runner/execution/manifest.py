@@ -47,6 +47,7 @@ def manifest_of(job: Job, overrides: Overrides, diagnose: bool, code_hash: str |
 def _invocation(job: Job, overrides: Overrides, diagnose: bool) -> tuple[str, ...]:
     options: list[tuple[str, object]] = [
         *(("--device", device) for device in overrides.devices),
+        *(("--ref", ref) for ref in overrides.refs),
         *(("--only", name) for name in overrides.only),
         *(("--set", f"{name}={value}") for name, value in overrides.params.items()),
         ("--repeats", overrides.repeats),
@@ -57,6 +58,8 @@ def _invocation(job: Job, overrides: Overrides, diagnose: bool) -> tuple[str, ..
     ]
     words = [word for flag, value in options if value is not None for word in (flag, str(value))]
     words += [flag for flag, on in (("--quick", job.quick), ("--diagnose", diagnose)) if on]
+    if job.is_typed:
+        return ("runner", "compare", *words, "--", *overrides.command)
     return ("runner", "compare", job.source.name, *words)
 
 
@@ -71,6 +74,8 @@ def _stored_target(target: Target) -> StoredTarget:
         python=str(target.python_path) if target.python_path else target.python_version,
         requirements=tuple(without_url_users(line) for line in target.requirements),
         environment=target.environment,
+        ref=target.ref,
+        commit=target.commit,
         cpus=target.cpus,
         memory_bytes=target.memory_bytes,
         network=target.network,

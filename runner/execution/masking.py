@@ -70,8 +70,9 @@ class Masker:
             for name, target in manifest.targets.items()
         }
         if overrides := manifest.overrides:
-            params = self._values(overrides.params)
-            masked["overrides"] = overrides.model_copy(update={"params": params})
+            typed = {"params": self._values(overrides.params)}
+            typed["command"] = self._within(overrides.command)
+            masked["overrides"] = overrides.model_copy(update=typed)
         return manifest.model_copy(update=masked)
 
     def error(self, error: RunnerError) -> RunnerError:

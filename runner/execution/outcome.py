@@ -7,8 +7,7 @@ from dataclasses import dataclass, field
 from runner.devices.choice import same_gpu
 from runner.engines.base import Ending
 from runner.errors import NotReadyError
-from runner.execution.remedies import remedy_for, remedy_for_unused_gpu
-from runner.execution.snapshot import Snapshot
+from runner.execution.remedies import Advisor, remedy_for_unused_gpu
 from runner.hosts.base import EngineLost
 from runner.lifetime.threads import OutOfTime
 from runner.machines.prepare import ReadyTarget
@@ -127,8 +126,8 @@ class Evidence:
         return "\n".join(line.rstrip() for line in shown if line.strip())
 
 
-def judge(run: str, seen: Evidence, ready: ReadyTarget, code: Snapshot) -> RunEnded:
-    fault = _stopped_from_outside(seen, ready) or _crashed(seen, ready, code)
+def judge(run: str, seen: Evidence, ready: ReadyTarget, advisor: Advisor) -> RunEnded:
+    fault = _stopped_from_outside(seen, ready) or _crashed(seen, ready, advisor)
     status, cause, remedy = fault or _wrong_device(seen, ready) or ("ok", None, None)
     lines = [] if status == "ok" else seen.text.splitlines()[-_LAST_LINES:]
     last_lines = tuple(line[:400] for line in lines)
@@ -174,7 +173,7 @@ def _stopped_from_outside(seen: Evidence, ready: ReadyTarget) -> Outcome | None:
     return None
 
 
-def _crashed(seen: Evidence, ready: ReadyTarget, code: Snapshot) -> Outcome | None:
+def _crashed(seen: Evidence, ready: ReadyTarget, advisor: Advisor) -> Outcome | None:
     exit_code = seen.exit_code
     if exit_code == 0:
         return None
@@ -187,7 +186,7 @@ def _crashed(seen: Evidence, ready: ReadyTarget, code: Snapshot) -> Outcome | No
         cause = f"it was killed by {signal.Signals(-exit_code).name}"
     else:
         cause = f"it exited with code {exit_code}"
-    return "failed", cause, remedy_for(text, ready, code.ignored)
+    return "failed", cause, advisor.remedy_for(text, ready)
 
 
 def _wrong_device(seen: Evidence, ready: ReadyTarget) -> Outcome | None:

@@ -1,10 +1,14 @@
 """Suggests how to fix a run that crashed, or that did not use its GPU."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Collection
+from dataclasses import dataclass
 from pathlib import Path
 
-from runner.execution.snapshot import data_line
+from runner.execution.listing import top_of
+from runner.execution.snapshot import Copy, add_to_job, data_line
+from runner.job.model import Job
+from runner.job.project import find_depth
 from runner.machines.prepare import ReadyTarget
 from runner.results.events import Settings
 
@@ -37,27 +41,87 @@ _UNUSED_GPU = {
 }
 
 
-def remedy_for(output: str, ready: ReadyTarget, ignored: Sequence[Path]) -> str | None:
-    """Returns a remedy for a crash, if the last lines of its output show the cause."""
-    last_lines = "\n".join(output.splitlines()[-6:])
-    if match := _MISSING_MODULE.search(last_lines):
-        return _missing_module(match[1], ready, ignored)
-    if match := _MISSING_FILE.search(last_lines):
-        return _missing_file(Path(next(filter(None, match.groups()))), ignored)
-    if _NO_NETWORK.search(last_lines) and not ready.placement.network:
-        return "The job needs the network: remove `network: false`."
-    if _NO_CUDA.search(last_lines) and not ready.placement.gpus:
-        return f"This target has no GPU. Let the script choose: {_CHOOSE_DEVICE}."
-    if "invalid device ordinal" in last_lines and (gpus := len(ready.placement.gpus)):
+@dataclass(frozen=True)
+class Advisor:
+    """Knows the job and what its run was given, and so what a crash may have lacked."""
+
+    job: Job
+    code: Copy
+
+    def remedy_for(self, output: str, ready: ReadyTarget) -> str | None:
+        """Returns a remedy for a crash, if the last lines of its output show the cause."""
+        last_lines = "\n".join(output.splitlines()[-6:])
+        if match := _MISSING_MODULE.search(last_lines):
+            return self._own_module(match[1]) or self._missing_package(match[1], ready)
+        if match := _MISSING_FILE.search(last_lines):
+            return self._missing_file(next(filter(None, match.groups())))
+        if _NO_NETWORK.search(last_lines) and not ready.placement.network:
+            return "The job needs the network: remove `network: false`."
+        if _NO_CUDA.search(last_lines) and not ready.placement.gpus:
+            return f"This target has no GPU. Let the script choose: {_CHOOSE_DEVICE}."
+        if "invalid device ordinal" in last_lines and (gpus := len(ready.placement.gpus)):
+            return (
+                f"The job asked for a GPU beyond the {gpus} that this target has, which it sees "
+                "numbered from 0. Raise `gpus`, or start ${gpus} ranks."
+            )
+        if "Read-only file system" in last_lines:
+            return "What `data` brings in is read-only: write to another folder."
+        if "No space left on device" in last_lines:
+            return "The disk is full: see `df -h` and `docker system df`."
+        return None
+
+    def _own_module(self, module: str) -> str | None:
+        """A stranger may have published a package of the same name, so ours is looked for first."""
+        top, name = module.partition(".")[0], module.rpartition(".")[2]
+        for path in self.code.ignored:
+            if path.stem == name:
+                return f"{path} is ignored. To copy it, add to .runnerignore:  !{_from_root(path)}"
+        if homes := _homes_of(top, self.code.files):
+            if top != module:
+                return f"The project has its own {top}, and there is no {module} in it."
+            line = f"env: {{PYTHONPATH: {homes[0]}}}"
+            return f"{top} is the project's own, in {homes[0]}/. {self._add(line)}"
+        folder = self.job.folder
+        for depth in range(self.job.depth + 1, max(find_depth(folder), 1) + 1):
+            up = Path(*[".."] * depth)
+            beside = [*(folder / up).glob(f"{top}.py"), *(folder / up).glob(f"{top}/*.py")]
+            if beside or any((folder / up).glob(f"src/{top}/*.py")):
+                line = f"root: {up}"
+                return f"{top} is the project's own, above the copied folder. {self._add(line)}"
+        return None
+
+    def _missing_package(self, module: str, ready: ReadyTarget) -> str:
+        if "." in module:
+            package = module.partition(".")[0]
+            return f"This {package} has no {module}. Name a version that has in `requirements`."
+        package = _DISTRIBUTIONS.get(module, module)
+        lines = [self._add(f"requirements: [{package}]")]
+        if not ready.placement.image:
+            lines.insert(0, f"Install it:  {ready.placement.python} -m pip install {package}")
+        if module not in _DISTRIBUTIONS:
+            lines.insert(0, f"First check that {package} is the name of the package that you mean.")
+        return "\n".join(lines)
+
+    def _missing_file(self, text: str) -> str:
+        path = Path(text)
+        if "://" in text:
+            return "The job took an address for a path. Download the data, and name the copy."
+        for name in self.code.ignored:
+            if f"/{_from_root(name)}/" in f"/{path}/":
+                return f"{name} is ignored, so it was not copied. {self._add(data_line(name))}"
+        if path.parts[:1] == ("..",) and (self.job.folder / path).exists():
+            return f"{path} is above the copied folder. {self._add(data_line(top_of(path)))}"
+        if not path.is_absolute() and not (self.job.folder / path).exists():
+            return f"{path} is not in the job's folder either. A run starts in a copy of that."
+        line = f"data: {{{path.name}: {path}}}"
         return (
-            f"The job asked for a GPU beyond the {gpus} that this target has, which it sees "
-            "numbered from 0. Raise `gpus`, or start ${gpus} ranks."
+            f"A run sees only a copy of the job's folder. If {path} is outside it, read "
+            f"./{path.name} instead, and {add_to_job(self.job, line)}"
         )
-    if "Read-only file system" in last_lines:
-        return "What `data` brings in is read-only: write to another folder."
-    if "No space left on device" in last_lines:
-        return "The disk is full: see `df -h` and `docker system df`."
-    return None
+
+    def _add(self, line: str) -> str:
+        advice = add_to_job(self.job, line)
+        return advice[0].upper() + advice[1:]
 
 
 def remedy_for_unused_gpu(settings: Settings) -> str:
@@ -67,27 +131,14 @@ def remedy_for_unused_gpu(settings: Settings) -> str:
     return _UNUSED_GPU.get(name, otherwise)
 
 
-def _missing_module(module: str, ready: ReadyTarget, ignored: Sequence[Path]) -> str:
-    for name in ignored:
-        if name.stem == module.rpartition(".")[2]:
-            return f"{name} is ignored. To copy it, add to .runnerignore:  !{name}"
-    if "." in module:
-        package = module.partition(".")[0]
-        return f"This {package} has no {module}. Name a version that has in `requirements`."
-    package = _DISTRIBUTIONS.get(module, module)
-    line = f"Add to the job file:  requirements: [{package}]"
-    if ready.placement.image:
-        return line
-    return f"Install it:  {ready.placement.python} -m pip install {package}\n{line}"
+def _homes_of(module: str, files: Collection[Path]) -> list[Path]:
+    """Returns the folders from which `module` could be imported, the shallowest first."""
+    code = [file.with_suffix("") for file in files if file.suffix == ".py"]
+    homes = {each.parent for file in code for each in (file, *file.parents) if each.name == module}
+    # Inside a package, it is a part of that package and cannot be imported alone.
+    outside = [home for home in homes if home / "__init__.py" not in files or home.name == "src"]
+    return sorted(outside, key=lambda home: (len(home.parts), home))
 
 
-def _missing_file(path: Path, ignored: Sequence[Path]) -> str:
-    for name in ignored:
-        if f"/{name}/" in f"/{path}/":
-            return (
-                f"{name} is ignored, so it was not copied. Add to the job file:  {data_line(name)}"
-            )
-    return (
-        f"A run sees only a copy of the job's folder. If {path} is outside it, add "
-        f"`data: {{{path.name}: {path}}}` to the job file and read ./{path.name}"
-    )
+def _from_root(name: Path) -> Path:
+    return Path(*(part for part in name.parts if part != ".."))

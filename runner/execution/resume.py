@@ -108,8 +108,11 @@ def _load_unchanged_job(stored: Results) -> Job:
     if manifest.imported or manifest.source is None or manifest.overrides is None:
         raise UsageError(f"{stored.folder} holds imported logs, so there is nothing to run")
     params = {name: unmask_from_environment(v) for name, v in manifest.overrides.params.items()}
-    overrides = replace(Overrides(**dict(manifest.overrides)), params=params)
-    job = load_job(Path(manifest.source), overrides)
+    command = tuple(map(unmask_from_environment, manifest.overrides.command))
+    overrides = replace(Overrides(**dict(manifest.overrides)), params=params, command=command)
+    # A branch may have moved since, and the comparison goes on with the commit that it began with.
+    commits = {t.ref: t.commit for t in manifest.targets.values() if t.ref and t.commit}
+    job = load_job(Path(manifest.source), overrides, commits)
     now = manifest_of(job, overrides, manifest.diagnose, None)
     was = Masker(job).manifest(manifest)  # The first release stored commands unmasked.
     exclude = dict.fromkeys(_MAY_CHANGE | _CHECKED_APART, True) | {

@@ -11,7 +11,8 @@ from runner.engines.base import Running, RunOptions, RunRequest
 from runner.errors import NotReadyError, ResultsError
 from runner.execution.masking import Masker
 from runner.execution.outcome import Evidence, judge
-from runner.execution.snapshot import Snapshot
+from runner.execution.remedies import Advisor
+from runner.execution.snapshot import Copy
 from runner.job.model import Job
 from runner.machines.prepare import ReadyTarget
 from runner.progress import PlannedRun
@@ -27,7 +28,7 @@ QUICK_WINDOW_SECONDS = 8
 
 def execute(
     job: Job,
-    code: Snapshot,
+    code: Copy,
     ready: ReadyTarget,
     run: PlannedRun,
     writer: RunWriter,
@@ -53,7 +54,7 @@ def execute(
                 evidence.outputs_fault = _fetch_outputs(job, running, writer.folder)
     except NotReadyError as error:
         evidence.engine_fault = error
-    return masker.record(judge(writer.name, evidence, ready, code)), evidence
+    return masker.record(judge(writer.name, evidence, ready, Advisor(job, code))), evidence
 
 
 def _fetch_outputs(job: Job, running: Running, run_folder: Path) -> NotReadyError | None:
@@ -68,13 +69,13 @@ def _fetch_outputs(job: Job, running: Running, run_folder: Path) -> NotReadyErro
         raise ResultsError(f"cannot write to {folder}: {error.strerror or error}") from error
     finally:
         # A wide pattern matches the job file too, and with it the values of `env`.
-        if job.source.suffix != ".py" and (folder / job.source.name).is_file():
+        if job.has_job_file and (folder / job.source.name).is_file():
             (folder / job.source.name).unlink()
     return None
 
 
 def _request(
-    job: Job, code: Snapshot, ready: ReadyTarget, run: PlannedRun, all_output: bool
+    job: Job, code: Copy, ready: ReadyTarget, run: PlannedRun, all_output: bool
 ) -> RunRequest:
     launch = job.cases[run.case].launches[run.target].with_gpus(len(ready.placement.gpus))
     return RunRequest(
@@ -94,7 +95,9 @@ def _request(
             quick_seconds=QUICK_WINDOW_SECONDS if job.quick else None,
             warmup=job.warmup,
             all_output=all_output,
+            python_path=code.python_path,
         ),
+        code.working_folder,
     )
 
 

@@ -159,8 +159,9 @@ class Session:
             self._observer.run_started(active, self.progress)
             ready = self._machine.targets[run.target]
             on_message = partial(self._on_message, active)
+            code = self._code.copies[run.target]
             ended, evidence = execute(
-                self._job, self._code, ready, run, writer, on_message, self._observer.shows_output
+                self._job, code, ready, run, writer, on_message, self._observer.shows_output
             )
             if self._attempts[run] <= _MAX_SET_ASIDE:
                 reason = self._reason_to_set_aside(active, ended, evidence)

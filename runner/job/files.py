@@ -17,7 +17,7 @@ _PYTHON = r"python[0-9.]*"
 _ON_HOST = "host:"
 _OUTSIDE_FOLDER = (
     "is outside the job's folder, and a run gets only that: "
-    "move the job file up, or bring the script in with `data`"
+    "add `root: ..` to copy the folder above too"
 )
 
 
@@ -34,11 +34,6 @@ def why_missing(path: Path) -> str:
     if path.name in neighbours:
         return f"{path} is a broken link, or cannot be reached"
     return f"{path} does not exist{suggest(path.name, neighbours)}"
-
-
-def notebook_advice(notebook: str) -> str:
-    command = f"jupyter nbconvert --to script {shlex.quote(notebook)}"
-    return f"a notebook cannot be run; convert it with `{command}` and use the .py file"
 
 
 class UnreadableError(Exception):
@@ -82,7 +77,7 @@ def resolve_data(
         if problem := _source_problem(text, folder, any_remote):
             mistakes.add(where, f"data: {problem}")
         try:
-            name = inside_folder(key)
+            name = _data_name(key, folder)
         except ValueError as error:
             mistakes.add(where, f"data: {error}")
             continue
@@ -96,7 +91,24 @@ def resolve_data(
     return data, host_data
 
 
+def _data_name(key: str, folder: Path) -> str:
+    """Returns where the data appears, from the job's folder: inside it, or as in `../data`."""
+    if not posixpath.normpath(key).startswith("../"):
+        return inside_folder(key)
+    path = absolute_path(key, folder)
+    if folder.is_relative_to(path) or key.count("..") >= len(folder.parts):
+        raise ValueError(f"{quote(key)} must be a place inside or beside the job's folder")
+    return os.path.relpath(path, folder)
+
+
 def _source_problem(text: str, folder: Path, any_remote: bool) -> str | None:
+    if scheme := re.match(r"([a-z][a-z0-9+]*)://", text, re.IGNORECASE):
+        # The address is not shown, since it may be signed or hold a password.
+        return (
+            f"only paths can be brought in, and this is an address ({scheme[0]}). Download it and "
+            f"name the copy, or name a mount on the target's machine as {_ON_HOST}/mnt/data. "
+            "A script that reads the address itself needs no `data`"
+        )
     if text.startswith(_ON_HOST):
         absolute = text.startswith(f"{_ON_HOST}/")
         return None if absolute else f"{quote(text)} needs an absolute path, as in host:/mnt/data"
@@ -111,19 +123,21 @@ def _source_problem(text: str, folder: Path, any_remote: bool) -> str | None:
 def script_problem(command: Sequence[str], target: Target, job: Job) -> str | None:
     """Returns why the command could not start its script, or None if no fault shows yet."""
     program = command[0]
+    if target.ref:
+        return None  # Its files are not those of this folder.
     if re.match(rf"{_PYTHON}\s", program):
         return "each argument is an item of its own in a list: write [python, train.py]"
     if program.endswith(".py") and "/" not in program and os.path.exists(job.folder / program):
         return f"{quote(program)} is not a program: put python before it"
     script = program if program.endswith(".ipynb") else _script_argument(command)
+    if script and script.endswith(".ipynb") and script != program:
+        return f"Python cannot run a notebook: write `command: {shlex.quote(script)}`"
     if script is None or "${" in script:
         return None
-    if script.endswith(".ipynb"):
-        return notebook_advice(script)
     if posixpath.isabs(script):
         return _absolute_script_problem(script, target)
     name = posixpath.normpath(script)
-    if name.split("/")[0] in ("..", "~"):
+    if name.split("/")[0] == "~" or name.split("/").count("..") > job.depth:
         return None if target.image else f"{quote(script)} {_OUTSIDE_FOLDER}"
     if any(_is_within(name, data_name) for data_name in job.host_data):
         return None

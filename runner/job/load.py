@@ -1,17 +1,21 @@
 """Turns a path and the command line's overrides into a `Job`, or a list of every mistake."""
 
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any, get_args
 
 from runner.errors import UsageError
-from runner.job import remote, targets, values
-from runner.job.cases import CasePlanner, escape_variables
+from runner.job import limits, remote, targets, values
+from runner.job.cases import CasePlanner
 from runner.job.document import read_document
-from runner.job.files import notebook_advice, resolve_data, script_problem, why_missing
+from runner.job.files import resolve_data, script_problem, why_missing
+from runner.job.found_data import with_found_data
+from runner.job.implied import command_job, name_of_command, script_job
 from runner.job.mistakes import Mistakes, quote
 from runner.job.model import EngineName, Job, Overrides, Target
+from runner.job.project import depth_of_root, find_depth
+from runner.job.revisions import with_commit
 from runner.job.spec import JobSpec, validate
 from runner.job.targets import Draft, fields_of
 from runner.results.manifest import PILOT_RUNS
@@ -20,19 +24,26 @@ _JOB_FILES = ("job.yaml", "job.yml")
 _NO_OVERRIDES = Overrides()
 
 
-def load_job(path: Path, overrides: Overrides = _NO_OVERRIDES) -> Job:
-    """Loads a YAML file, a folder that holds job.yaml, or a bare Python script.
+def load_job(
+    path: Path, overrides: Overrides = _NO_OVERRIDES, commits: Mapping[str, str] | None = None
+) -> Job:
+    """Loads a YAML file, a folder that holds job.yaml, a bare Python script or a notebook.
 
-    Raises UsageError if there is no such job, and JobError with all the mistakes in one.
+    For a typed command, `path` is the folder that it runs from. `commits` pins what each `ref`
+    means. Raises UsageError if there is no such job, and JobError with all the mistakes in one.
     """
-    shown = _find_job_file(Path(os.path.expanduser(path)))
-    source = shown.parent.resolve() / shown.name
-    mistakes = Mistakes(str(shown))
-    is_script = source.suffix.lower() == ".py"
-    document = _script_job(source) if is_script else read_document(source, mistakes)
-    job = _resolve(validate(document, mistakes), source, overrides, mistakes)
+    if overrides.command:
+        source, mistakes = path.resolve(), Mistakes(None)
+        document = command_job(overrides.command, source, overrides.params)
+        document["name"] = name_of_command(overrides.command, source)[: limits.MAX_NAME_CHARACTERS]
+    else:
+        shown = _find_job_file(Path(os.path.expanduser(path)))
+        source, mistakes = shown.parent.resolve() / shown.name, Mistakes(str(shown))
+        is_script = source.suffix.lower() in (".py", ".ipynb")
+        document = script_job(source) if is_script else read_document(source, mistakes)
+    job = _resolve(validate(document, mistakes), source, overrides, commits or {}, mistakes)
     mistakes.raise_any()
-    return job
+    return with_found_data(job)
 
 
 def _find_job_file(path: Path) -> Path:
@@ -46,32 +57,42 @@ def _find_job_file(path: Path) -> Path:
         )
     if not os.path.exists(path):
         raise UsageError(why_missing(path))
-    if path.suffix.lower() == ".ipynb":
-        raise UsageError(f"{path}: {notebook_advice(str(path))}")
     return path
 
 
-def _script_job(script: Path) -> dict[str, Any]:
-    name = f"./{script.name}" if script.name.startswith("-") else script.name
-    return {"command": ["python", escape_variables(name)]}
-
-
-def _resolve(spec: JobSpec, source: Path, overrides: Overrides, mistakes: Mistakes) -> Job:
+def _resolve(
+    spec: JobSpec,
+    source: Path,
+    overrides: Overrides,
+    commits: Mapping[str, str],
+    mistakes: Mistakes,
+) -> Job:
+    folder = source if overrides.command else source.parent
     drafts = targets.draft_targets(spec, overrides, mistakes)
+    drafts = targets.at_revisions(drafts, overrides.refs, mistakes)
     selected = targets.select_only(drafts, overrides.only, mistakes)
     names = [draft.name for draft in selected]
     _check_commands(drafts, overrides, mistakes)
     repeats = _parse_flag("--repeats", overrides.repeats, values.repeats, mistakes) or spec.repeats
     auto = repeats == "auto"
     count = repeats if isinstance(repeats, int) else PILOT_RUNS if auto else Job.repeats
-    chosen = _resolve_targets(drafts, selected, overrides, source.parent, mistakes)
+    chosen = _resolve_targets(drafts, selected, overrides, folder, mistakes)
+    chosen = tuple(
+        with_commit(target, folder, commits, draft.where("ref"), mistakes)
+        for target, draft in zip(chosen, selected, strict=True)
+    )
+    has_refs = any(target.ref for target in chosen)
+    depth = find_depth(folder) if has_refs else 0
     any_remote = any(target.is_remote for target in chosen)
-    data, host_data = resolve_data(spec.data or {}, source.parent, any_remote, mistakes)
+    data, host_data = resolve_data(spec.data or {}, folder, any_remote, mistakes)
     resolved = {
         "name": spec.name or _default_name(source),
         "source": source,
         "targets": chosen,
-        "baseline": targets.choose_baseline(spec, names, overrides.baseline, mistakes),
+        "is_typed": bool(overrides.command),
+        "is_project": has_refs or spec.root is not None,
+        "depth": depth_of_root(spec.root, folder, mistakes) if spec.root else depth,
+        "baseline": targets.choose_baseline(selected, overrides.baseline, mistakes),
         "data": data,
         "host_data": host_data,
         "repeats": count,
@@ -98,9 +119,9 @@ def _resolve_targets(
     engine = _parse_flag("--engine", overrides.engine, _engine, mistakes)
     host = _parse_flag("--host", overrides.host, remote.host, mistakes)
     prices = {
-        name: _parse_flag("--price", price, values.price, mistakes)
+        draft.name: _parse_flag("--price", price, values.price, mistakes)
         for name, price in overrides.prices.items()
-        if targets.is_target(name, [draft.name for draft in drafts], ("--price",), mistakes)
+        for draft in targets.called(drafts, name, "--price", mistakes)
     }
     resolved = []
     for draft in selected:

@@ -15,8 +15,9 @@ _MAX_QUOTED = 80  # characters
 
 
 class Mistakes:
-    def __init__(self, file: str) -> None:
-        self.file = file
+    def __init__(self, file: str | None) -> None:
+        """`file` is None for a typed command, whose mistakes are on no line."""
+        self.file, self._first_line = file or "", 1 if file else 0
         self.lines: dict[Where, int] = {}
         self.dropped: set[Where] = set()
         """The places of refused values. What follows from their absence is not a new mistake."""
@@ -29,7 +30,7 @@ class Mistakes:
             return
         while where and where not in self.lines:
             where = where[:-1]
-        self.add_at(self.lines.get(where, 1), message)
+        self.add_at(self.lines.get(where, self._first_line), message)
 
     def add_at(self, line: int, message: str, file: str | None = None) -> None:
         self._found.add((file or self.file, line, message))
@@ -55,7 +56,7 @@ class Mistakes:
     def error(self) -> JobError:
         found = sorted(self._found, key=lambda mistake: (mistake[0] != self.file, mistake))
         lines = [
-            f"{file}:{line}: {message}" if line else f"{file}: {message}"
+            f"{file}:{line}: {message}" if line else f"{file}: {message}".lstrip(": ")
             for file, line, message in found[:_MAX_SHOWN]
         ]
         if len(found) > _MAX_SHOWN:

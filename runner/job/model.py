@@ -37,6 +37,9 @@ class Target:
     """Lines of a pip requirements file."""
     environment: str | None = None
     """`auto`, `none`, or a file's path from the job's folder. None if the job does not say."""
+    ref: str | None = None
+    """A git revision as it was typed. Without one, the target runs the files as they are now."""
+    commit: str | None = None
     cpus: int | None = None
     memory_bytes: int | None = None
     network: bool = True
@@ -102,14 +105,28 @@ class Job:
     """Glob patterns, relative to the job's folder."""
     is_typed: bool = False
     """True if the command was typed after `--`, so that there is no job file."""
+    is_project: bool = False
+    """True if the job is run as part of a project, with the project's packages and data."""
     depth: int = 0
     """How many levels the job's folder is below the project's root."""
+    copied: tuple[str, ...] = ()
+    """Paths from the job's folder that are copied even if they are ignored or above the root."""
+    notes: tuple[str, ...] = ()
+    """What was decided for the user, who should be told."""
     checkouts: Mapping[str, Path] = field(default_factory=dict)
     """For each target that runs a git revision, the job's folder in a copy of that revision."""
 
     @property
     def folder(self) -> Path:
         return self.source if self.is_typed else self.source.parent
+
+    @property
+    def has_job_file(self) -> bool:
+        return not self.is_typed and self.source.suffix.lower() not in (".py", ".ipynb")
+
+    @property
+    def root(self) -> Path:
+        return (self.folder, *self.folder.parents)[self.depth]
 
     def folder_of(self, target: Target) -> Path:
         """Returns the folder from whose copy the target's command runs."""
@@ -125,6 +142,9 @@ class Job:
 class Overrides:
     """What the command line, or `runner.compare`'s arguments, change in a job."""
 
+    command: tuple[str, ...] = ()
+    """What was typed after `--`."""
+    refs: tuple[str, ...] = ()
     devices: tuple[str, ...] = ()
     only: tuple[str, ...] = ()
     params: Mapping[str, str] = field(default_factory=dict)

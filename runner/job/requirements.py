@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterator
 from pathlib import Path
 
+from runner.imports import notebook_code
 from runner.job import limits
 from runner.job.files import UnreadableError, absolute_path, read_text, why_missing
 from runner.job.mistakes import Mistakes, Where
@@ -14,6 +15,7 @@ _OPTION = re.compile(r"(--[a-z-]+|-[a-z])[\s=]*(.*)", re.DOTALL)
 _URL = re.compile(r"[a-z][a-z0-9+]{0,15}://", re.IGNORECASE)
 _FILE_URL = re.compile(r"(^|[\s@=+])file:", re.IGNORECASE)
 _PATH = re.compile(r"[.~]|[^\s;]*[/\\]|[^@]*@\s*[./~]|\S*\.(whl|zip|tar\.gz|tgz|tar\.bz2)(\s|\[|$)")
+_PIP_INSTALL = re.compile(r"(?m)^[!%] ?pip3? install (.*)")
 _INCLUDE = ("-r", "--requirement")
 _CONSTRAINT = ("-c", "--constraint")
 _LOCATIONS = ("-e", "--editable", "-f", "--find-links", "-i", "--index-url", "--extra-index-url")
@@ -33,6 +35,23 @@ def resolve_requirements(
             if problem := reader.add_line(line, folder):
                 mistakes.add((*where, index), f"requirements: {problem}")
     return tuple(reader.lines)
+
+
+def notebook_requirements(notebook: Path, where: Where, mistakes: Mistakes) -> tuple[str, ...]:
+    """Returns IPython and what the notebook installs, so that no timed run has to download it."""
+    packages = ["ipython"]
+    try:
+        code = notebook_code(notebook) if os.path.exists(notebook) else ""
+    except (OSError, ValueError) as error:
+        mistakes.add(where, f"command: {notebook} cannot be read as a notebook: {error}")
+        return ()
+    for line in _PIP_INSTALL.findall(code):
+        words = [word.strip("'\"") for word in _COMMENT.sub("", line).split()]
+        named = [word for word in words if not re.fullmatch(r"-[qU]+|--quiet|--upgrade", word)]
+        # Any other option, a path or a variable is left to the notebook.
+        if all(re.fullmatch(r"\w[\w.\[\],<>=!~*-]*", word) for word in named):
+            packages += named
+    return tuple(dict.fromkeys(packages))
 
 
 class _Reader:

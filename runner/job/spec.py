@@ -66,6 +66,7 @@ class TargetSpec(BaseModel):
         "Where the packages come from: auto, none, or the path of a requirements.txt, "
         "pyproject.toml, uv.lock, environment.yml or Dockerfile."
     )
+    ref: fields.Name | None = _key("The git revision to run. Default: the files as they are.")
     cpus: fields.Cores | None = _key("The number of cores to pin the job to.")
     memory_bytes: fields.Memory | None = _key("A memory limit such as 8g.", "memory")
     network: fields.Boolean | None = _key("false cuts the network.")
@@ -91,6 +92,7 @@ class JobSpec(TargetSpec):
     """A training job, and the targets to compare it on. Target keys here are their defaults."""
 
     name: fields.Name | None = _key("The job's name in reports.")
+    root: fields.PathText | None = _key("The project's folder, which is copied: `.` or above.")
     targets: dict[fields.TargetName, TargetSpec] | None = _key("By name. Default: cpu and gpu.")
     sweep: dict[fields.ParamName, fields.Axis] | None = _key(
         "Values for each param. Every combination is a case."

@@ -3,7 +3,7 @@
 import dataclasses
 import os
 import re
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +13,7 @@ from runner.job.environment import resolve_environment
 from runner.job.files import absolute_path, why_missing
 from runner.job.mistakes import Mistakes, Where, quote, suggest
 from runner.job.model import Job, Overrides, Target
-from runner.job.requirements import resolve_requirements
+from runner.job.requirements import notebook_requirements, resolve_requirements
 from runner.job.spec import JobSpec, TargetSpec
 
 
@@ -25,20 +25,30 @@ class Draft:
     device: DeviceOption
     job: JobSpec
     own: TargetSpec
+    ref: str | None = None
+    """The revision that `--ref` gives it."""
+    written_name: str | None = None
+    """Its name before `--ref` changed that. In a flag, this stands for it at every revision."""
+
+    def is_called(self, name: str | None) -> bool:
+        return name is not None and name in (self.name, self.written_name)
 
     def settings(self) -> dict[str, Any]:
         """Returns the values that the target or the job sets, by field name. The target's win."""
         inherited, own = self.job.settings(), self.own.settings()
         if "host" in own or "cloud" in own:
             inherited |= {"host": None, "cloud": None}
-        layered = inherited | own
+        layered = inherited | own | ({"ref": self.ref} if self.ref else {})
         return {name: value for name, value in layered.items() if value is not None}
 
     def layers(self) -> list[tuple[TargetSpec, Where]]:
-        return [(self.job, ()), (self.own, ("targets", self.name))]
+        return [(self.job, ()), (self.own, ("targets", self.written_name or self.name))]
 
     def where(self, key: str) -> Where:
-        return ("targets", self.name, key) if key in self.own.model_fields_set else (key,)
+        if key == "ref" and self.ref:
+            return ("--ref",)
+        is_own = key in self.own.model_fields_set
+        return ("targets", self.written_name or self.name, key) if is_own else (key,)
 
 
 def draft_targets(spec: JobSpec, overrides: Overrides, mistakes: Mistakes) -> list[Draft]:
@@ -79,6 +89,26 @@ def _with_gpu_count(draft: Draft, from_flag: bool, mistakes: Mistakes) -> Draft:
         return draft
 
 
+def at_revisions(drafts: list[Draft], refs: Sequence[str], mistakes: Mistakes) -> list[Draft]:
+    """Returns each target at each of `refs`, named after the revision if there is one target."""
+    if len(set(refs)) < len(refs):
+        mistakes.add(("--ref",), "a revision is named twice")
+    if refs and any(draft.own.ref for draft in drafts):
+        mistakes.add(("--ref",), "the job's targets have their own `ref`; use one or the other")
+    if not all(ref.strip() for ref in refs):
+        mistakes.add(("--ref",), "the revision is empty")
+    return [
+        dataclasses.replace(
+            draft,
+            name=f"{draft.name}@{ref}" if len(drafts) > 1 else ref,
+            ref=ref,
+            written_name=draft.name,
+        )
+        for draft in drafts
+        for ref in dict.fromkeys(refs)
+    ] or drafts
+
+
 def _written_targets(spec: JobSpec) -> list[Draft]:
     if spec.targets:
         return [
@@ -99,15 +129,22 @@ def _device_from_name(name: str) -> DeviceOption:
 
 
 def select_only(drafts: list[Draft], only: Collection[str], mistakes: Mistakes) -> list[Draft]:
-    names = [draft.name for draft in drafts]
-    chosen = [name for name in only if is_target(name, names, ("--only",), mistakes)]
+    chosen = {each.name for name in only for each in called(drafts, name, "--only", mistakes)}
     return [draft for draft in drafts if draft.name in chosen] or drafts
 
 
-def choose_baseline(spec: JobSpec, names: list[str], flag: str | None, mistakes: Mistakes) -> str:
-    if flag is not None and is_target(flag, names, ("--baseline",), mistakes):
-        return flag
-    return spec.baseline if spec.baseline and spec.baseline in names else names[0]
+def choose_baseline(drafts: list[Draft], flag: str | None, mistakes: Mistakes) -> str:
+    flagged = [] if flag is None else called(drafts, flag, "--baseline", mistakes)
+    written = [draft for draft in drafts if draft.is_called(draft.job.baseline)]
+    return (flagged or written or drafts)[0].name
+
+
+def called(drafts: list[Draft], name: str, flag: str, mistakes: Mistakes) -> list[Draft]:
+    """Returns the targets that a flag names. If there is none, adds a mistake."""
+    found = [draft for draft in drafts if draft.is_called(name)]
+    if not found:
+        is_target(name, [draft.name for draft in drafts], (flag,), mistakes)
+    return found
 
 
 def is_target(name: str, names: Collection[str], where: Where, mistakes: Mistakes) -> bool:
@@ -149,6 +186,9 @@ def resolve_target(
         settings["requirements"] = resolve_requirements(
             settings["requirements"], folder, where, mistakes
         )
+    if (program := settings.get("command", [""])[0]).lower().endswith(".ipynb"):
+        needed = notebook_requirements(folder / program, draft.where("command"), mistakes)
+        settings["requirements"] = (*settings.get("requirements", ()), *needed)
     target = Target(**fields_of(Target, settings))
     engine_key = "--engine" if "engine" in flags else "engine:"
     _check_combination(target, draft, engine_key, mistakes)

@@ -22,6 +22,8 @@ class StoredTarget(Record):
     python: str | None = None
     requirements: tuple[str, ...] = ()
     environment: str | None = None
+    ref: str | None = None
+    commit: str | None = None
     cpus: Count | None = None
     memory_bytes: Count | None = None
     network: bool | None = None
@@ -48,6 +50,8 @@ class StoredCase(Record):
 class StoredOverrides(Record):
     """What the command line changed in the job file, so that `resume` can load it again."""
 
+    command: tuple[str, ...] = ()
+    refs: tuple[str, ...] = ()
     devices: tuple[str, ...] = ()
     only: tuple[str, ...] = ()
     params: dict[str, str] = Field(default_factory=dict)

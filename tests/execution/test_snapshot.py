@@ -14,7 +14,10 @@ def _cache(monkeypatch, tmp_path):
 
 
 def copied(work):
-    with snapshot(load_job(work.folder), Observer()) as code, tarfile.open(code.archive) as tar:
+    with (
+        snapshot(load_job(work.folder), Observer()) as code,
+        tarfile.open(code.copies["a"].archive) as tar,
+    ):
         return {member.name.removeprefix("job/"): member for member in tar if not member.isdir()}
 
 
@@ -68,7 +71,7 @@ def test_something_large_that_is_left_out_gets_its_data_line(work, caplog):
 
 
 def test_a_folder_past_the_limit_is_refused(work, monkeypatch):
-    monkeypatch.setattr("runner.execution.snapshot.MAX_BYTES", 5000)
+    monkeypatch.setattr("runner.execution.listing.MAX_BYTES", 5000)
     work.job()
     work.write("videos/a", "x" * 6000)
     with pytest.raises(JobError, match=r"data: \{videos: videos\}"):

@@ -3,7 +3,7 @@ import pytest
 from tests.job.samples import RUN, launch
 
 
-@pytest.mark.parametrize("name", ["../up", "a/../..", "/data", ".", "~/a", "''"])
+@pytest.mark.parametrize("name", ["..", "a/../..", "/data", ".", "~/a", "''"])
 def test_a_data_name_must_stay_inside_the_folder(mistake, name):
     assert "inside the job's folder" in mistake(f"{RUN}data: {{{name}: train.py}}")
 
@@ -21,7 +21,7 @@ def test_data_names_may_not_overlap(mistake):
         ("command: python /nowhere/train.py", "does not exist"),
         (f"command: [python, '{__file__}']\nengine: docker", "a container cannot see"),
         ("command: python ../train.py", "outside the job's folder"),
-        ("command: python book.ipynb", "jupyter nbconvert --to script book.ipynb"),
+        ("command: python book.ipynb", "write `command: book.ipynb`"),
         ("command: train.py", "put python before it"),
         ("command: [python train.py]", "[python, train.py]"),
     ],

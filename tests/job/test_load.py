@@ -76,7 +76,7 @@ def test_paths_are_relative_to_the_job_file_and_not_to_the_caller(folder, monkey
     [
         ("trian.py", "did you mean 'train.py'"),
         (".", "no job.yaml"),
-        ("my book.ipynb", "jupyter nbconvert --to script 'my book.ipynb'"),
+        ("my book.ipynb", "cannot be read as a notebook"),
         ("x" * 5000, "does not exist"),
     ],
     ids=["misspelt", "folder", "notebook", "too-long"],

@@ -16,6 +16,8 @@ class Spec:
             keys = json.load(file)
         self.command: List[str] = keys["command"]
         self.workdir: str = os.path.abspath(keys["workdir"])
+        self.root: str = os.path.abspath(keys.get("root") or self.workdir)
+        self.python_path: List[str] = keys.get("python_path") or []
         self.scratch: str = os.path.abspath(keys["scratch"])
         self.timeout_seconds: Optional[float] = keys.get("timeout_seconds")
         self.epoch_pattern: Optional[str] = keys.get("epoch_pattern")
@@ -44,8 +46,9 @@ class Spec:
 
     def job_environment(self) -> Dict[str, str]:
         inherited = {k: v for k, v in os.environ.items() if not k.startswith(variables.PREFIX)}
+        own = [os.path.normpath(os.path.join(self.workdir, path)) for path in self.python_path]
         added = {
-            "PYTHONPATH": os.pathsep.join(filter(None, [_BOOT, inherited.get("PYTHONPATH")])),
+            "PYTHONPATH": os.pathsep.join(filter(None, [_BOOT, inherited.get("PYTHONPATH"), *own])),
             "PYTHONUNBUFFERED": 1,
             "PWD": self.workdir,
             variables.SCRATCH: self.scratch,
@@ -56,7 +59,7 @@ class Spec:
             variables.DIAGNOSE: self.diagnose or None,
             variables.QUICK: None if self.epoch_pattern else self.quick_seconds,
             variables.WARMUP: self.warmup,
-            variables.WRITABLE: self.workdir if self.protect_user_files else None,
+            variables.WRITABLE: self.root if self.protect_user_files else None,
         }
         inherited.update((name, str(value)) for name, value in added.items() if value is not None)
         inherited.update(compile_caches.for_job(inherited, self.scratch))

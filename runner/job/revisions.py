@@ -1,0 +1,87 @@
+"""Finds the commit of a git revision, and copies its files without touching the checkout."""
+
+import os
+import subprocess
+from collections.abc import Mapping
+from dataclasses import replace
+from pathlib import Path
+
+from runner.errors import JobError
+from runner.job.mistakes import Mistakes, Where, quote
+from runner.job.model import Target
+
+_SUBMODULE_MODE = "160000"
+_SHALLOW_HINT = "; this clone is shallow, so fetch more of it (`fetch-depth: 0` in GitHub Actions)"
+
+
+def with_commit(
+    target: Target, folder: Path, pinned: Mapping[str, str], where: Where, mistakes: Mistakes
+) -> Target:
+    """Returns the target with its commit: the one in `pinned`, or the one its `ref` names now."""
+    if not target.ref:
+        return target
+    label = "" if where == ("--ref",) else "ref: "
+    try:
+        is_shallow = _git(folder, "rev-parse", "--is-shallow-repository") == "true"
+    except JobError as error:
+        mistakes.add(where, f"{label}{error.cause}")
+        return target
+    if commit := _find_commit(folder, pinned.get(target.ref, target.ref)):
+        return replace(target, commit=commit)
+    hint = _SHALLOW_HINT if is_shallow else ""
+    if _find_commit(folder, f"origin/{target.ref}"):
+        hint = f"; did you mean {quote(f'origin/{target.ref}')}?"
+    mistakes.add(where, f"{label}git knows no revision {quote(target.ref)}{hint}")
+    return target
+
+
+def has_uncommitted_changes(folder: Path, commit: str) -> bool:
+    """True if `commit` is checked out, and tracked files differ from it."""
+    is_head = _find_commit(folder, "HEAD") == commit
+    return is_head and bool(_git(folder, "status", "--porcelain", "--untracked-files=no"))
+
+
+def copy_revision(folder: Path, commit: str, destination: Path) -> Path:
+    """Writes the repository's files at `commit`. Returns the job's folder among them."""
+    top = Path(_git(folder, "rev-parse", "--show-toplevel"))
+    _write_files(top, commit, destination / top.name)
+    copy = destination / top.name / _git(folder, "rev-parse", "--show-prefix")
+    if not copy.is_dir():
+        raise JobError(f"commit {commit[:12]} has no folder {folder.relative_to(top)}")
+    return copy
+
+
+def _write_files(repository: Path, commit: str, destination: Path) -> None:
+    # Unlike `git archive`, this keeps the files that are marked `export-ignore`.
+    destination.mkdir(parents=True, exist_ok=True)
+    index = destination / ".runner-index"
+    _git(repository, "-c", "core.sparseCheckout=false", "read-tree", commit, index=index)
+    _git(repository, "checkout-index", "--all", f"--prefix={destination}/", index=index)
+    entries = _git(repository, "ls-files", "--stage", "-z", index=index).split("\0")
+    index.unlink()
+    for entry in (each for each in entries if each.startswith(_SUBMODULE_MODE)):
+        details, name = entry.split("\t", 1)
+        # A submodule that the user has not fetched is empty in their checkout too.
+        if (repository / name / ".git").exists():
+            _write_files(repository / name, details.split()[1], destination / name)
+
+
+def _find_commit(folder: Path, ref: str) -> str | None:
+    try:
+        return _git(folder, "rev-parse", "--verify", "--end-of-options", f"{ref}^{{commit}}")
+    except JobError:
+        return None
+
+
+def _git(folder: Path, *arguments: str, index: Path | None = None) -> str:
+    env = {**os.environ, "GIT_OPTIONAL_LOCKS": "0"}
+    env |= {"GIT_INDEX_FILE": str(index)} if index else {}
+    try:
+        done = subprocess.run(
+            ["git", *arguments], cwd=folder, env=env, capture_output=True, stdin=subprocess.DEVNULL
+        )
+    except OSError as error:
+        raise JobError(f"git cannot be run: {error.strerror}") from error
+    if done.returncode:
+        raise JobError(f"git failed in {folder}: {os.fsdecode(done.stderr).strip()}")
+    return os.fsdecode(done.stdout).rstrip("\n")
