@@ -71,7 +71,8 @@ def import_sources(
         "import_warnings": {name: tuple(texts) for name, texts in stored.items()},
         "cases": tuple(StoredCase(sweep=dict(case), params=dict(case)) for case in cases),
     }
-    _write_runs(ResultsWriter.create(folder, manifest.model_copy(update=added)), read, cases)
+    with ResultsWriter.all_or_nothing(folder, manifest.model_copy(update=added)) as results:
+        _write_runs(results, read, cases)
     return folder
 
 
