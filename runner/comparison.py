@@ -88,9 +88,14 @@ def importing_report_libraries() -> Iterator[None]:
 
 
 def save_report(folder: Path, observer: Observer) -> Report:
-    """Analyses the results and writes report.html beside them. A full disk gives only a warning."""
     report = load_results(folder)
-    path = folder / layout.REPORT
+    write_page(report, observer)
+    return report
+
+
+def write_page(report: Report, observer: Observer) -> None:
+    """Writes report.html beside the results. A full disk gives only a warning."""
+    path = report.results_dirs[0] / layout.REPORT
     try:
         files.replace(path, render(report, "html").encode())
     except ResultsError as error:
@@ -100,7 +105,6 @@ def save_report(folder: Path, observer: Observer) -> Report:
             f"There is no {layout.REPORT}: {error.cause}. "
             "The runs are stored, and `runner report --format html` prints it."
         )
-    return report
 
 
 def compare(

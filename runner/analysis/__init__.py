@@ -2,6 +2,6 @@
 
 from runner.analysis.assemble import analyse
 from runner.analysis.model.values import Report
-from runner.analysis.text.verdict import missed_speedups
+from runner.analysis.text.gates import missed_speedups, with_gates
 
-__all__ = ["Report", "analyse", "missed_speedups"]
+__all__ = ["Report", "analyse", "missed_speedups", "with_gates"]

@@ -1,7 +1,7 @@
 """Builds the Report from stored results."""
 
 import math
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 
@@ -101,8 +101,23 @@ def _case_report(
         speedups=speedups,
         findings=find_all(Case(first, targets)),
         notes=tuple(note for target in targets for note in notes_on(target)),
+        revisions=dict(_revisions(by_name, baseline, chance)),
     )
     return replace(case, verdict=tuple(case_verdict(case, baseline)))
+
+
+def _revisions(
+    targets: Mapping[str, TargetCase], baseline: str, chance: Chance
+) -> Iterator[tuple[str, tuple[str, Speedup | None]]]:
+    """Pairs a target such as gpu@HEAD with gpu@main, if the baseline is at main."""
+    first_ref = targets[baseline].merged.stored.ref if baseline in targets else None
+    for name, target in targets.items():
+        ref = target.merged.stored.ref
+        if not ref or not first_ref or ref == first_ref or not name.endswith(f"@{ref}"):
+            continue
+        if earlier := targets.get(name.removesuffix(ref) + first_ref):
+            speedup = _speedups([earlier, target], earlier.name).get(name)
+            yield name, (earlier.name, speedup and chance.allowed_for(speedup))
 
 
 def _typed(text: str) -> str | int | float | bool:

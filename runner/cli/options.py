@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Annotated
 
@@ -21,6 +22,13 @@ def _positive(value: float | None) -> float | None:
     if value is not None and not 0 < value < math.inf:
         raise typer.BadParameter("it must be a number above 0")
     return value
+
+
+def _percent(text: str) -> float:
+    with suppress(ValueError):
+        if 0 <= (value := float(text.removesuffix("%"))) < math.inf:
+            return value
+    raise typer.BadParameter("it must be a percentage of 0 or more, such as 5")
 
 
 Format = Annotated[
@@ -47,6 +55,14 @@ Baseline = Annotated[
 MinSpeedup = Annotated[
     float | None,
     typer.Option(metavar="X", callback=_positive, help="Exit 4 if a target's speedup is below X."),
+]
+MaxSlowdown = Annotated[
+    float | None,
+    typer.Option(
+        metavar="PERCENT",
+        parser=_percent,
+        help="Exit 4 if a target is clearly more than this much slower.",
+    ),
 ]
 Host = Annotated[
     str | None,

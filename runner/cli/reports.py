@@ -6,10 +6,10 @@ from typing import Annotated
 import typer
 from rich.console import Console
 
-from runner.analysis import Report, missed_speedups
+from runner.analysis import Report, with_gates
 from runner.cli import options
 from runner.cli.console import print_whole, say, warn
-from runner.comparison import load_results, save_report
+from runner.comparison import load_results, save_report, write_page
 from runner.observer import Observer
 from runner.report import render
 
@@ -20,10 +20,11 @@ def report(
     price: options.Prices = None,
     baseline: options.Baseline = None,
     min_speedup: options.MinSpeedup = None,
+    max_slowdown: options.MaxSlowdown = None,
 ) -> None:
     """Report stored results. Several folders are merged."""
     loaded = load_results(*dirs, baseline=baseline, prices=options.parse_prices(price))
-    print_and_exit(loaded, format, min_speedup)
+    print_and_exit(with_gates(loaded, min_speedup, max_slowdown), format)
 
 
 def import_logs(
@@ -40,6 +41,7 @@ def import_logs(
     price: options.Prices = None,
     baseline: options.Baseline = None,
     min_speedup: options.MinSpeedup = None,
+    max_slowdown: options.MaxSlowdown = None,
     pattern: Annotated[
         str | None,
         typer.Option(
@@ -56,12 +58,22 @@ def import_logs(
     folder = import_sources(
         sources, out, baseline=baseline, prices=prices, pattern=pattern, warn=warn
     )
-    print_and_exit(save_report(folder, Observer()), format, min_speedup)
+    print_and_exit(gated(save_report(folder, Observer()), min_speedup, max_slowdown), format)
 
 
-def print_and_exit(report: Report, format: str, min_speedup: float | None) -> None:
+def gated(report: Report, min_speedup: float | None, max_slowdown: float | None) -> Report:
+    """Judges the gates of a new comparison, and adds their outcome to its report.html."""
+    report = with_gates(report, min_speedup, max_slowdown)
+    if report.gates:
+        write_page(report, Observer())
+    return report
+
+
+def print_and_exit(report: Report, format: str) -> None:
     print_report(report, format)
-    missed = missed_speedups(report, min_speedup) if min_speedup else []
+    missed = [
+        reason for gate in report.gates if gate.outcome == "failed" for reason in gate.reasons
+    ]
     for sentence in missed:
         say(sentence, "red")
     if not report.all_ok:

@@ -15,7 +15,7 @@ from runner.cli import options
 from runner.cli.console import say, show_error
 from runner.cli.dry_run import show_plan
 from runner.cli.progress import progress
-from runner.cli.reports import print_and_exit, print_report
+from runner.cli.reports import gated, print_and_exit, print_report
 from runner.comparison import load_results, resume_comparison, run_comparison, save_report
 from runner.errors import Interrupted, ResultsError, UsageError
 from runner.examples import example_names, write_example, write_new_files
@@ -102,6 +102,7 @@ def compare(
     price: options.Prices = None,
     baseline: options.Baseline = None,
     min_speedup: options.MinSpeedup = None,
+    max_slowdown: options.MaxSlowdown = None,
 ) -> None:
     """Run a job on each of its targets, and report the speedup."""
     command = context.meta[_COMMAND]
@@ -129,7 +130,8 @@ def compare(
         show_plan(resolved, overrides, diagnose, format)
         return
     run = partial(run_comparison, resolved, overrides, out, diagnose, yes)
-    print_and_exit(_run_with_progress(run, verbose, format), format, min_speedup)
+    report = _run_with_progress(run, verbose, format)
+    print_and_exit(gated(report, min_speedup, max_slowdown), format)
 
 
 def resume(
@@ -147,6 +149,7 @@ def resume(
     price: options.Prices = None,
     baseline: options.Baseline = None,
     min_speedup: options.MinSpeedup = None,
+    max_slowdown: options.MaxSlowdown = None,
 ) -> None:
     """Finish an interrupted comparison, running only what is missing."""
     load = partial(load_results, folder, baseline=baseline, prices=options.parse_prices(price))
@@ -154,7 +157,7 @@ def resume(
     _run_with_progress(
         partial(resume_comparison, folder, allow_changed or (), yes), verbose, format
     )
-    print_and_exit(load(), format, min_speedup)
+    print_and_exit(gated(load(), min_speedup, max_slowdown), format)
 
 
 def _run_with_progress(work: Callable[[Observer], Report], verbose: bool, format: str) -> Report:

@@ -31,10 +31,12 @@ def render_csv(report: Report) -> str:
     header = [*RUN_COLUMNS, *EPOCH_COLUMNS]
     header += [f"param_{name}" for name in params] + [f"metric_{name}" for name in metrics]
     warnings = _import_warnings(report)
+    header += [*STEP_COLUMNS, *(["import_warnings"] if warnings else [])]
+    header += [gate.flag.removeprefix("--").replace("-", "_") for gate in report.gates]
 
     output = io.StringIO()
     writer = csv.writer(output, lineterminator="\n")
-    writer.writerow(_cells([*header, *STEP_COLUMNS, *(["import_warnings"] if warnings else [])]))
+    writer.writerow(_cells(header))
     for number, case in enumerate(report.cases, 1):
         for name, target in case.targets.items():
             device = target.device
@@ -44,6 +46,7 @@ def render_csv(report: Report) -> str:
                 start = _cells([*target_cells, target.price_per_hour, *run_cells])
                 end = _cells(_step_figures(target, run))
                 end += _cells([warnings.get(name)] if warnings else [])
+                end += [gate.outcome for gate in report.gates]
                 for epoch_cells, metric_cells in _epoch_rows(run, metrics):
                     writer.writerow([*start, *epoch_cells, *values, *metric_cells, *end])
     return output.getvalue()

@@ -23,6 +23,8 @@ def render_markdown(report: Report) -> str:
 
 def _blocks(report: Report) -> Iterator[str]:
     yield f"### {_escape(prose.title(report))}"
+    for gate in report.gates:
+        yield f"**{_escape(gate.heading)}.** {_escape(prose.gate_reasons(gate))}"
     yield f"**{_escape(report.verdict[0])}**"
     yield "  \n".join(_escape_start(_escape(sentence)) for sentence in report.verdict[1:])
     for failure in prose.failures(report):

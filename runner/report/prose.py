@@ -8,7 +8,7 @@ from pathlib import Path
 
 from runner.analysis import Report, wording
 from runner.analysis.model.target_values import RunReport, TargetReport
-from runner.analysis.model.values import CaseReport, Finding, Severity
+from runner.analysis.model.values import CaseReport, Finding, Gate, Severity
 from runner.report.table_model import case_name
 from runner.text import without_escape_codes
 
@@ -41,6 +41,11 @@ class FindingGroup:
 
 def title(report: Report) -> str:
     return "Imported results" if all(source.imported for source in report.sources) else report.job
+
+
+def gate_reasons(gate: Gate) -> str:
+    shown, rest = gate.reasons[:MAX_TARGETS], len(gate.reasons) - MAX_TARGETS
+    return " ".join([*shown, *([f"The JSON report lists {rest} more."] if rest > 0 else [])])
 
 
 def failures(report: Report) -> Iterator[Failure]:

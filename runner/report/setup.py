@@ -51,6 +51,7 @@ def _software(target: TargetReport) -> str:
         names.append(setup.framework)
     parts = [target.engine, *(f"{name} {setup.versions.get(name, '')}".strip() for name in names)]
     parts += [setup.dtype_policy, "XLA" if setup.xla else None, "TF32" if setup.tf32 else None]
+    parts.append(setup.commit and f"commit {setup.commit[:12]}")
     return ", ".join(filter(None, parts))
 
 
@@ -87,6 +88,8 @@ def _facts(case: CaseReport, target: TargetReport) -> Facts:
         "Params": wording.assignments(params),
         "Environment": ", ".join(setup.env),
         "Code hash": setup.code_hash,
+        "Revision": setup.ref,
+        "Commit": setup.commit,
         "Seed": setup.seed,
         "Read from": ", ".join(dict.fromkeys(run.source for run in target.runs if run.source)),
         "Device asked for": device.requested,

@@ -64,6 +64,9 @@ def _sections(report: Report, width: int) -> Iterator[RenderableType | None]:
     yield _table(tables.sweep_table(report), width)
     if verdict:
         yield Group(_text(verdict[0], "bold"), *map(_text, verdict[1:]))
+    for gate in report.gates:
+        heading = _text(gate.heading, _STYLES["invalid"] if gate.outcome == "failed" else "bold")
+        yield Group(heading, Padding(_text(prose.gate_reasons(gate)), (0, 0, 0, GAP)))
     yield from map(_failure, prose.failures(report))
     yield from map(_finding_group, prose.finding_groups(report))
     for table in (tables.cost_table(report), *tables.detail_tables(report)):

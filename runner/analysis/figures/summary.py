@@ -201,6 +201,8 @@ def _setup(target: TargetCase) -> Setup:
         params=target.launch.params,
         env=target.launch.env,
         code_hash=target.merged.manifest.code_hash,
+        ref=target.merged.stored.ref,
+        commit=target.merged.stored.commit,
         seed=target.merged.manifest.seed,
         machine_type=facts.machine_type,
         cpu_model=facts.cpu_model,

@@ -127,6 +127,8 @@ class Setup:
     params: Mapping[str, str]
     env: tuple[str, ...]
     code_hash: str | None
+    ref: str | None
+    commit: str | None
     seed: int | None
     machine_type: str | None
     cpu_model: str | None

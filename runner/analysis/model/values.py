@@ -13,6 +13,7 @@ REPORT_VERSION = 1
 Measure = Literal["wall", "train", "steady"]
 Unit = Literal["epoch", "step", "sample"]
 Contest = Literal["fastest", "cheapest"]
+Outcome = Literal["passed", "failed", "undecided"]
 Severity = Literal["invalid", "warning", "advice"]
 
 # Both are judgements. With no interval, a ratio under the first may be noise, so it gets no advice.
@@ -160,6 +161,10 @@ class CaseReport:
     speedups: Mapping[str, Speedup]
     findings: tuple[Finding, ...]
     notes: tuple[Note, ...]
+    revisions: Mapping[str, tuple[str, Speedup | None]] = field(
+        default_factory=dict, metadata=INTERNAL
+    )
+    """For each target at a later `--ref`: its name at the baseline's, and its speedup over that."""
 
     @property
     def projected(self) -> bool:
@@ -182,6 +187,20 @@ class Crossover:
     winner_after: str
     fixed: Mapping[str, str]
     """The values of the sweep's other params, which are the same at both points."""
+
+
+@dataclass(frozen=True)
+class Gate:
+    """A limit that was set by a flag, and how the comparison stands against it."""
+
+    flag: str
+    limit: float
+    outcome: Outcome
+    reasons: tuple[str, ...]
+
+    @property
+    def heading(self) -> str:
+        return f"{self.flag} {self.limit:g}: {self.outcome}"
 
 
 @dataclass(frozen=True)
@@ -208,6 +227,7 @@ class Report:
     cases: tuple[CaseReport, ...]
     notes: tuple[Note, ...]
     """The notes about the whole comparison. Each case also has its own."""
+    gates: tuple[Gate, ...] = ()
 
     def to_dict(self) -> dict[str, Any]:
         """Returns the JSON report, as docs/json-report.md describes it."""

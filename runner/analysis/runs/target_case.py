@@ -177,6 +177,8 @@ class TargetCase:
         """True if both should do the same work. That is assumed for an imported log."""
         if self.imported or other.imported:
             return True
+        if self.merged.stored.commit != other.merged.stored.commit:
+            return False
         ours, theirs = self.launch, other.launch
         return (ours.command, ours.params) == (theirs.command, theirs.params)
 

@@ -1,10 +1,11 @@
-"""The sentences that answer the user's question about one case, and those of `--min-speedup`."""
+"""The sentences that answer the user's question about one case."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 from runner.analysis import wording
 from runner.analysis.model.target_values import TargetReport
-from runner.analysis.model.values import CaseReport, Measure, Ratio, Report, Speedup
+from runner.analysis.model.values import CaseReport, Measure, Ratio, Speedup
 from runner.analysis.text import money
 from runner.analysis.text.money import DILUTED
 
@@ -53,6 +54,9 @@ def case_verdict(case: CaseReport, baseline: str) -> Iterator[str]:
                 yield f"{case.targets[name].label} has no speedup: {reason}."
         for name in compared:
             yield from money.break_even(case, baseline, name)
+    for name, (earlier, speedup) in case.revisions.items():
+        if earlier != baseline and speedup and speedup.main:
+            yield from speedup_sentences(replace(case, speedups={name: speedup}), earlier, name)
     if not case.cheapest:
         yield from money.price_caveats(case)
 
@@ -226,41 +230,3 @@ def _only_target(target: TargetReport) -> str:
         took += f" (95%: {wording.seconds(time.low)} to {wording.seconds(time.high)})"
     outcome = _why_unusable(target) or (took if time else "has no time that can be used")
     return f"{target.label} {outcome}; there is no other target to compare it with."
-
-
-def missed_speedups(report: Report, minimum: float) -> list[str]:
-    """Returns a sentence for each target, in each case, that fails `--min-speedup`."""
-    pairs = [(case, name) for case in report.cases for name in case.targets]
-    others = [(case, name) for case, name in pairs if name != report.baseline]
-    if not others:
-        return [f"There is no target to compare with {report.baseline}."]
-    return [
-        f"{name}{f' at {wording.assignments(case.sweep)}' if case.sweep else ''} {miss}."
-        for case, name in others
-        if (miss := _why_missed(case, report.baseline, name, minimum))
-    ]
-
-
-def _why_missed(case: CaseReport, baseline: str, name: str, minimum: float) -> str | None:
-    if case.targets[name].device.fell_back:
-        return "fell back to the CPU"
-    if reason := why_no_speedup(case, baseline, name):
-        return f"has no speedup: {reason}"
-    if case.targets[baseline].device.fell_back:
-        return f"is compared with {baseline}, which fell back to the CPU"
-    main = case.speedups[name].main
-    assert main is not None
-    low, high = main.rounding or (main.ratio, main.ratio)
-    if low <= 1 <= high and low < minimum <= main.ratio and low * NOTABLE_ROUNDING < main.ratio:
-        return (
-            f"has times too coarsely rounded to tell it from {baseline}: they allow "
-            f"{wording.interval(low, high)}, and the minimum is {minimum:g}x"
-        )
-    # 0.3 s over 0.1 s is just under 3 in floating point.
-    if main.ratio >= minimum * (1 - 1e-12):
-        return None
-    shown = wording.number(main.ratio)
-    if float(shown) >= minimum:
-        shown = f"{main.ratio:.6g}"
-    shown = wording.marked(shown, main.projected)
-    return f"has a speedup of {shown}x over {baseline}, below the minimum of {minimum:g}x"
