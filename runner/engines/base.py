@@ -69,6 +69,8 @@ class Placement:
     memory_bytes: int | None = None
     network: bool = True
     env: Mapping[str, str] = field(default_factory=dict, repr=False)
+    launcher: tuple[str, ...] = field(default=(), repr=False)
+    """A command that sets the environment up and then runs its arguments, the probe's command."""
 
     def environment(self) -> dict[str, str]:
         """Returns the job's variables. Those that choose its GPUs override any in `env`."""

@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 from runner.durations import as_clock
 from runner.engines.archives import unpack_outputs
 from runner.engines.base import Ending, whole_lines
-from runner.engines.docker_faults import explained
+from runner.engines.docker_faults import explain, explained
 from runner.errors import NotReadyError
 from runner.hosts.base import Answer, EngineLost, Host
 from runner.lifetime.ownership import Owner, our_mark, owner_of
@@ -96,6 +96,27 @@ class Container:
             ended = interruptibly(lambda: self._client.wait(self._name, timeout=seconds))
             stdout = self._client.logs(self._name, stderr=False).decode(errors="replace")
             return Answer(ended["StatusCode"], stdout, self._stderr())
+
+    def follow(self, on_line: Callable[[str], None]) -> int:
+        """Passes on each line that the container prints, and returns its exit code."""
+        with explained("follow a build"):
+            stream = self._client.logs(self._name, stream=True, follow=True)
+            for line in whole_lines(interruptible(stream)):
+                if text := line.decode(errors="replace").rstrip():
+                    on_line(text)
+            return int(interruptibly(lambda: self._client.wait(self._name))["StatusCode"])
+
+    def commit(self, image: str) -> None:
+        """Makes an image of the container's files, without those in its volumes."""
+        # Not through the SDK, whose timeout is too short for gigabytes.
+        client = self._client
+        url = f"{client.base_url}/v{client.api_version}/commit"
+        repository, _, tag = image.partition(":")
+        query = {"container": self._name, "repo": repository, "tag": tag}
+        with explained(f"store the image {image}"):
+            response = interruptibly(lambda: client.post(url, params=query, json={}))
+        if not response.ok:
+            raise explain(response.text, f"store the image {image}")
 
     def lines(self) -> Iterator[bytes]:
         """Yields the probe's lines from the start, again each time that the stream ends.

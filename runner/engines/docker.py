@@ -114,7 +114,7 @@ class DockerEngine:
             self.client,
             self.reconnect,
             image=placement.image,
-            entrypoint=[placement.python, f"{ROOT}/{PROBE_MAIN}"],
+            entrypoint=[*placement.launcher, placement.python, f"{ROOT}/{PROBE_MAIN}"],
             command=arguments,
             environment=placement.environment(),
             healthcheck={"test": ["NONE"]},

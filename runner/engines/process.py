@@ -30,16 +30,17 @@ class ProcessEngine:
 
     def ask(self, placement: Placement, question: Question) -> Answer:
         with _folder_with_probe() as root:
-            argv = [placement.python, str(root / PROBE_MAIN), question]
+            argv = [*placement.launcher, placement.python, str(root / PROBE_MAIN), question]
             return run_command(argv, ANSWER_SECONDS, _environment(placement, root))
 
     @contextmanager
     def start(self, request: RunRequest) -> Iterator["_RunningProbe"]:
         with _folder_with_probe() as root:
             _write_job_and_spec(request, root)
+            python = [*request.placement.launcher, request.placement.python]
             with (root / "stream").open("wb") as stream, (root / "errors").open("wb") as errors:
                 probe = subprocess.Popen(
-                    [request.placement.python, root / PROBE_MAIN, "run", root / "spec.json"],
+                    [*python, root / PROBE_MAIN, "run", root / "spec.json"],
                     stdin=subprocess.DEVNULL,
                     stdout=stream,
                     stderr=errors,

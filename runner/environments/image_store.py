@@ -9,30 +9,31 @@ import hashlib
 import os
 import ssl
 from collections import deque
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import cached_property
 from io import BytesIO
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 from runner import resources
 from runner.engines.archives import pack
+from runner.engines.container import OWNER_LABEL, ROOT, container
 from runner.engines.docker import DockerEngine
 from runner.engines.docker_faults import explain, explained
 from runner.environments.logins import Login, base_images, building_with, find_login, registry_of
 from runner.errors import NotReadyError
 from runner.hosts.base import EngineLost
+from runner.lifetime.ownership import our_mark
 from runner.lifetime.threads import OutOfTime, interruptible
 from runner.observer import Observer
 
 DEFAULT_BASE = "python:3.11-slim-bookworm"
 BOOTSTRAPPED_BASE = "runner-base:bookworm"
-REPOSITORIES = tuple(
-    f"device-runner-{kind}"
-    for kind in ("cpu", "gpu", "torch-cpu", "torch-gpu", "jax-cpu", "jax-gpu", "derived")
-)
+PROJECT_REPOSITORY = "device-runner-project"
+_KINDS = ("cpu", "gpu", "torch-cpu", "torch-gpu", "jax-cpu", "jax-gpu", "derived")
+REPOSITORIES = (*(f"device-runner-{kind}" for kind in _KINDS), PROJECT_REPOSITORY)
 _ARCHITECTURES = {"x86_64": "amd64", "aarch64": "arm64"}
 _PROXIES = ("HTTP_PROXY", "HTTPS_PROXY", "NO_PROXY", "ALL_PROXY")
 _PIP_OPTIONS = ("index-url", "extra-index-url", "trusted-host")
@@ -121,18 +122,26 @@ class ImageStore:
 
     def build(self, recipe: Recipe) -> Image:
         self._observer.note(f"Building {recipe.tag} on {recipe.parent.name}; this happens once")
-        context = pack({**recipe.files, "images/host.crt": _certificates()})
-        arguments = {**_build_arguments(), "BASE_IMAGE": recipe.parent.id}
-        bases = base_images(recipe.files["Dockerfile"].decode(errors="replace"), arguments)
+        context = pack({**recipe.files, "images/host.crt": certificates()})
+        dockerfile = recipe.files["Dockerfile"].decode(errors="replace")
+        arguments = {"BASE_IMAGE": recipe.parent.id}
+        return self.build_context(recipe.tag, dockerfile, BytesIO(context), arguments)
+
+    def build_context(
+        self, tag: str, dockerfile: str, context: IO[bytes], arguments: Mapping[str, str]
+    ) -> Image:
+        """Builds a tar archive that holds a Dockerfile with this text."""
+        arguments = {**build_arguments(), **arguments}
+        bases = base_images(dockerfile, arguments)
         with (
             self._logins([name for name in bases if not self.find(name)]) as logins,
             building_with(self.engine.client, logins),
-            explained(f"build {recipe.tag}"),
+            explained(f"build {tag}"),
         ):
             progress = self.engine.client.build(
-                fileobj=BytesIO(context),
+                fileobj=context,
                 custom_context=True,
-                tag=recipe.tag,
+                tag=tag,
                 buildargs=arguments,
                 # A proxy or a package cache is often on the machine's own loopback.
                 network_mode="host",
@@ -140,8 +149,43 @@ class ImageStore:
                 forcerm=True,
                 decode=True,
             )
-            self._show_progress(progress, f"build {recipe.tag}")
+            self._show_progress(progress, f"build {tag}")
+        return self._require(tag)
+
+    def build_by_running(
+        self, recipe: Recipe, command: list[str], files: bytes, on_line: Callable[[str], None]
+    ) -> Image | None:
+        """Runs a command on the recipe's parent and keeps the result. Returns None if it fails.
+
+        The archive `files` is unpacked in ROOT, which is no part of the image. So, unlike in a
+        Dockerfile's build, neither credentials nor the project's code stay behind.
+        """
+        self._observer.note(f"Building {recipe.tag} on {recipe.parent.name}; this happens once")
+        volume = {"Type": "volume", "Target": ROOT}
+        volume_options = {"VolumeOptions": {"Labels": {OWNER_LABEL: our_mark()}}}
+        with container(
+            self.engine.client,
+            self.engine.reconnect,
+            image=recipe.parent.id,
+            entrypoint=command,
+            use_config_proxy=False,
+            host_config={
+                "Mounts": [{**volume, **volume_options}],
+                "NetworkMode": "host",
+                "LogConfig": {"Type": "json-file"},
+            },
+        ) as made:
+            made.put(ROOT, files)
+            made.start()
+            if made.follow(on_line):
+                return None
+            made.commit(recipe.tag)
         return self._require(recipe.tag)
+
+    def entrypoint(self, image: Image) -> list[str]:
+        with explained(f"look into the image {image.name}"):
+            config = self.engine.client.inspect_image(image.id)["Config"]
+        return list(config.get("Entrypoint") or ())
 
     @contextmanager
     def _logins(self, images: Iterable[str]) -> Iterator[dict[str, Login]]:
@@ -186,18 +230,18 @@ class ImageStore:
                 self._observer.building(line)
 
 
-def _build_arguments() -> dict[str, str]:
+def build_arguments() -> dict[str, str]:
     names = [spelling for name in _PROXIES for spelling in (name, name.lower())]
     arguments = {name: os.environ[name] for name in names if os.environ.get(name)}
     for option in _PIP_OPTIONS:
-        if value := _pip_option(option):
+        if value := pip_option(option):
             arguments[_pip_variable(option)] = value
     return arguments
 
 
-def _certificates() -> bytes:
+def certificates() -> bytes:
     paths = [
-        _pip_option("cert"),
+        pip_option("cert"),
         *(os.environ.get(name) for name in _BUNDLE_VARIABLES),
         ssl.get_default_verify_paths().cafile,
         "/etc/ssl/certs/ca-certificates.crt",
@@ -213,7 +257,7 @@ def _pip_variable(option: str) -> str:
     return f"PIP_{option.upper().replace('-', '_')}"
 
 
-def _pip_option(option: str) -> str | None:
+def pip_option(option: str) -> str | None:
     if value := os.environ.get(_pip_variable(option)):
         return value
     home = Path.home()

@@ -51,7 +51,7 @@ def python_for(target: Target, gpu: Gpu | None, observer: Observer) -> str:
         return python
 
     observer.note(f"Building the virtual environment {folder}; this happens once")
-    with _building(folder):
+    with building(folder):
         if target.python_version:
             _make_python(target.python_version, folder, observer)
         else:
@@ -69,7 +69,7 @@ def python_for(target: Target, gpu: Gpu | None, observer: Observer) -> str:
 
 
 @contextmanager
-def _building(folder: Path) -> Iterator[None]:
+def building(folder: Path) -> Iterator[None]:
     """Empties `folder`, and marks it complete at the end: a venv cannot be moved into place."""
     try:
         shutil.rmtree(folder, ignore_errors=True)

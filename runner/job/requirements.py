@@ -54,11 +54,36 @@ def notebook_requirements(notebook: Path, where: Where, mistakes: Mistakes) -> t
     return tuple(dict.fromkeys(packages))
 
 
+def names_local_paths(file: Path) -> bool:
+    """True if a requirements file has a line, such as `-e .`, that only its project can install."""
+    reader = _Reader(Mistakes(str(file)))
+    reader.add_file(file)
+    return reader.saw_local_path
+
+
+def local_path(line: str) -> tuple[bool, str] | None:
+    """Returns the path that a line names, if any, and whether it is another requirements file."""
+    option, argument = _split(_COMMENT.sub("", line).strip())
+    if option in (*_INCLUDE, *_CONSTRAINT):
+        return None if _URL.match(argument) else (True, argument)
+    if "${" in argument or not _is_local(option, argument):
+        return None
+    path = re.sub(r"^([\w.-]+(\[.*\])?\s*@\s*)?(file:(//)?)?", "", argument)
+    return False, re.split(r"\[|\s*;|#|\s+--|\s*\\$", path)[0]
+
+
+def _split(line: str) -> tuple[str, str]:
+    """Returns a line's option, which may be empty, and the rest."""
+    option, argument = match.groups() if (match := _OPTION.match(line)) else ("", line)
+    return option, argument.strip("'\"")
+
+
 class _Reader:
     """Collects requirement lines. Its messages quote none of them: a URL may hold a token."""
 
     def __init__(self, mistakes: Mistakes) -> None:
         self.lines: list[str] = []
+        self.saw_local_path = False
         self._mistakes = mistakes
         self._reading: list[str] = []
         self._done: set[str] = set()
@@ -68,16 +93,15 @@ class _Reader:
         line = _COMMENT.sub("", line).strip()
         if "\n" in line or "\0" in line:
             return "write one package on a line"
-        option, argument = match.groups() if (match := _OPTION.match(line)) else ("", line)
-        argument = argument.strip("'\"")
+        option, argument = _split(line)
         if option in _INCLUDE and not _URL.match(argument):
             return self.add_file(absolute_path(argument, folder))
-        if option in _CONSTRAINT and not _URL.match(argument):
-            return "a local constraints file cannot go with the job: pin the versions in the list"
-        if _is_local(option, argument):
+        is_constraint = option in _CONSTRAINT and not _URL.match(argument)
+        if is_constraint or _is_local(option, argument):
+            self.saw_local_path = True
             return (
-                "a local path cannot be installed in an image or on another machine: "
-                "use a published package or a URL, or keep the code in the job's folder"
+                "a local path cannot go on top of other packages: "
+                "put it in a requirements file, and name that in `environment`"
             )
         if not option and line.endswith(".txt") and not _URL.search(line):
             return "this is a file, not a package: put -r before it"

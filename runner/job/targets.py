@@ -9,11 +9,11 @@ from typing import Any
 
 from runner.devices.choice import AUTO, CPU, DeviceOption, counted, parse_device
 from runner.job import values
-from runner.job.environment import resolve_environment
+from runner.job.environment import kind_of, resolve_environment
 from runner.job.files import absolute_path, why_missing
 from runner.job.mistakes import Mistakes, Where, quote, suggest
 from runner.job.model import Job, Overrides, Target
-from runner.job.requirements import notebook_requirements, resolve_requirements
+from runner.job.requirements import names_local_paths, notebook_requirements, resolve_requirements
 from runner.job.spec import JobSpec, TargetSpec
 
 
@@ -181,6 +181,8 @@ def resolve_target(
             settings["python_path"] = _find_interpreter(
                 python, folder, draft.where("python"), mistakes
             )
+    if _requirements_are_environment(settings, folder):
+        settings["environment"] = settings.pop("requirements")
     if "requirements" in settings:
         where = draft.where("requirements")
         settings["requirements"] = resolve_requirements(
@@ -201,6 +203,15 @@ def resolve_target(
     if target.python_path and target.engine == "auto":
         return dataclasses.replace(target, engine="process")
     return target
+
+
+def _requirements_are_environment(settings: Mapping[str, Any], folder: Path) -> bool:
+    """True if `requirements` is the project's own file, with a line such as `-e .`."""
+    file = settings.get("requirements")
+    is_free = settings.get("environment") in (None, "auto") and not settings.get("image")
+    if not (is_free and isinstance(file, str)):
+        return False
+    return kind_of(Path(file)) == "requirements" and names_local_paths(absolute_path(file, folder))
 
 
 def _find_interpreter(text: str, folder: Path, where: Where, mistakes: Mistakes) -> Path:

@@ -10,9 +10,11 @@ from runner.devices.support import require_support
 from runner.engines.base import Engine, Placement
 from runner.engines.facts import Facts, read_facts
 from runner.engines.process import ProcessEngine
+from runner.environments.image_store import Image
 from runner.environments.images import LockedImage, image_for
 from runner.environments.interpreters import python_for
 from runner.environments.packages import brings_own_cuda
+from runner.environments.project.uv_run import launcher
 from runner.errors import NotReadyError
 from runner.frameworks import Framework, find_framework
 from runner.hosts.base import EngineLost
@@ -20,6 +22,7 @@ from runner.job.model import Job, Target
 from runner.machines.locked_images import choose_locked_images
 from runner.machines.machine import Machine
 from runner.machines.preflight import check_computation, check_passthrough
+from runner.machines.projects import Project, build_project, choose_projects
 from runner.machines.reach import EngineOnlyHost
 from runner.results.journal import GpuFacts, TargetFacts
 
@@ -60,16 +63,20 @@ def _prepare_once(job: Job, targets: Sequence[Target], machine: Machine) -> dict
     gpus = {target.name: machine.gpus_for(target.device) for target in targets}
     _announce_devices(targets, gpus, machine)
 
+    projects = choose_projects(job, targets, in_docker, machine)
+    targets = [projects[t.name].target if t.name in projects else t for t in targets]
+    from_files = {name for name, project in projects.items() if project.source}
     in_our_images = [t for t in targets if t.name in in_docker and not t.image]
-    locked = choose_locked_images(job, in_our_images, machine)
-    for target in in_our_images:
+    in_stock_images = [t for t in in_our_images if t.name not in from_files]
+    locked = choose_locked_images(job, in_stock_images, machine)
+    for target in in_stock_images:
         for gpu in () if brings_own_cuda(target) else gpus[target.name]:
             require_support(gpu)
     for gpu in dict.fromkeys(gpu for target in in_our_images for gpu in gpus[target.name]):
         check_passthrough(machine.images, gpu)
 
     # GPU targets go first, since they are the likelier to fail.
-    preparer = _Preparer(job, machine, locked)
+    preparer = _Preparer(job, machine, locked, projects)
     ready = {
         target.name: preparer.ready(target, gpus[target.name], target.name in in_docker)
         for target in sorted(targets, key=lambda target: not gpus[target.name])
@@ -108,7 +115,14 @@ def _announce_devices(
 class _Preparer:
     """Gets targets ready one by one. Targets share uploads, and the facts of an image or Python."""
 
-    def __init__(self, job: Job, machine: Machine, locked: Mapping[str, LockedImage]) -> None:
+    def __init__(
+        self,
+        job: Job,
+        machine: Machine,
+        locked: Mapping[str, LockedImage],
+        projects: Mapping[str, Project],
+    ) -> None:
+        self._projects = projects
         self._job = job
         self._locked = locked
         self._machine = machine
@@ -122,14 +136,8 @@ class _Preparer:
         gpu = min(gpus, key=lambda each: each.compute_capability or 0, default=None)
         env = launch.env if in_docker else {**os.environ, **launch.env}
         framework = find_framework(job.folder_of(target), launch.command, env)
-        engine: Engine
-        if in_docker:
-            engine = machine.images.engine
-            image = image_for(machine.images, target, gpu, self._locked.get(target.name))
-            candidates = [Placement(python, image.id) for python in ("python", "python3")]
-        else:
-            engine, image = ProcessEngine(), None
-            candidates = [Placement(python_for(target, gpu, machine.observer))]
+        engine: Engine = machine.images.engine if in_docker else ProcessEngine()
+        image, candidates = self._environment(target, gpu, in_docker)
         placement, facts = self._python_and_facts(engine, candidates, image.name if image else None)
         _require_resources(target, facts, in_docker)
 
@@ -174,6 +182,19 @@ class _Preparer:
             self._uploads = {name: upload(path, candidates[0]) for name, path in job.data.items()}
         return ReadyTarget(target, engine, placement, stored, data, self._uploads, framework)
 
+    def _environment(
+        self, target: Target, gpu: Gpu | None, in_docker: bool
+    ) -> tuple[Image | None, list[Placement]]:
+        """Finds or builds the target's image, if it has one, and returns the Pythons to try."""
+        machine, project = self._machine, self._projects.get(target.name)
+        if project and project.source:
+            return build_project(self._job, project, machine, in_docker)
+        start = launcher() if project else ()
+        if not in_docker:
+            return None, [Placement(python_for(target, gpu, machine.observer), launcher=start)]
+        image = image_for(machine.images, target, gpu, self._locked.get(target.name))
+        return image, [Placement(name, image.id, launcher=start) for name in ("python", "python3")]
+
     def _python_and_facts(
         self, engine: Engine, candidates: list[Placement], image: str | None
     ) -> tuple[Placement, Facts]:
@@ -183,7 +204,8 @@ class _Preparer:
             versions = ", ".join(f"{name} {number}" for name, number in facts.installed.items())
             where = f"Image {image}" if image else f"The process engine runs {placement.python}"
             self._machine.observer.note(f"{where} ({versions})")
-        return self._facts_cache[key]
+        placement, facts = self._facts_cache[key]
+        return replace(placement, launcher=candidates[0].launcher), facts
 
 
 def _first_working_python(engine: Engine, candidates: list[Placement]) -> tuple[Placement, Facts]:

@@ -31,7 +31,15 @@ def test_what_installs_anywhere_is_kept(load, line):
 )
 def test_a_local_path_is_refused_at_its_own_line(mistake, folder, line):
     (folder / "deps.txt").write_text(f"numpy\n{line}\n")
-    assert "deps.txt:2: a local" in mistake(RUN + "requirements: deps.txt")
+    assert "deps.txt:2: a local" in mistake(RUN + "requirements: deps.txt\nimage: mine")
+    assert "job.yaml:2: requirements: a local" in mistake(f"{RUN}requirements: ['{line}']")
+
+
+def test_a_file_with_a_local_path_is_taken_for_the_environment(load, folder):
+    (folder / "deps.txt").write_text("numpy\n-r more.txt\n")
+    (folder / "more.txt").write_text("-e .[train]\n")
+    target = load(RUN + "requirements: deps.txt").targets[0]
+    assert (target.environment, target.requirements) == ("deps.txt", ())
 
 
 @pytest.mark.parametrize(

@@ -87,7 +87,7 @@ def _code(base: TargetCase, target: TargetCase) -> Iterator[_Difference]:
 
 def _software(base: TargetCase, target: TargetCase) -> Iterator[_Difference]:
     stored = (base.merged.stored, target.merged.stored)
-    theirs, ours = ((each.image, each.python, each.requirements, each.commit) for each in stored)
+    theirs, ours = ((s.image, s.python, s.requirements, s.environment, s.commit) for s in stored)
     asked = theirs != ours
     remedy = "Give the targets the same image, `python` and `requirements`."
     for name, version in target.versions.items():

@@ -1,0 +1,1 @@
+"""Environments that are built from a project's own files: see docs/environments.md."""

@@ -1,0 +1,76 @@
+"""Reads what a command's `uv run` asks for, and starts runs in which it installs nothing."""
+
+import re
+import shlex
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+from itertools import groupby
+from pathlib import Path
+
+from runner import resources
+from runner.environments.project.files import text_of
+
+# These choose among the project's dependencies.
+_SELECTING = (
+    *("--extra", "--all-extras", "--no-extra", "--group", "--all-groups", "--no-group"),
+    *("--only-group", "--no-dev", "--no-default-groups", "--package", "--all-packages"),
+)
+
+
+@dataclass
+class UvRun:
+    options: list[str] = field(default_factory=list)
+    """Those that choose extras and groups, each as one word: `--extra=train`."""
+    packages: list[str] = field(default_factory=list)  # from `--with`
+    python: str | None = None
+    script: str | None = None  # the x.py of `uv run x.py`
+
+
+def read_uv_run(folder: Path, command: Sequence[str]) -> UvRun | None:
+    """Returns what the command or its shell script asks of uv, or None if it does not call uv."""
+    with_value = _script("uv.sh").split('with_value="')[1].split('"')[0].split()
+    calls = [each[each.index("uv") + 1 :] for each in _commands(folder, command) if "uv" in each]
+    asked = UvRun()
+    for call in calls:
+        words, action = iter(call), None
+        for word in words:
+            option, _, value = word.partition("=")
+            if word in with_value:
+                value = next(words, "")
+            if not word.startswith("-"):
+                if action:
+                    asked.script = word if word.endswith(".py") else asked.script
+                    break
+                action = word
+            elif "$" in value:
+                continue  # Only the shell knows it.
+            elif option in _SELECTING:
+                asked.options.append(f"{option}={value}" if value else option)
+            elif option in ("-w", "--with"):
+                asked.packages += re.split(r",(?=\s*\w)(?![^\[]*\])", value)
+            elif option in ("-p", "--python") and re.fullmatch(r"3(\.\d+){1,2}", value):
+                asked.python = value
+    asked.options = list(dict.fromkeys(asked.options))
+    return asked if calls else None
+
+
+def launcher() -> tuple[str, ...]:
+    """Returns the words that go before the probe's command, in a project's environment."""
+    return ("sh", "-c", _script("enter.sh"), "enter.sh", _script("uv.sh"))
+
+
+def _commands(folder: Path, command: Sequence[str]) -> Iterator[list[str]]:
+    """Yields the command, and the commands in its shell scripts and after `sh -c`."""
+    yield list(command)
+    for word in command:
+        text = text_of(folder / word) if word.endswith(".sh") else word if " " in word else ""
+        for line in text.replace("\\\n", " ").splitlines():
+            words = shlex.shlex(line, posix=True, punctuation_chars=";&|")
+            words.whitespace_split = True
+            with suppress(ValueError):
+                yield from (list(part) for _, part in groupby(words, lambda w: not w.strip(";&|")))
+
+
+def _script(name: str) -> str:
+    return (resources.IMAGES / "project" / name).read_text()

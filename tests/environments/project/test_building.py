@@ -1,0 +1,104 @@
+"""Real builds. Those that are not marked slow install only from an index on disk."""
+
+import subprocess
+import sys
+
+import pytest
+
+from runner.devices.inventory import Gpu
+from runner.environments.project.additions import additions_for
+from runner.environments.project.building import Build
+from runner.environments.project.choice import find_source
+from runner.environments.project.plan import plan_for
+from runner.errors import NotReadyError
+from runner.observer import Observer
+from tests.environments.test_images import server
+from tests.support.projects import FLOWERS, PYPROJECT, add_wheel
+
+pytestmark = pytest.mark.real
+PYTHON = "{}.{}".format(*sys.version_info)
+
+
+def build(job, gpus=()):
+    """Returns the versions in the job's environment."""
+    target = job.targets[0]
+    plan = plan_for(find_source(job, target, None, False), target, None, gpus)
+    prefix = Build(plan, additions_for(job, target, gpus, False), {}).in_folder(Observer())
+    return {path.stem for path in prefix.glob("lib/*/site-packages/*.dist-info")}
+
+
+def test_a_locked_project_is_built_once_and_its_runs_import_their_own_copy(index, cli):
+    del cli.env["VIRTUAL_ENV"]
+    cli.write(".python-version", PYTHON)
+    cli.write("pyproject.toml", PYPROJECT)
+    cli.write("src/flowers/__init__.py", FLOWERS)
+    lock = ["uv", "lock", "--resolution", "lowest", "--default-index", index.as_uri()]
+    path = f"{sys.prefix}/bin:{cli.env['PATH']}"
+    subprocess.run(lock, cwd=cli.folder, env=cli.env | {"PATH": path}, check=True)
+    cli.job(command="uv run --extra train flowers-train", engine="process", environment="auto")
+
+    first = cli.compare()
+    cli.write("src/flowers/__init__.py", FLOWERS.replace("first", "second"))
+    second = cli.compare()
+
+    assert "The environment comes from uv.lock\nBuilding" in first.stderr
+    assert "Building" not in second.stderr
+    assert (first.log(), second.log()) == ("first 1.2 1 3\n", "second 1.2 1 3\n")
+    assert "venvs" in cli.runner("clean", "--caches").stderr
+
+
+def test_a_gpu_gets_cuda_for_the_same_versions_and_an_imported_framework_is_added(index, project):
+    cuda = "Provides-Extra: {0}\nRequires-Dist: {1}; extra == '{0}'"
+    add_wheel(index, "tensorflow-cpu", "2.20.0")
+    for version in ("2.20.0", "2.22.0"):
+        add_wheel(index, "tensorflow", version, cuda.format("and-cuda", "nvidia-cudnn-cu12"))
+    for version in ("0.12.1", "99"):
+        add_wheel(index, "jax", version, cuda.format("cuda12", "jax-cuda12-plugin"))
+    for name, version in [
+        *(("nvidia-cudnn-cu12", version) for version in ("9.10.2.21", "9.99")),
+        *(("torch", version) for version in ("2.5.0", "2.5.0+cpu", "2.10.0")),
+        ("jax-cuda12-plugin", "1"),
+        ("numpy", "1"),
+    ]:
+        add_wheel(index / "cpu" if "+" in version else index, name, version)
+    requirements = "--extra-index-url ${CPU_INDEX}\ntensorflow-cpu\ntorch==2.5.0+cpu"
+    files = {".python-version": PYTHON, "requirements.txt": requirements, "train.py": "import jax"}
+    v100 = Gpu(index=0, uuid="GPU-1", name="V100", compute_capability=7.0)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("CPU_INDEX", (index / "cpu").as_uri())
+        installed = build(project(files), [v100])
+
+    assert installed == {
+        *("tensorflow-2.20.0", "nvidia_cudnn_cu12-9.10.2.21", "torch-2.5.0"),
+        *("jax-0.12.1", "jax_cuda12_plugin-1", "numpy-1"),
+    }
+
+
+def test_a_failed_build_says_why_without_its_credentials(index, project, monkeypatch):
+    monkeypatch.setenv("TOKEN", "hunter2hunter2")
+    with server(index) as address:
+        line = f"tiny @ http://me:swordfish@{address}/${{TOKEN}}/tiny-1-py3-none-any.whl"
+        job = project({".python-version": PYTHON, "requirements.txt": line})
+        with pytest.raises(NotReadyError, match="from requirements") as raised:
+            build(job)
+    assert "/${TOKEN}/tiny-1" in str(raised.value)
+    assert "swordfish" not in str(raised.value)
+    assert not list(index.parent.glob("cache/*/venvs/*/complete"))
+
+
+@pytest.mark.docker
+def test_a_dockerfile_is_built_once_and_its_entrypoint_runs(cli, images):
+    cli.write("enter.sh", 'echo a banner; export WORD=entered; exec "$@"')
+    cli.write(
+        "docker/Dockerfile",
+        f'FROM {images.base.name}\nCOPY enter.sh /\nENTRYPOINT ["sh", "/enter.sh"]',
+    )
+    cli.job("import os; print(os.environ['WORD'])", environment="auto", engine="docker")
+    first = cli.compare()
+    cli.write("train.py", "print('changed')")
+    second = cli.compare()
+    images.engine.client.remove_image(cli.journal("target")[0]["image"])
+
+    assert (first.log(), second.log()) == ("entered\n", "changed\n")
+    assert "Building" in first.stderr
+    assert "Building" not in second.stderr
