@@ -17,7 +17,9 @@ Document = dict[str, Any]
 _DATA_FOLDER = "runner-data"
 # These change how a framework trains, and a container would not get them from the shell.
 _FRAMEWORK_VARIABLE = re.compile(
-    r"KERAS_BACKEND|XLA_FLAGS|(OMP|MKL)_NUM_THREADS|WANDB_MODE|(TF|JAX|TORCH|PYTORCH)_\w+"
+    r"KERAS_BACKEND|XLA_FLAGS|(OMP|MKL)_NUM_THREADS|WANDB_MODE|(JAX|TORCH|PYTORCH)_\w+"
+    # Terraform's variables start with TF_ too, and hold tokens.
+    r"|TF_(XLA|ENABLE|USE_LEGACY|DETERMINISTIC|CUDNN|GPU|FORCE_GPU|NUM|CPP)_\w+"
 )
 _PLACE_VARIABLE = re.compile(r".*_(HOME|DIR|PATH|PLATFORMS?|PLATFORM_NAME|VERSION)")
 _ASSIGNMENT = re.compile(r"([A-Za-z_]\w*)=(.*)", re.DOTALL)

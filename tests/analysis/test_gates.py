@@ -5,7 +5,7 @@ import pytest
 
 from runner.analysis import with_gates
 from runner.report import FORMATS
-from tests.analysis.build import report, target, walls
+from tests.analysis.build import report, runs, target, walls
 from tests.support.scripted import trains
 
 
@@ -34,6 +34,13 @@ def test_only_a_clear_slowdown_fails(after, outcome, reason):
     found = gate({"a": walls(99, 100, 101), "b": walls(*after)})
     assert found.outcome == outcome
     assert reason in found.reasons[0]
+
+
+@pytest.mark.parametrize(("startup", "outcome"), [(100, "failed"), (50, "passed")])
+def test_start_up_does_not_hide_a_slower_training_unless_the_job_is_faster(startup, outcome):
+    found = gate({"a": runs([1, 1, 1], startup=100), "b": runs([2, 2, 2], startup=startup)})
+    assert found.outcome == outcome
+    assert ("changes training time by +100.0%" in found.reasons[0]) == (outcome == "failed")
 
 
 def test_noise_seldom_trips_the_gate_even_at_the_limit():

@@ -107,14 +107,14 @@ def test_commands_as_people_type_them(repo, words, command):
 
 def test_variables_before_the_command_and_the_frameworks_own_reach_the_job(repo, monkeypatch):
     write(repo, {"train.py": ""})
-    for name, value in {"KERAS_BACKEND": "jax", "HF_TOKEN": "x", "TORCH_HOME": "/x"}.items():
+    for name, value in {"KERAS_BACKEND": "jax", "TF_TOKEN_app": "x", "TORCH_HOME": "/x"}.items():
         monkeypatch.setenv(name, value)
     monkeypatch.setenv("PYTHONPATH", f"{repo}/lib:/opt/x")
 
     env = launch(typed(repo, "MODE=a=b", "python", "train.py")).env
 
     assert env.items() >= {("MODE", "a=b"), ("KERAS_BACKEND", "jax"), ("PYTHONPATH", "lib:/opt/x")}
-    assert not env.keys() & {"HF_TOKEN", "TORCH_HOME"}
+    assert not env.keys() & {"TF_TOKEN_app", "TORCH_HOME"}
 
 
 def test_the_python_of_a_virtual_environment_is_run_where_it_is(repo):

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from runner.analysis import wording
-from runner.analysis.model.values import CaseReport, Gate, Outcome, Report
+from runner.analysis.model.values import CaseReport, Gate, Measure, Outcome, Ratio, Report
 from runner.analysis.text.verdict import NOTABLE_ROUNDING, why_no_speedup
 
 _MEASURES = {"wall": "wall time", "train": "training time", "steady": "steady pace"}
@@ -52,14 +52,25 @@ def _slowdown(case: CaseReport, baseline: str, name: str, percent: float) -> tup
     if reason := why_no_speedup(case, baseline, name):
         return "undecided", f"cannot be judged: {reason}"
     speedup = case.speedups[name]
-    ratio, limit = speedup.main, 1 / (1 + percent / 100)
-    assert ratio is not None
+    assert speedup.main is not None
+    outcome, reason = _judge(speedup.main, speedup.headline, baseline, percent)
+    # In a short job, start-up hides a slower training. But work may also have moved between them.
+    is_faster = speedup.main.ratio > 1 and speedup.main.rules_out(1)
+    if outcome != "failed" and speedup.headline == "wall" and speedup.train and not is_faster:
+        of_training = _judge(speedup.train, "train", baseline, percent)
+        if of_training[0] == "failed":
+            return of_training
+    return outcome, reason
+
+
+def _judge(ratio: Ratio, measure: Measure, baseline: str, percent: float) -> tuple[Outcome, str]:
+    limit = 1 / (1 + percent / 100)
 
     def change(value: float) -> str:
         return f"{1 / value - 1:+.1%}"
 
     found = (
-        f"changes {_MEASURES[speedup.headline]} by "
+        f"changes {_MEASURES[measure]} by "
         f"{wording.marked(change(ratio.ratio), ratio.projected)} against {baseline}"
     )
     if ratio.low is None or ratio.high is None:
