@@ -1,6 +1,7 @@
 """Makes one run: starts it, stores what the probe says as it arrives, and judges how it ended."""
 
 import json
+import posixpath
 import shutil
 from base64 import b64decode
 from collections.abc import Callable, Iterable, Iterator
@@ -8,6 +9,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from runner.engines.base import Running, RunOptions, RunRequest
+from runner.environments.project.uv_run import ROOT_VARIABLE
 from runner.errors import NotReadyError, ResultsError
 from runner.execution.masking import Masker
 from runner.execution.outcome import Evidence, judge
@@ -78,8 +80,11 @@ def _request(
     job: Job, code: Copy, ready: ReadyTarget, run: PlannedRun, all_output: bool
 ) -> RunRequest:
     launch = job.cases[run.case].launches[run.target].with_gpus(len(ready.placement.gpus))
+    # The copy begins above the project's root if the job has data there.
+    root = posixpath.normpath(code.working_folder + "/.." * job.depth)
+    env = {**launch.env, ROOT_VARIABLE: root} if ready.placement.launcher else launch.env
     return RunRequest(
-        replace(ready.placement, env=launch.env),
+        replace(ready.placement, env=env),
         launch.command,
         code.archive,
         ready.data,

@@ -9,12 +9,11 @@ from pathlib import Path
 from typing import Any
 
 import yaml
-from pathspec import GitIgnoreSpec
 
 from runner.errors import JobError
 from runner.job import limits
 from runner.job.files import UnreadableError, read_text
-from runner.results import layout
+from runner.job.ignores import Ignores, is_never_copied
 
 if sys.version_info >= (3, 11):
     import tomllib
@@ -23,40 +22,24 @@ else:
 
 _MAX_FILES = 50_000  # A judgement: the files beyond these, in the deepest folders, are data.
 _MAX_TEXT_BYTES = 16 * limits.MAX_REQUIREMENTS_FILE_BYTES  # A uv.lock can be tens of megabytes.
-_SKIPPED = {".git", ".hg", "__pycache__", ".ipynb_checkpoints", layout.DEFAULT_PARENT}
-# These show a virtual environment, a conda environment and a results folder.
-_MARKERS = ("pyvenv.cfg", "conda-meta", f"{layout.RUNS}/../{layout.MANIFEST}")
 _INLINE_METADATA = re.compile(r"(?ms)^# /// script$(.*?)^# ///$")
 
 
 def list_files(folder: Path, with_ignored: bool = False) -> Iterator[Path]:
     """Yields the files under a folder, from the top down, without those that git ignores."""
-    queue: deque[tuple[Path, list[tuple[Path, GitIgnoreSpec]]]] = deque([(folder, [])])
+    queue = deque([(folder, Ignores() if with_ignored else Ignores.above(folder))])
     count = 0
     while queue and count < _MAX_FILES:
-        here, rules = queue.popleft()
-        for name in () if with_ignored else (".gitignore", ".runnerignore"):
-            if (here / name).is_file():
-                lines = (here / name).read_text("utf-8-sig", "replace").splitlines()
-                rules = [(here, GitIgnoreSpec.from_lines(lines)), *rules]
+        here, ignores = queue.popleft()
+        ignores = ignores if with_ignored else ignores.inside(here)
         for path in sorted(here.iterdir()) if os.access(here, os.R_OK) else ():
-            if path.name in _SKIPPED or _is_ignored(path, rules):
+            if ignores.ignores(path) or is_never_copied(path):
                 continue
             if path.is_file():
                 count += 1
                 yield path
-            elif path.is_dir() and not (path.is_symlink() or _is_no_code(path)):
-                queue.append((path, rules))
-
-
-def _is_no_code(folder: Path) -> bool:
-    return any(os.path.exists(folder / marker) for marker in _MARKERS)
-
-
-def _is_ignored(path: Path, rules: list[tuple[Path, GitIgnoreSpec]]) -> bool:
-    slash = "/" if path.is_dir() else ""
-    answers = (spec.check_file(f"{path.relative_to(top)}{slash}").include for top, spec in rules)
-    return bool(next((answer for answer in answers if answer is not None), False))
+            elif path.is_dir() and not path.is_symlink():
+                queue.append((path, ignores))
 
 
 def up_to(folder: Path, root: Path) -> list[Path]:

@@ -11,6 +11,9 @@ from pathlib import Path
 from runner import resources
 from runner.environments.project.files import text_of
 
+ROOT_VARIABLE = "RUNNER_ROOT_IN_COPY"
+"""Tells the launcher where the project's root is, as a path from the top of the run's copy."""
+
 # These choose among the project's dependencies.
 _SELECTING = (
     *("--extra", "--all-extras", "--no-extra", "--group", "--all-groups", "--no-group"),
