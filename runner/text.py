@@ -7,6 +7,7 @@ from collections.abc import Iterable
 
 _ESCAPE_CODE = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]")
 _CONTROL_CHARACTER = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
+_URL_USER = re.compile(r"(?<=://)[^/\s]+@")
 # Judgements, far above any real name or list of names. They bound difflib's time on a huge file.
 _MAX_COMPARED_CHARACTERS = 80
 _MAX_COMPARED_CHOICES = 300
@@ -20,6 +21,11 @@ def without_escape_codes(text: str) -> str:
 def without_controls(text: str) -> str:
     """Removes ANSI codes, and every control character except the tab and the newline."""
     return _CONTROL_CHARACTER.sub("", without_escape_codes(text))
+
+
+def without_url_users(text: str) -> str:
+    """Removes the user and the password, or the token, from each URL."""
+    return _URL_USER.sub("", text)
 
 
 def printable(text: str) -> str:

@@ -27,6 +27,12 @@ _LACKS_COMPILER = re.compile(
 )
 # Debian's own Python keeps its headers in a package apart.
 _COMPILER = ("g++", "python3-dev") if sys.base_prefix == "/usr" else ("g++",)
+_CUDA_EXTRAS = {"tensorflow": "and-cuda", "jax": "cuda12"}
+_FRAMEWORKS = {
+    **dict.fromkeys(("tensorflow", "tensorflow-cpu"), "tensorflow"),
+    **dict.fromkeys(("torch", "torchvision", "torchaudio"), "torch"),
+    "jax": "jax",
+}
 
 
 class Environment:
@@ -46,13 +52,12 @@ class Environment:
             self._uv("venv", "--quiet", "--no-project", "--python", python, self.prefix)
         if self.plan["locked"]:
             self._uv("sync", "--frozen", "--python", self.python, *self.plan["options"])
-        else:
-            if not self.plan["conda"]:
-                # As in `python -m venv`. Old projects import pkg_resources, which later ones drop.
-                seeds = ("--python", self.python, "pip", "setuptools<81")
-                with suppress(StepFailed):
-                    run(self.tools.uv, "pip", "install", *seeds, quiet=True)
-            self._install_first_that_works(self.plan["attempts"])
+        if not self.plan["conda"]:
+            # As in `python -m venv`. Old projects import pkg_resources, which later ones drop.
+            seeds = ["pip"] if self.plan["locked"] else ["pip", "setuptools<81"]
+            with suppress(StepFailed):
+                run(self.tools.uv, "pip", "install", "--python", self.python, *seeds, quiet=True)
+        self._install_first_that_works(self.plan["attempts"])
         self._link_to_runs_copy()
         self._keep_generated(set(PROJECT.rglob("*")) - before)
         self._write_activation()
@@ -73,12 +78,15 @@ class Environment:
 
     def _make_with_conda(self) -> None:
         (HERE / "conda.yml").write_text(self.plan["conda"])
+        home = self.tools.downloads / "conda"
+        home.mkdir(parents=True, exist_ok=True)
+        (home / ".mambarc").write_text("register_envs: false\n")  # It is not one of the user's.
         create = ("create", "--yes", "--quiet", "--prefix", self.prefix, "-f", HERE / "conda.yml")
         run(
             self.tools.micromamba(),
             *create,
-            MAMBA_ROOT_PREFIX=str(self.tools.downloads / "conda"),
-            MAMBA_REGISTER_ENVS="false",
+            MAMBA_ROOT_PREFIX=str(home),
+            XDG_CACHE_HOME=str(self.tools.downloads),
             # A build sees no GPU. Any CUDA 12 runs on the drivers that the runner accepts.
             CONDA_OVERRIDE_CUDA="12.9" if self.plan["conda_cuda"] else "",
         )
@@ -110,30 +118,32 @@ class Environment:
         self._uv("pip", "install", *listed, *common, "-c", kept, "-c", self._list("pins", chosen))
 
     def _add_cuda(self) -> None:
-        """Gives each framework its CUDA, at the version that is installed. conda's have it."""
-        installed = self._installed()
-        versions = {
-            name: each.version
-            for name, each in installed.items()
-            if (each.read_text("INSTALLER") or "").strip() != "conda"
-        }
-        wanted, for_cpu = [], []
-        for name, version in versions.items():
-            if name == "tensorflow-cpu" or version.endswith("+cpu"):
-                for_cpu.append(name)
-            if name in ("tensorflow", "tensorflow-cpu"):
-                wanted.append(f"tensorflow[and-cuda]=={version}")
-            elif name == "jax" and not any(other.startswith("jax-cuda") for other in installed):
-                wanted.append(f"jax[cuda12]=={version}")
-            elif name in for_cpu:
-                wanted.append(f"{name}=={version.removesuffix('+cpu')}")
-        if for_cpu:
-            self._uv("pip", "uninstall", "--python", self.python, *for_cpu)
-        if wanted:
-            if self.plan["old_cudnn"] and any("[" in line for line in wanted):
-                wanted.append(f"-c {HERE / 'old-cards.txt'}")
-            self._install([self._list("cuda", wanted)], keep_installed=True)
-        if self.plan["in_image"] and any("[" in line for line in wanted):
+        """Gives the frameworks their CUDA, at the versions that are installed. conda's have it."""
+        imported = {module for module, _ in self.plan["imported"]}
+        for name, package in sorted(self._installed().items()):
+            framework = _FRAMEWORKS.get(name)
+            is_used = framework and (framework in imported or not imported)
+            if not is_used or (package.read_text("INSTALLER") or "").strip() == "conda":
+                continue
+            version = package.version
+            if name.endswith("-cpu") or version.endswith("+cpu"):
+                self._uv("pip", "uninstall", "--python", self.python, name)
+                name, version = name.removesuffix("-cpu"), version.removesuffix("+cpu")
+                self._uv("pip", "install", "--python", self.python, f"{name}=={version}")
+            has_plugin = name == "jax" and any(n.startswith("jax-cuda") for n in self._installed())
+            if name in _CUDA_EXTRAS and not has_plugin:
+                self._add_cuda_extra(f"{name}[{_CUDA_EXTRAS[name]}]=={version}")
+
+    def _add_cuda_extra(self, line: str) -> None:
+        lines = [line, *([f"-c {HERE / 'old-cards.txt'}"] if self.plan["old_cudnn"] else [])]
+        try:
+            self._install([self._list("cuda", lines)], keep_installed=True)
+        except StepFailed as error:
+            if "No solution found" not in str(error):
+                raise
+            # The check of the GPU will tell whether the job can do without it.
+            print(f"Going on without {line}, which conflicts with the project's packages")
+        if self.plan["in_image"]:
             run("sh", HERE / "link-cuda.sh", PATH=f"{self.prefix}/bin:{os.environ['PATH']}")
 
     def _link_to_runs_copy(self) -> None:

@@ -28,6 +28,7 @@ from runner.hosts.base import EngineLost
 from runner.lifetime.ownership import our_mark
 from runner.lifetime.threads import OutOfTime, interruptible
 from runner.observer import Observer
+from runner.text import without_url_users
 
 DEFAULT_BASE = "python:3.11-slim-bookworm"
 BOOTSTRAPPED_BASE = "runner-base:bookworm"
@@ -221,11 +222,12 @@ class ImageStore:
             # `error` and `progress` are the older forms, which Docker is dropping.
             if "errorDetail" in message or "error" in message:
                 said = (message.get("errorDetail") or {}).get("message") or message.get("error")
-                raise explain("\n".join([*recent, said or "it gave no reason"]), doing)
+                said = without_url_users(said or "it gave no reason")
+                raise explain("\n".join([*recent, said]), doing)
             if message.get("progressDetail") or message.get("progress"):
                 continue
             text = message.get("stream") or f"{message.get('id', '')} {message.get('status', '')}"
-            for line in filter(None, map(str.strip, text.splitlines())):
+            for line in filter(None, map(str.strip, without_url_users(text).splitlines())):
                 recent.append(line)
                 self._observer.building(line)
 

@@ -3,7 +3,6 @@
 import json
 
 from runner.execution.masking import Masker
-from runner.execution.secrets import without_url_users
 from runner.job.model import Case, Job, Overrides, Target
 from runner.results.manifest import (
     Manifest,
@@ -13,6 +12,7 @@ from runner.results.manifest import (
     StoredTarget,
 )
 from runner.results.writer import now
+from runner.text import without_url_users
 from runner.version import __version__
 
 

@@ -96,7 +96,14 @@ class Advisor:
             return f"This {package} has no {module}. Name a version that has in `requirements`."
         package = _DISTRIBUTIONS.get(module, module)
         lines = [self._add(f"requirements: [{package}]")]
-        if not ready.placement.image:
+        if file := ready.facts.environment:
+            how = (
+                f"Run `uv add {package}`"
+                if file.endswith("uv.lock")
+                else f"Add {package} to {file}"
+            )
+            lines = [f"{how}, or {add_to_job(self.job, f'requirements: [{package}]')}"]
+        elif not ready.placement.image:
             lines.insert(0, f"Install it:  {ready.placement.python} -m pip install {package}")
         if module not in _DISTRIBUTIONS:
             lines.insert(0, f"First check that {package} is the name of the package that you mean.")

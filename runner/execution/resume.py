@@ -151,6 +151,7 @@ def _fixed_facts(facts: TargetFacts, users_image: bool) -> dict[str, object]:
         "the GPU": facts.gpu and facts.gpu.name,
         "the list of GPUs": [gpu.name for gpu in facts.gpus or ()],
         "the driver": facts.gpu and facts.gpu.driver_version,
+        "the environment's file": facts.environment,
         "the image": facts.image_id if users_image else facts.image,
         "the interpreter": facts.interpreter,
         "the set of versions": facts.versions,

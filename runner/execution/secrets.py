@@ -2,6 +2,8 @@
 
 import re
 
+from runner.text import without_url_users
+
 # The lengths are judgements. A shorter value matches ordinary output too often to be masked.
 _MIN_LENGTH = 4
 _MIN_DOUBTFUL_LENGTH = 6
@@ -54,10 +56,6 @@ def without_credentials(name: str, value: str) -> str:
     if name.endswith("_PROXY") or (is_credential and _named_as_secret(name, value)):
         return ""
     return without_url_users(value)
-
-
-def without_url_users(text: str) -> str:
-    return _URL_USER.sub("", text)
 
 
 def _named_as_secret(name: str, value: str) -> bool:

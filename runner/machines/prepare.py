@@ -137,7 +137,8 @@ class _Preparer:
         env = launch.env if in_docker else {**os.environ, **launch.env}
         framework = find_framework(job.folder_of(target), launch.command, env)
         engine: Engine = machine.images.engine if in_docker else ProcessEngine()
-        image, candidates = self._environment(target, gpu, in_docker)
+        project = self._projects.get(target.name)
+        image, candidates = self._environment(target, project, gpu, in_docker)
         placement, facts = self._python_and_facts(engine, candidates, image.name if image else None)
         _require_resources(target, facts, in_docker)
 
@@ -170,6 +171,7 @@ class _Preparer:
             fell_back=target.device.kind == "auto" and gpu is None,
             image=image.name if image else None,
             image_id=image.id if image else None,
+            environment=project.source.name if project and project.source else None,
             interpreter=facts.interpreter,
             versions=facts.installed,
             price_per_hour=machine.price_per_hour,
@@ -183,10 +185,10 @@ class _Preparer:
         return ReadyTarget(target, engine, placement, stored, data, self._uploads, framework)
 
     def _environment(
-        self, target: Target, gpu: Gpu | None, in_docker: bool
+        self, target: Target, project: Project | None, gpu: Gpu | None, in_docker: bool
     ) -> tuple[Image | None, list[Placement]]:
         """Finds or builds the target's image, if it has one, and returns the Pythons to try."""
-        machine, project = self._machine, self._projects.get(target.name)
+        machine = self._machine
         if project and project.source:
             return build_project(self._job, project, machine, in_docker)
         start = launcher() if project else ()

@@ -9,7 +9,7 @@ from runner.engines.base import Placement
 from runner.environments.image_store import Image
 from runner.environments.project.additions import additions_for
 from runner.environments.project.building import IMAGE_PREFIX, Build
-from runner.environments.project.choice import Source, find_source, named_source
+from runner.environments.project.choice import Source, find_source, named_source, unlocked_packages
 from runner.environments.project.dockerfile import dockerfile_image
 from runner.environments.project.plan import plan_for
 from runner.environments.project.uv_run import UvRun, launcher, read_uv_run
@@ -42,6 +42,9 @@ def choose_projects(
     for note, names in notes.items():
         whose = "" if len(names) == len(job.targets) else f" of {', '.join(names)}"
         machine.observer.note(f"The environment{whose} {note}")
+    for source in dict.fromkeys(filter(None, (each.source for each in projects.values()))):
+        if missing := unlocked_packages(source):
+            machine.observer.warn(f"{source.name} lacks {', '.join(missing)}: run `uv lock`")
     return projects
 
 

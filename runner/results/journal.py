@@ -40,6 +40,8 @@ class TargetFacts(Record):
     """True if `auto` found no NVIDIA GPU, so the job ran on the CPU."""
     image: str | None = None
     image_id: str | None = None
+    environment: str | None = None
+    """The project's file that the environment was built from."""
     interpreter: str | None = None
     versions: dict[str, str] = Field(default_factory=dict)
     """The installed versions of Python and of the training libraries."""

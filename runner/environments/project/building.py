@@ -30,6 +30,7 @@ from runner.errors import JobError, NotReadyError
 from runner.hosts.local import run_command
 from runner.lifetime.ownership import scratch_folder, writing_scratch
 from runner.observer import Observer
+from runner.text import without_url_users
 
 IMAGE_PREFIX = "/opt/venv"
 _BUILDER = (
@@ -38,7 +39,7 @@ _BUILDER = (
 )
 _SHOWN_LINES = 15  # A judgement: enough for uv's and micromamba's account of a conflict.
 _MIN_SECRET_LENGTH = 6  # A judgement: a shorter value matches ordinary output too often.
-_URL_USER = re.compile(r"(?<=://)[^/\s]+@|(?<=/t/)[\w-]{16,}(?=/)")
+_CONDA_TOKEN = re.compile(r"/t/[\w-]{16,}(?=/)")
 # The copy has no git history, from which these tools would take the package's version.
 _NO_HISTORY = dict.fromkeys(
     (
@@ -60,7 +61,7 @@ class BuildLog:
     def add(self, line: str) -> None:
         for name, value in self._secrets.items():
             line = line.replace(value, f"${{{name}}}")
-        self._lines.append(_URL_USER.sub("", line))
+        self._lines.append(_CONDA_TOKEN.sub("", without_url_users(line)))
         self._observer.building(self._lines[-1])
 
     @property

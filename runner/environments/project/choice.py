@@ -1,6 +1,7 @@
 """Chooses the file of a project that a target's environment is built from."""
 
 import os
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -31,6 +32,8 @@ class Source:
     package: Path | None = None
     """The pyproject.toml or setup.py of the package that is installed too, if there is one."""
     passed_over: tuple[Path, ...] = ()
+    is_copied: bool = True
+    """False for a file above the run's copy. Then `root` is only the folder that holds it."""
 
     @property
     def name(self) -> str:
@@ -47,9 +50,20 @@ def named_source(job: Job, target: Target) -> Source | None:
         raise JobError(f"target {target.name} has no {name} to build its environment from")
     if kind == "conda" and not conda_file(file):
         raise JobError(f"{file} has no list of `dependencies`, as a conda environment's file has")
-    # A file above the run's copy can still list packages.
-    root = root if file.is_relative_to(root) else file.parent
-    return Source(kind, file, root, file if kind == "package" else None)
+    is_copied, package = file.is_relative_to(root), file if kind == "package" else None
+    return Source(kind, file, root if is_copied else file.parent, package, is_copied=is_copied)
+
+
+def unlocked_packages(source: Source) -> list[str]:
+    """Returns the dependencies that pyproject.toml has gained since uv.lock was written."""
+    if source.kind != "uv":
+        return []
+    project = table(toml_of(source.package or source.file.with_name("pyproject.toml")), "project")
+    locked = {package.get("name") for package in toml_of(source.file).get("package", ())}
+    # One with a marker may be for a system that the lock does not cover.
+    lines = [str(line) for line in project.get("dependencies", ()) if ";" not in str(line)]
+    names = (canonicalize_name(re.split(r"[^\w.-]", line.strip())[0]) for line in lines)
+    return [name for name in names if name not in locked]
 
 
 def find_source(job: Job, target: Target, uv: UvRun | None, in_docker: bool) -> Source | None:

@@ -28,7 +28,11 @@ from runner.errors import JobError, NotReadyError
 from runner.lifetime.ownership import scratch_folder, writing_scratch
 from runner.observer import Observer
 
-_NEEDS_BUILDKIT = re.compile(r"(?im)^\s*(RUN\s+--|COPY\s+.*--(chmod|link|parents)|(RUN|COPY)\s+<<)")
+_NEEDS_BUILDKIT = re.compile(
+    r"(?im)^\s*(RUN[\s\\]+--\w+|COPY\s+.*--(chmod|link|parents)|(RUN|COPY)\s+<<)"
+)
+# The builder that the SDK reaches lacks these options of BuildKit, which change no result.
+_ONLY_FOR_SPEED = re.compile(r"--mount=type=cache\S*|(?<=COPY )--link(?= )")
 _PROGRAMS = re.compile(r"python[\d.]*|torchrun|accelerate|jupyter.*|.*\.py")
 # Images that are built with uv often leave their environment in the working folder, not on PATH.
 _FIND_VENV = (
@@ -45,7 +49,7 @@ def dockerfile_image(
     source: Source, requirements: Sequence[str], store: ImageStore, observer: Observer
 ) -> tuple[Image, tuple[str, ...]]:
     """Returns the image, with the requirements on top, and the words that start a command in it."""
-    text = text_of(source.file)
+    text = _ONLY_FOR_SPEED.sub("", text_of(source.file))
     context = _context_folder(source, text)
     files = sorted(set(_context_files(context, source.file, text)))
     image = _find_or_build(source, text, context, files, store, observer)
@@ -114,7 +118,7 @@ def _find_or_build(
         return image
     if needs := _NEEDS_BUILDKIT.search(text):
         raise NotReadyError(
-            f"{source.name} needs BuildKit for `{needs[1]}`, and the runner builds without it",
+            f"{source.name} needs BuildKit for `{needs[1].split()[-1]}`, which the runner lacks",
             "Build it yourself with `docker build -t NAME .`, and give the job `image: NAME`.",
         )
     observer.note(f"Building {tag} from {source.name}; this happens once")

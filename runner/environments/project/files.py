@@ -20,7 +20,6 @@ if sys.version_info >= (3, 11):
 else:
     import tomli as tomllib
 
-_MAX_FILES = 50_000  # A judgement: the files beyond these, in the deepest folders, are data.
 _MAX_TEXT_BYTES = 16 * limits.MAX_REQUIREMENTS_FILE_BYTES  # A uv.lock can be tens of megabytes.
 _INLINE_METADATA = re.compile(r"(?ms)^# /// script$(.*?)^# ///$")
 
@@ -28,15 +27,13 @@ _INLINE_METADATA = re.compile(r"(?ms)^# /// script$(.*?)^# ///$")
 def list_files(folder: Path, with_ignored: bool = False) -> Iterator[Path]:
     """Yields the files under a folder, from the top down, without those that git ignores."""
     queue = deque([(folder, Ignores() if with_ignored else Ignores.above(folder))])
-    count = 0
-    while queue and count < _MAX_FILES:
+    while queue:
         here, ignores = queue.popleft()
         ignores = ignores if with_ignored else ignores.inside(here)
         for path in sorted(here.iterdir()) if os.access(here, os.R_OK) else ():
             if ignores.ignores(path) or is_never_copied(path):
                 continue
             if path.is_file():
-                count += 1
                 yield path
             elif path.is_dir() and not path.is_symlink():
                 queue.append((path, ignores))

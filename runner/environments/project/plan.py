@@ -6,6 +6,7 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -31,7 +32,11 @@ from runner.job.requirements import local_path
 
 # The first that the project allows is taken. The base image has 3.11, and most wheels serve it.
 _PYTHONS = ("3.11", "3.12", "3.13", "3.10", "3.9", "3.14", "3.8", "3.15")
-_MAX_SOURCE_BYTES = 2 * 10**6  # A judgement: a larger file is data, which no build reads.
+# Judgements. A larger file is data, which no build reads, and so is what lies deep in a project
+# that holds more.
+_MAX_FILE_BYTES = 2 * 10**6
+_MAX_TOTAL_BYTES = 10**8
+_MAX_FILES = 50_000
 # Files that may change what installing a package installs or compiles.
 _PACKAGING = re.compile(
     r"pyproject\.toml|setup\.(py|cfg)|uv\.toml|(?i:version)(\.txt)?|.*requirements.*\.(txt|in)"
@@ -221,15 +226,22 @@ def _local_paths(text: str) -> Iterator[tuple[int, bool, str]]:
 
 def _add_code(plan: Plan) -> None:
     """Adds the project's code, since a package cannot be installed without it."""
-    root = plan.source.root
-    for path in list_files(root):
+    root, total_bytes = plan.source.root, 0
+    if not plan.source.is_copied:
+        raise JobError(
+            f"{plan.source.file} installs a project that is above the folder that a run gets",
+            "Name the project's folder in the job's `root`, as in `root: ..`.",
+        )
+    for path in islice(list_files(root), _MAX_FILES):
         name = str(path.relative_to(root))
         if name in plan.files:
             continue
         if _PACKAGING.fullmatch(path.name) or path.suffix == ".whl":
             _add_input(plan, path)
-        elif path.stat().st_size <= _MAX_SOURCE_BYTES:
-            plan.files[name] = path
+        elif (size := path.stat().st_size) <= _MAX_FILE_BYTES:
+            total_bytes += size
+            if total_bytes <= _MAX_TOTAL_BYTES or path.suffix == ".py":
+                plan.files[name] = path
 
 
 def _add_input(plan: Plan, path: Path) -> None:

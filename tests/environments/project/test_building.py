@@ -14,6 +14,8 @@ from runner.errors import NotReadyError
 from runner.observer import Observer
 from tests.environments.test_images import server
 from tests.support.projects import FLOWERS, PYPROJECT, add_wheel
+from tests.support.sshd import configure_ssh
+from tests.support.sshd import vm as ssh_vm
 
 pytestmark = pytest.mark.real
 PYTHON = "{}.{}".format(*sys.version_info)
@@ -62,7 +64,8 @@ def test_a_gpu_gets_cuda_for_the_same_versions_and_an_imported_framework_is_adde
     ]:
         add_wheel(index / "cpu" if "+" in version else index, name, version)
     requirements = "--extra-index-url ${CPU_INDEX}\ntensorflow-cpu\ntorch==2.5.0+cpu"
-    files = {".python-version": PYTHON, "requirements.txt": requirements, "train.py": "import jax"}
+    code = "import jax, tensorflow, torch"
+    files = {".python-version": PYTHON, "requirements.txt": requirements, "train.py": code}
     v100 = Gpu(index=0, uuid="GPU-1", name="V100", compute_capability=7.0)
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("CPU_INDEX", (index / "cpu").as_uri())
@@ -102,3 +105,75 @@ def test_a_dockerfile_is_built_once_and_its_entrypoint_runs(cli, images):
     assert (first.log(), second.log()) == ("entered\n", "changed\n")
     assert "Building" in first.stderr
     assert "Building" not in second.stderr
+
+
+PACKAGE = {
+    "pyproject.toml": """
+        [project]
+        name = "flowers"
+        version = "1.2"
+        optional-dependencies = {train = ["idna"]}
+        scripts = {flowers-train = "flowers:main"}
+        [tool.setuptools]
+        packages = ["flowers"]
+        package-dir = {flowers = "odd/place"}
+    """,
+    "odd/place/__init__.py": FLOWERS.replace('"tiny", "extra"', '"idna", "six"'),
+    "setup.py": """
+        import setuptools
+        open("generated.txt", "w").close()
+        setuptools.setup()
+    """,
+    "pins/old.txt": "idna==3.7",
+    "go.sh": "test -f generated.txt && uv sync && uv run flowers-train",
+}
+KINDS = {
+    "requirements.txt": "-c pins/old.txt\n.[train]",
+    "environment.yml": """
+        channels: [conda-forge]
+        dependencies: [python=3.10, idna=3.7, {pip: ['-e .[train]']}]
+    """,
+}
+
+
+def run_twice(work, file, **keys):
+    """Runs PACKAGE before and after a change of its code."""
+    del work.env["VIRTUAL_ENV"]
+    for name, text in {**PACKAGE, file: KINDS[file]}.items():
+        work.write(name, text)
+    work.job(command="sh go.sh", environment=file, requirements=["six==1.16.0"], **keys)
+    first = work.compare()
+    code = work.folder / "odd/place/__init__.py"
+    code.write_text(code.read_text().replace("first", "second"))
+    second = work.compare()
+
+    assert first.log().endswith("first 1.2 3.7 1.16.0\n")
+    assert second.log().endswith("second 1.2 3.7 1.16.0\n")
+    assert "Building" not in second.stderr
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("file", KINDS)
+def test_a_package_in_an_odd_place_is_imported_from_the_runs_copy(work, engine, file):
+    run_twice(work, file, engine=engine)
+
+
+@pytest.mark.slow
+@pytest.mark.docker
+def test_another_machine_builds_the_environment_and_keeps_no_credentials(work, daemon):
+    work.env["UV_INDEX_PRIVATE_PASSWORD"] = "swordfish"
+    with ssh_vm(daemon) as vm:
+        configure_ssh(work, f"Host vm\n{vm.ssh_lines()}")
+        run_twice(work, "requirements.txt", host="ssh://vm")
+    image = work.journal("target")[0]["image"]
+    assert b"swordfish" not in b"".join(daemon.client.get_image(image))
+
+
+@pytest.mark.slow
+@pytest.mark.docker
+def test_requirements_go_on_top_of_a_dockerfile_with_its_own_user(work, images):
+    lines = "WORKDIR /app\nRUN python3 -m venv .venv && chown -R 1000 /app\nUSER 1000"
+    work.write("Dockerfile", f"FROM {images.base.name}\n{lines}")
+    code = "import os, six, sys; print(os.getuid(), sys.prefix)"
+    work.job(code, command="uv run train.py", environment="Dockerfile", requirements=["six"])
+    assert work.compare().log() == "1000 /app/.venv\n"

@@ -31,7 +31,7 @@ ALL = {
 def choose(job, in_docker=True):
     """Returns the name of the chosen file, and what was announced."""
     notes = []
-    machine = SimpleNamespace(observer=SimpleNamespace(note=notes.append))
+    machine = SimpleNamespace(observer=SimpleNamespace(note=notes.append, warn=notes.append))
     chosen = choose_projects(job, job.targets, {"cpu"} if in_docker else (), machine).get("cpu")
     return chosen and chosen.source and chosen.source.name, "".join(notes)
 
@@ -104,6 +104,18 @@ def test_a_member_of_a_workspace_gets_its_lock(project):
     job = project({"uv.lock": "[manifest]\nmembers = ['flowers']", "a/pyproject.toml": PYPROJECT})
     made = plan(replace(job, source=job.folder / "a/job.yaml", depth=1))
     assert (made.source.name, made.settings["folder"]) == ("uv.lock", "a")
+
+
+def test_a_lock_that_lacks_a_dependency_gets_a_warning(project):
+    assert "uv.lock lacks tiny: run `uv lock`" in choose(project(ALL))[1]
+    assert "lacks" not in choose(project({"uv.lock": "[[package]]\nname = 'tiny'"}))[1]
+
+
+def test_a_package_above_the_copied_folder_asks_for_root(project):
+    job = project(ALL)
+    target = replace(job.targets[0], environment="../pyproject.toml")
+    with pytest.raises(JobError, match=r"root: \.\."):
+        plan(replace(job, source=job.folder / "a/job.yaml", targets=(target,)))
 
 
 def test_a_scripts_inline_metadata_counts_only_under_uv_run(project):
