@@ -22,3 +22,5 @@ rm -rf "$env"
 .venv/bin/python images/get_conda.py "$env" "$locks/conda.lock" python pip pytorch-cpu torchvision
 "$env/bin/python" -m pip install --quiet --disable-pip-version-check --root-user-action ignore \
     --no-deps --requirement "$locks/pip.lock"
+# Many conda packages have no .pyc files, and under PYTHONDONTWRITEBYTECODE would never get any.
+"$env/bin/python" -m compileall -qq -j 0 "$env"/lib/python3.* || true
