@@ -14,8 +14,12 @@ _CREDENTIAL = (
     r"|(API|ACCESS|SECRET|PRIVATE|LICENSE|AUTH)_?KEY)"
 )
 _CREDENTIAL_NAME = re.compile(rf"{_CREDENTIAL}(_ID)?_?\d*$")
-_DOUBTFUL_NAME = re.compile(rf"{_CREDENTIAL}_|(PASS|PWD|AUTH|CREDS?|DSN|COOKIE|_PAT)(_|\d*$)")
+_DOUBTFUL_NAME = re.compile(
+    rf"{_CREDENTIAL}(_|S$)|(PASS|PWD|AUTH|CREDS?|DSN|COOKIE|_PAT)(_|\d*$)"
+    r"|(^|_)(PW|JWT|BEARER|AUTHORIZATION|SIG|SIGNATURE)\d*$"
+)
 _KEY_NAME = re.compile(r"KEY(_|\d*$)")
+_PROXY_NAME = re.compile(r"(^|_)(HTTPS?|FTP|SOCKS|ALL|NO|PIP)_PROXY$")
 # In these names a token is a piece of text, as in PAD_TOKEN.
 _TEXT_TOKEN_NAME = re.compile(
     r"(^|_)(PAD|EOS|BOS|UNK|SEP|CLS|MASK|START|END|STOP|POOL|SPECIAL|MAX|MIN|NUM|PER)_TOKEN"
@@ -27,6 +31,8 @@ _PLAIN_VALUE = re.compile(
 _URL_USER = re.compile(r"(?<=://)([^/\s]+)@")
 _ASSIGNMENT = re.compile(r"""([\w-]{1,80})["']?\s?[=:]\s?["']?([^\s&;,"']+)""")
 _STRETCH = re.compile(rf"[A-Za-z0-9]{{{_MIN_RANDOM_LENGTH},}}")
+_AFTER_SCHEME = re.compile(r"\bBearer ([\w.~+/=-]{8,})")
+_WEB_TOKEN = re.compile(r"\beyJ[\w-]+\.[\w-]+\.[\w-]+")
 _WORD = re.compile(rf"\w[\w+=-]{{{_MIN_RANDOM_LENGTH - 1},}}")
 
 
@@ -37,9 +43,11 @@ def secrets_in(name: str, value: str) -> set[str]:
     users = [user.partition(":") for user in _URL_USER.findall(value)]
     found = {password or user for user, _, password in users if password or _looks_random(user)}
     found |= {text for key, text in _ASSIGNMENT.findall(value) if _named_as_secret(key, text)}
+    found |= {*_WEB_TOKEN.findall(value), *_AFTER_SCHEME.findall(value)}
     if _named_as_secret(name, value):
-        # A job may print one line of a key, or the token of "Bearer TOKEN".
-        found |= {value, *(word for word in value.split() if len(word) >= _MIN_RANDOM_LENGTH)}
+        # A job may print one line of a key, or one token of a list.
+        words = re.split(r"[\s,;]+", value)
+        found |= {value, *(word for word in words if len(word) >= _MIN_RANDOM_LENGTH)}
     elif _looks_random(value):
         found.add(value)
     elif not value.startswith(("/", ".", "~")):
@@ -53,7 +61,7 @@ def without_credentials(name: str, value: str) -> str:
     is_credential = _CREDENTIAL_NAME.search(name) or any(
         map(_looks_random, _STRETCH.findall(value))
     )
-    if name.endswith("_PROXY") or (is_credential and _named_as_secret(name, value)):
+    if _PROXY_NAME.search(name) or (is_credential and _named_as_secret(name, value)):
         return ""
     return without_url_users(value)
 
@@ -68,6 +76,8 @@ def _named_as_secret(name: str, value: str) -> bool:
         return True
     if len(value) < _MIN_DOUBTFUL_LENGTH or name.endswith(("_DIR", "_PATH", "_FILE")):
         return False
+    if name.endswith("TOKENS") and not re.search(r"[A-Za-z].*\d|\d.*[A-Za-z]{2}", value):
+        return False  # A list of words, or of their numbers.
     # A key is as often the name of a column or a metric, such as val_loss.
     names_a_column = re.fullmatch(r"[a-z_/.]{,15}", value)
     return bool(_DOUBTFUL_NAME.search(name) or (_KEY_NAME.search(name) and not names_a_column))

@@ -8,7 +8,7 @@ import pytest
 from runner.engines.base import Ending
 from runner.errors import NotReadyError, ResultsError
 from runner.execution.masking import Masker
-from runner.execution.secrets import secrets_in
+from runner.execution.secrets import secrets_in, without_credentials
 from runner.job import Overrides, load_job
 from runner.report import FORMATS
 from runner.results.events import Epoch, Exit, Phase, Refusal
@@ -33,6 +33,7 @@ def stored(work):
         *("TOKENIZER=bert-base-uncased", "EOS_TOKEN=</s>", "MONITOR_KEY=val_accuracy"),
         *("KERAS_BACKEND=tensorflow", "DATA=/data/imagenet2012train", "POLICY=mixed_float16"),
         *("XLA_FLAGS=--xla_gpu_autotune_level=2", "DATA_URL=ssh://git@example.com/set"),
+        *("STOP_TOKENS=the,and", "SEEN_TOKENS=1024,2048", "EXTRA_TOKENS=first,second"),
         *("PYTORCH_CUDA_ALLOC_CONF=max_split_size_mb:128", "MODEL=meta-llama/Llama-2-7b-hf"),
     ],
 )
@@ -52,10 +53,21 @@ def test_a_setting_is_no_secret(setting):
         ("DB=postgres://me:hunter2@example.com/x", "hunter2"),
         ("DATA=https://example.com/x?a=1&token=hunter2", "hunter2"),
         ("ARGS=--fast --api-key=hunter2", "hunter2"),
+        ("DB_PW=hunter2", "hunter2"),
+        ("AUTHORIZATION=Basic bWU6eW91", "Basic bWU6eW91"),
+        ("HEADER=Bearer hunter22", "hunter22"),
+        ("LOGIN=eyJhbGciOi.eyJzdWIiOiIx.Sfl_Kx-wRJ", "eyJhbGciOi.eyJzdWIiOiIx.Sfl_Kx-wRJ"),
+        ("DATA=https://example.com/x?sv=2020&sig=ab%2Bcd%3D", "ab%2Bcd%3D"),
+        (f"HUB_TOKENS={TOKEN},hf_other1", TOKEN),
     ],
 )
 def test_a_secret_is_told_by_its_name_or_its_look(setting, secret):
     assert secret in secrets_in(*setting.split("=", 1))
+
+
+@pytest.mark.parametrize(("name", "kept"), [("https_proxy", ""), ("LOSS_PROXY", "fast")])
+def test_only_a_proxy_of_the_network_has_no_effect_on_training(name, kept):
+    assert without_credentials(name, "fast") == kept
 
 
 def test_output_is_masked_alike_wherever_it_is_split(cli):
