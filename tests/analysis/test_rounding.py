@@ -89,3 +89,9 @@ def test_a_narrow_interval_is_not_written_as_one_number():
 def test_a_coarse_ratio_of_single_runs_is_not_shown_bare():
     found = report({"a": totals(300), "b": totals(120)}, imported=True)
     assert wording.ratio(found.cases[0].speedups["b"].wall) == "2.50x (1.80-3.67)"
+
+
+@pytest.mark.parametrize(("totals", "limit"), [("a=3m b=1m", "1.67"), ("a=180s b=60s", "3.0")])
+def test_a_break_even_price_holds_however_the_times_were_rounded(cli, totals, limit):
+    done = cli.runner("import", *totals.split(), "--out", cli.out, "--format", "json")
+    assert f"b is worth it at up to {limit} times the price of a." in done.report["verdict"][-1]

@@ -4,11 +4,13 @@ from collections.abc import Iterator
 
 from runner.analysis import wording
 from runner.analysis.model.target_values import TargetReport
-from runner.analysis.model.values import CaseReport, Winner
+from runner.analysis.model.values import CaseReport, Ratio, Winner
 
 MAX_CAVEATS = 3  # A choice, to keep the verdict short. Further targets share one sentence.
 # A judgement: start-up dilutes every ratio a little. Beyond this factor, wall time alone misleads.
 DILUTED = 1.25
+# A judgement: if rounding may have raised a ratio by more than this, its price could lose money.
+COARSE_FOR_PRICE = 1.05
 
 
 def rent_advice(case: CaseReport, cheapest: Winner, fastest: Winner) -> str:
@@ -83,6 +85,8 @@ def break_even(case: CaseReport, baseline: str, name: str) -> Iterator[str]:
         steady, overall = case.speedups[name].steady, case.speedups[name].overall
         diluted = steady and overall and steady.ratio > DILUTED * overall.ratio
         scope = " in a job of this length, and at more in a longer one" if diluted else ""
+        if overall and _surely_worth(overall) < overall.ratio:
+            scope += ". Times with more digits may show that it is worth more"
         yield f"{name} is worth it at up to {limit} times the price of {baseline}{scope}."
     if length := winning_length(case, baseline, name):
         yield f"{name} starts slower but runs faster: it wins from {length} on."
@@ -100,8 +104,15 @@ def price_limit(case: CaseReport, baseline: str, name: str) -> str | None:
         return None
     if only_wall_time(case, baseline, name):
         return None
-    limit = f"{main.ratio:.1f}" if 2 <= main.ratio < 10 else wording.number(main.ratio)
+    worth = _surely_worth(main)
+    limit = f"{worth:.1f}" if 2 <= worth < 10 else wording.number(worth)
     return wording.marked(limit, main.projected)
+
+
+def _surely_worth(ratio: Ratio) -> float:
+    """Returns the ratio or, if its times are coarsely rounded, the least that they allow."""
+    least = ratio.rounding[0] if ratio.rounding else ratio.ratio
+    return least if ratio.ratio > COARSE_FOR_PRICE * least else ratio.ratio
 
 
 def only_wall_time(case: CaseReport, *names: str) -> bool:
