@@ -26,8 +26,7 @@ def unlike_fits(timings: Sequence[Timing]) -> str | None:
         return None
     times = _listing([f"{len(fit)} x {s:.4g} s" for fit, s in zip(fits, usual, strict=True)])
     return (
-        f"holds {len(fits)} fits whose epochs differ ({times}). `train` is their sum, and the "
-        f"steady epoch mixes them, so it describes none. {_SPLIT_THEM}"
+        f"holds {len(fits)} fits whose epochs differ ({times}). `train` is their sum. {_SPLIT_THEM}"
     )
 
 

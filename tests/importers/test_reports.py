@@ -75,3 +75,36 @@ def test_start_up_under_a_pattern_without_a_time_is_not_training():
 def test_a_time_that_the_pattern_could_not_read_is_pointed_out():
     case = build.case({"a": [build.run(Epoch(seconds=2), Epoch(seconds=2, unread_time="1,5"))]})
     assert any("text such as '1,5'" in note["text"] for note in case["notes"])
+
+
+def test_unlike_fits_of_one_file_are_shown_apart_and_never_pooled(cli):
+    path = "notebook-two-fits/bench.ipynb"
+    case = run_import(cli, a=path, b=path).case
+    target, speedup = case["targets"]["b"], case["speedups"]["b"]
+    assert [fit["steady"]["seconds"] for fit in target["fits"]] == [40, 4]
+    assert (target["steady"], target["steady_step"], speedup["steady"]) == (None, None, None)
+    assert [fit["steady"]["ratio"] for fit in speedup["fits"]] == [1, 1]
+
+
+@pytest.mark.parametrize(
+    ("fits", "steady"),
+    [
+        ([[12, 10, 10], [13, 11, 11]], 10.5),
+        ([[30], [10], [10], [10]], 10),
+        ([[10]] * 10 + [[30]], 12),
+        ([[44], [3]], None),
+        ([[44], [44], [3], [3]], None),
+        ([[3, 3], [44, 44], [3, 3]], None),
+    ],
+)
+def test_only_alike_fits_of_a_log_share_a_steady_epoch(fits, steady):
+    events = [event for n, fit in enumerate(fits) for event in build.log(fit, number=n)["events"]]
+    case = build.case({"a": [build.log([]) | {"events": events}]}, imported=True)
+    assert case["targets"]["a"]["runs"][0]["steady_epoch_seconds"] == steady
+
+
+def test_a_stored_warning_names_its_target_once(cli):
+    done = cli.runner("import", "a=6:34", "--out", cli.out, "--format", "json")
+    assert [note["text"] for note in done.report["notes"]] == [
+        "When a was imported: 6:34 is read as minutes and seconds."
+    ]

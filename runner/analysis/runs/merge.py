@@ -89,7 +89,7 @@ def merge(results: Sequence[Results]) -> MergedResults:
         for target in _targets_in(folder, axes):
             _add(merged, target, folder, taken)
     merged.notes += (
-        Note("import", name, f"When {name} was imported: {warning}.")
+        Note("import", name, f"When {name} was imported: {warning.removeprefix(f'{name}: ')}.")
         for manifest in manifests
         for name, warnings in manifest.import_warnings.items()
         for warning in warnings

@@ -8,7 +8,13 @@ from runner.analysis.quick.projection import Projection
 from runner.analysis.quick.stalls import idle_waits
 from runner.analysis.runs import parallel, steps
 from runner.analysis.runs.gather import gather_fits
-from runner.analysis.runs.training import Fit, Kind, sort_into_kinds, sum_if_known
+from runner.analysis.runs.training import (
+    Fit,
+    Kind,
+    are_unlike_logged_fits,
+    sort_into_kinds,
+    sum_if_known,
+)
 from runner.analysis.runs.warmup import warmup_positions
 from runner.analysis.statistics import known, total
 from runner.results.events import Epoch, Exit, FitBegin, FitEnd, Phase, Steps, Stop, Usage
@@ -136,10 +142,14 @@ class TimedRun:
 
     @cached_property
     def steady(self) -> float | None:
-        """The mean time of an epoch after warm-up."""
-        totals = [self.steady_totals(fit) for fit in self.fits]
+        """The mean time of an epoch after warm-up, unless it would mix unlike fits of a log."""
+        totals = [self.steady_totals(fit) for fit in self.fits if not self.has_unlike_fits]
         epochs = sum(count for _, count, _ in totals)
         return sum(seconds for seconds, _, _ in totals) / epochs if epochs else None
+
+    @cached_property
+    def has_unlike_fits(self) -> bool:
+        return are_unlike_logged_fits(self.fits)
 
     def steady_totals(self, fit: Fit) -> tuple[float, int, int]:
         """Returns the seconds, epochs and steps of a fit after its warm-up."""
@@ -169,7 +179,8 @@ class TimedRun:
     @cached_property
     def steady_step(self) -> float | None:
         seconds, count, _ = steps.steady_totals(self.stepped)
-        return seconds / count if count and not self.distrusted else None
+        usable = not self.distrusted and not self.has_unlike_fits
+        return seconds / count if count and usable else None
 
     @property
     def samples_per_second(self) -> float | None:

@@ -158,7 +158,8 @@ def steady_pace(run: TimedRun, kind: Kind, pace: Pace) -> float | None:
 
 def _mixed_pace(run: TimedRun, pace: Pace, weights: Sequence[float] | None) -> float | None:
     if not weights or not any(weights) or not run.trained:
-        return steady_pace(run, [*run.fits, *run.steps_only], pace)
+        fits = [] if run.has_unlike_fits else [*run.fits, *run.steps_only]
+        return steady_pace(run, fits, pace)
     mixed = 0.0
     for kind, weight in zip(run.kinds, weights, strict=True):
         own = steady_pace(run, kind, pace)
