@@ -45,9 +45,11 @@ def is_running_total(seconds: Sequence[float], min_length: int = 3) -> bool:
 
 
 def are_times_of_day(texts: Sequence[str], seconds: Sequence[float]) -> bool:
-    """True for times such as `23:59:52` that rise in every row, unless they pass midnight."""
+    """True for times such as `23:59:52` that rise, except at midnight or after a long pause."""
     if len(seconds) < 2 or not all(":" in text for text in texts) or max(seconds) >= _DAY_SECONDS:
         return False
+    if min(seconds) >= 3600 and len(seconds) > 3 and _rise_except_for_pauses(seconds):
+        return True
     falls = [(before, after) for before, after in pairwise(seconds) if after <= before]
     if not falls:
         return len(seconds) > 2 or seconds[0] >= 3600
@@ -57,3 +59,15 @@ def are_times_of_day(texts: Sequence[str], seconds: Sequence[float]) -> bool:
         return False
     # One fall at the very start could be a slow first epoch, unless it is from the day's last hour.
     return seconds[1] > seconds[0] or 23 * hour <= seconds[0] < 24 * hour
+
+
+def _rise_except_for_pauses(seconds: Sequence[float]) -> bool:
+    """True if the times mostly rise, and each fall is far larger than any rise.
+
+    A clock repeats itself if epochs are short, and falls if a job goes on the next morning.
+    """
+    changes = [after - before for before, after in pairwise(seconds)]
+    rises, falls = [c for c in changes if c > 0], [-c for c in changes if c < 0]
+    # Judgements. A fall at the very start is a slow first epoch.
+    mostly = len(rises) >= max(2, 3 * len(falls)) and changes[0] >= 0
+    return mostly and all(fall > 5 * max(rises) for fall in falls)

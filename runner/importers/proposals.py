@@ -33,7 +33,10 @@ _PART_AFTER = re.compile(rf"(?i){_JOINER}{_AMOUNT}\b(?!/)")
 _UNKNOWN_UNIT = re.compile(r" ?[^\W\d]+\b(?![ :=]+-?\d)")
 _GROUP_BY_UNIT_SECONDS = {1e-3: "milliseconds", 1.0: "seconds", 60.0: "minutes"}
 _TIME_WORD = re.compile(r"(?i)time|took|taken|elapsed|duration")
-_OTHER_TIME = re.compile(r"(?i)eta\b|remain|left|data|load|val|test|avg|average|sav|mem")
+_OTHER_TIME = re.compile(
+    r"(?i)eta\b|remain|left|data|load|val|test|avg|average|sav|mem"
+    r"|step|batch|iter|infer|predict|forward|backward"
+)
 _TOTAL_WORD = re.compile(r"(?i)total|elapsed")
 _STEP_LINE = re.compile(
     r"(?i)\b(?:step|iter|iteration|batch)(?:es|s)?\b|\] *\[ *\d+/|\[ *\d+/\d+ \("

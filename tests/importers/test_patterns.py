@@ -128,3 +128,9 @@ def test_what_a_pattern_cannot_read_is_refused(text, pattern, cause):
 def test_a_mistake_in_the_pattern_is_named():
     with pytest.raises(UsageError, match=r"--pattern: .*did you mean 'seconds'"):
         imported("took 5\n", pattern=r"took (?P<second>\d)")
+
+
+@pytest.mark.parametrize("name", ["batch_time", "step_time", "inference time"])
+def test_no_pattern_is_proposed_for_the_time_of_a_part_of_an_epoch(name):
+    text = "".join(f"Epoch {n} loss 0.3 {name}: 0.{9 - n}s\n" for n in (1, 2, 3))
+    assert proposed(text) is None

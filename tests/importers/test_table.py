@@ -104,6 +104,32 @@ def test_a_table_that_could_be_misread_is_refused_with_the_cause(text, cause):
     assert cause in refusal(text)
 
 
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("epoch,time\n1,09:05:01\n2,09:05:01\n3,09:05:02\n4,09:05:03", "times of day"),
+        ("09:05:01\n09:05:01\n09:05:02\n09:05:03", "times of day"),
+        ("time\n14:05:33\n14:15:30\n14:25:31\n09:01:00\n09:11:02", "times of day"),
+        ("lr,time\n0.1,100.1\n0.01,102.2\n0.001,96.0", "differ in 'lr'"),
+        ("accuracy,dropout,train_time\n0.9,0.1,100.1\n0.8,0.2,92.2", "differ in 'dropout'"),
+        ("fp16,time\n0,152.1\n1,100.2", "differ in 'fp16'"),
+        ("fold,time\n1,152.1\n2,150.2\n3,149.0", "differ in 'fold'"),
+        ("epoch,iter,data_time,time\n1,50,0.01,0.52\n2,50,0.01,0.41", "may time a step"),
+    ],
+)
+def test_clocks_whole_trainings_and_steps_are_not_taken_for_epochs(text, cause):
+    assert cause in refusal(text)
+
+
+def test_long_epochs_and_a_falling_learning_rate_are_read():
+    text = "loss,lr,time\n3,0.1,1:09:00\n2,0.01,1:02:01\n1,0.01,1:02:05\n1,0.001,1:02:09"
+    assert imported(text).seconds == [4140, 3721, 3725, 3729]
+
+
+def test_two_rising_times_under_a_vague_name_get_a_warning():
+    assert imported("epoch,elapsed\n1,100.0\n2,110.1").warned("only grows")
+
+
 def test_a_job_that_slows_down_is_read_with_a_warning():
     assert imported("epoch_seconds\n10\n19\n28\n").warned("only grows")
     result = imported("elapsed\n100\n101\n102\n")

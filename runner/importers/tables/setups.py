@@ -13,6 +13,11 @@ _MEASURE = re.compile(r"loss|accuracy|score|error|correct|seconds|time|\b(acc|me
 # Under these names, words may change from one epoch to the next.
 _REMARK = re.compile(r"\b(date|datetime|time|timestamp|best|saved|checkpoint|epoch)\b")
 _SETUP = re.compile(r"(gpu|cpu|card|accelerator|instance|model|framework|backend)( name| type)?")
+# These tell whole trainings apart, even if they count by one or are fractions.
+_OF_A_TRAINING = re.compile(
+    r"\b(folds?|seeds?|split|config|experiment|version|depth|rank|fp16|bf16|amp|xla"
+    r"|dropout|weight decay)\b"
+)
 _COUNTER = re.compile(r"\b(steps?|iters?|iterations?|samples|seen)\b")
 _NUMBER = re.compile(r"[-+]?[\d.,]*\d(?:e[-+]?\d+)?%?|nan|inf|null|none", re.I)
 
@@ -35,6 +40,9 @@ def cases_of(header: Row, rows: list[Row], per_epoch: bool, origin: Origin) -> l
         has_text = any(re.search(r"[^\W\d_]", c) and not _NUMBER.fullmatch(c) for c in filled)
         if whole and _SETTING.search(words):
             settings[name] = cells
+        elif _OF_A_TRAINING.search(words) or (index == 0 and words in ("lr", "learning rate")):
+            if has_text or not per_epoch or (whole and not _counts_rows(words, filled)):
+                raise _refusal(name, origin)
         elif has_text or (whole and not _counts_rows(words, filled)):
             raise _refusal(name, origin)
         elif whole and _COUNTER.search(words) and not per_epoch:
@@ -61,6 +69,16 @@ def refuse_several_setups(header: Row, rows: list[Row], origin: Origin) -> None:
                 f"the column {quoted(name)} shows several set-ups in one table",
                 "Keep one run in each file, or give each set-up's time as a total.",
             )
+
+
+def refuse_step_times(header: Row, name: str, origin: Origin) -> None:
+    """Refuses a time beside `data_time` and a count of steps, as in the logs of OpenMMLab."""
+    names = [" ".join(words_of(each)) for each in header.cells]
+    if "data time" in names and any(map(_COUNTER.search, names)):
+        raise origin.error(
+            f"{quoted(name)} stands beside `data_time` and a count of steps, so it may time a step",
+            "If it times a whole epoch, name it `epoch_seconds`. If not, import the total time.",
+        )
 
 
 def _are_names(cells: list[str]) -> bool:

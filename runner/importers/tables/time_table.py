@@ -10,7 +10,7 @@ from runner.importers.clocks import is_running_total, looks_cumulative, only_gro
 from runner.importers.reading import FitCounter, Origin, ReadEpoch, quoted
 from runner.importers.tables import values
 from runner.importers.tables.parsing import Row, Table, TimeColumn, time_column, words_of
-from runner.importers.tables.setups import cases_of, refuse_several_setups
+from runner.importers.tables.setups import cases_of, refuse_several_setups, refuse_step_times
 from runner.importers.tables.values import Cell
 
 _EPOCH_NAMES = ("epoch", "epochs", "epoch number", "epoch no", "epoch index")
@@ -34,6 +34,8 @@ def read_table(table: Table, origin: Origin) -> list[ReadEpoch]:
     # Numbers such as 10, 20, 50 may be the lengths of several trainings.
     counts_epochs = len(numbers) > 1 and numbers[1] == numbers[0] + 1
     cases = None if counts_epochs else cases_of(table.header, rows, per_epoch, origin)
+    if column.kind == "either":
+        refuse_step_times(table.header, name, origin)
     plural = _column_index(table.header, ("epochs",)) is not None
     if counts_epochs and (plural or len(set(numbers)) < len(numbers)):
         refuse_several_setups(table.header, rows, origin)
@@ -160,7 +162,9 @@ def _check_not_cumulative(
         raise origin.error(
             f"the column {quoted(name)} only grows, like a running total{restarts}", _REMEDY
         )
-    if climbs or cumulative or (vague_name and len(longest) > 2 and only_grows(longest)):
+    # A judgement: two times rise by chance in every other file, but seldom by over 5%.
+    rises = only_grows(longest) and (len(longest) > 2 or longest[1] > 1.05 * longest[0])
+    if climbs or cumulative or (vague_name and rises):
         origin.warn(f"{quoted(name)} only grows; it is read as each epoch's time, not as a total")
 
 
