@@ -7,6 +7,7 @@ from dataclasses import replace
 
 from runner.analysis.figures.chance import Chance
 from runner.analysis.figures.ranking import find_crossovers, winners
+from runner.analysis.figures.scaling import efficiency_over, find_scaling
 from runner.analysis.figures.speedups import speedup_over
 from runner.analysis.figures.summary import summarise
 from runner.analysis.findings import find_all
@@ -14,6 +15,7 @@ from runner.analysis.model.values import CaseReport, Report, Source, Speedup
 from runner.analysis.runs.merge import distinct, merge
 from runner.analysis.runs.target_case import Case, TargetCase, targets_by_case
 from runner.analysis.text.notes import notes_on, projection_scope
+from runner.analysis.text.scaling import scaling_notes
 from runner.analysis.text.sweep import sweep_verdict
 from runner.analysis.text.verdict import case_verdict
 from runner.errors import UsageError
@@ -78,10 +80,14 @@ def _check_name(name: str, names: Collection[str], purpose: str) -> None:
 def _speedups(targets: Sequence[TargetCase], baseline: str) -> dict[str, Speedup]:
     base = next((target for target in targets if target.name == baseline), None)
     return {
-        target.name: speedup_over(base, target)
+        target.name: _with_efficiency(speedup_over(base, target), base, target)
         for target in targets
         if base and base.valid and target.valid and target is not base
     }
+
+
+def _with_efficiency(speedup: Speedup, base: TargetCase, target: TargetCase) -> Speedup:
+    return replace(speedup, scaling_efficiency=efficiency_over(base, target, speedup))
 
 
 def _case_report(
@@ -91,6 +97,8 @@ def _case_report(
     speedups = {name: chance.allowed_for(speedup) for name, speedup in speedups.items()}
     fastest, cheapest = winners(by_name, baseline, speedups, chance)
     first = by_name.get(baseline, targets[0])
+    scaling = tuple(find_scaling(targets, baseline))
+    notes = [note for target in targets for note in notes_on(target)]
     case = CaseReport(
         params={name: _typed(text) for name, text in first.job_params.items()},
         sweep=dict(first.point),
@@ -99,8 +107,9 @@ def _case_report(
         cheapest=cheapest,
         targets={target.name: summarise(target, targets) for target in targets},
         speedups=speedups,
+        scaling=scaling,
         findings=find_all(Case(first, targets)),
-        notes=tuple(note for target in targets for note in notes_on(target)),
+        notes=(*notes, *scaling_notes(scaling, by_name)),
         revisions=dict(_revisions(by_name, baseline, chance)),
     )
     return replace(case, verdict=tuple(case_verdict(case, baseline)))

@@ -65,6 +65,7 @@ def pending_machines(
         own = _connect([t for t in targets if t.cloud is None], stack, observer)
         clouds = [t.cloud for t in targets if t.cloud]
         quotes = map_in_threads(quote, [c for n, c in enumerate(clouds) if c not in clouds[:n]])
+        _require_enough_gpus(targets, quotes)
         _ask_to_rent(quotes, yes, observer)
 
         # Always locked in one order, or two comparisons could each hold what the other awaits.
@@ -144,6 +145,21 @@ def _hold_rented(
         finally:
             observer.note(f"Ending the VM {vm.name}; this can take a minute")
     observer.note(f"Ended the VM {vm.name}")
+
+
+def _require_enough_gpus(targets: Sequence[Target], quotes: Sequence[Quote]) -> None:
+    """Refuses, before it is paid for, a VM that has too few GPUs for a target of several."""
+    for offer in quotes:
+        for target in (target for target in targets if target.cloud == offer.cloud):
+            device = target.device
+            indices = [int(part.text) + 1 for part in device.parts if part.kind == "index"]
+            needed = max([device.count or 0, *indices])
+            if needed > max(offer.gpus, 1):
+                raise UsageError(
+                    f"target {target.name} needs a VM with {needed} GPUs, "
+                    f"and its `cloud` gives {offer.description}",
+                    f"Ask for more, as in `cloud: {{accelerators: 'T4:{needed}'}}`.",
+                )
 
 
 def _ask_to_rent(quotes: Sequence[Quote], yes: bool, observer: Observer) -> None:

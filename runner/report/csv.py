@@ -20,6 +20,11 @@ STEP_COLUMNS = (
     *("framework", "ranks", "run_steps", "steady_step_seconds", "samples_per_second"),
     *("input_wait_share", "run_warmup_seconds", "run_validation_seconds", "gpu_peak_memory_bytes"),
 )
+# These are there only if a target has several GPUs.
+SCALING_COLUMNS = (
+    *("gpus", "scaling_reference", "fixed_batch", "same_work", "scaling_speedup"),
+    *("scaling_efficiency", "steady_scaling_efficiency", "scaling_cost_ratio"),
+)
 _NUMBER = re.compile(r"[-+]?(\d+(\.\d*)?|\.\d+)([eE][-+]?\d+)?")
 
 
@@ -33,6 +38,8 @@ def render_csv(report: Report) -> str:
     warnings = _import_warnings(report)
     header += [*STEP_COLUMNS, *(["import_warnings"] if warnings else [])]
     header += [gate.flag.removeprefix("--").replace("-", "_") for gate in report.gates]
+    has_several_gpus = any(target.gpus for _, target in pairs)
+    header += SCALING_COLUMNS if has_several_gpus else ()
 
     output = io.StringIO()
     writer = csv.writer(output, lineterminator="\n")
@@ -47,6 +54,7 @@ def render_csv(report: Report) -> str:
                 end = _cells(_step_figures(target, run))
                 end += _cells([warnings.get(name)] if warnings else [])
                 end += [gate.outcome for gate in report.gates]
+                end += _cells(_scaling_figures(case, name) if has_several_gpus else [])
                 for epoch_cells, metric_cells in _epoch_rows(run, metrics):
                     writer.writerow([*start, *epoch_cells, *values, *metric_cells, *end])
     return output.getvalue()
@@ -77,6 +85,15 @@ def _step_figures(target: TargetReport, run: RunReport | None) -> list[object]:
     parts = [run.split and run.split.warmup, run.split and run.split.validation]
     memory = run.telemetry and run.telemetry.gpu_peak_memory_bytes
     return [target.setup.framework, run.ranks, run.steps, *pace, *parts, memory]
+
+
+def _scaling_figures(case: CaseReport, name: str) -> list[object]:
+    gpus = case.targets[name].setup.gpu_count
+    row = next((row for row in case.scaling if row.target == name), None)
+    if row is None:
+        return [gpus, *[None] * (len(SCALING_COLUMNS) - 1)]
+    ratios = [row.speedup and row.speedup.ratio, row.efficiency, row.steady_efficiency]
+    return [gpus, row.reference, row.fixed_batch, row.same_work, *ratios, row.cost_ratio]
 
 
 def _epoch_rows(run: RunReport | None, metrics: list[str]) -> Iterator[tuple[list[str], list[str]]]:

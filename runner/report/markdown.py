@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable, Iterator
 
 from runner.analysis import Report
-from runner.report import prose, setup, tables
+from runner.report import prose, scaling, setup, tables
 from runner.report.table_model import Table
 from runner.text import printable
 
@@ -33,7 +33,7 @@ def _blocks(report: Report) -> Iterator[str]:
     yield _list([*findings, *map(_sentence, prose.notes(report))])
 
     folded: list[Table | None] = []
-    main = (tables.speedups_table, tables.times_table, tables.steps_table)
+    main = (tables.speedups_table, scaling.scaling_table, tables.times_table, tables.steps_table)
     for make in (*main, tables.projection_table, tables.sweep_table, tables.cost_table):
         if (table := make(report)) and len(table.rows) <= MAX_OPEN_ROWS:
             yield _table(table)

@@ -28,7 +28,8 @@ def summaries(report: Report) -> dict[str, list[str]]:
 def _hardware(target: TargetReport) -> str:
     setup, parts = target.setup, []
     if target.device.used != "cpu" and target.device.name:
-        several = f" (1 of {setup.machine_gpus} GPUs)" if (setup.machine_gpus or 0) > 1 else ""
+        given, present = setup.gpu_count or 1, setup.machine_gpus or 0
+        several = f" ({given} of {present} GPUs)" if present > 1 else ""
         parts.append(target.device.name + several)
     parts.append(setup.cpu_model or "")
     if setup.cores and setup.machine_cores and setup.cores < setup.machine_cores:
@@ -95,7 +96,7 @@ def _facts(case: CaseReport, target: TargetReport) -> Facts:
         "Device asked for": device.requested,
         "Device used": device.used,
         "GPU": device.name if device.used != "cpu" else None,
-        "GPU UUID": setup.gpu_uuid,
+        "GPU UUID": ", ".join(gpu.uuid for gpu in target.gpus) or setup.gpu_uuid,
         "GPUs in machine": setup.machine_gpus or None,
         "Driver": setup.driver_version,
         "Machine type": setup.machine_type,

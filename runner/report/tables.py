@@ -8,6 +8,7 @@ from runner.analysis.model.target_values import TargetReport
 from runner.analysis.model.values import CaseReport, Ratio, Speedup, Unit, Winner
 from runner.analysis.statistics import average
 from runner.analysis.wording import UNKNOWN
+from runner.report.scaling import each_gpu_table
 from runner.report.table_model import Row, Table, by_case, by_target, case_name, headed, tabulate
 
 # Judgements of what keeps a report short enough to read. The JSON has everything.
@@ -37,7 +38,7 @@ def detail_tables(report: Report) -> list[Table | None]:
     wanted = [fits_table, phases_table]
     rows = sum(len(case.targets) for case in report.cases)
     if len(report.cases) == 1 or rows <= MAX_DETAILED_ROWS:
-        wanted += [split_table, learning_table, resources_table, gpu_table]
+        wanted += [split_table, learning_table, resources_table, gpu_table, each_gpu_table]
     return [table(report) for table in wanted]
 
 

@@ -13,7 +13,7 @@ from rich.table import Table as Grid
 from rich.text import Text
 
 from runner.analysis import Report
-from runner.report import prose, setup, tables
+from runner.report import prose, scaling, setup, tables
 from runner.report.table_model import Table
 from runner.results import layout
 from runner.text import printable
@@ -61,6 +61,7 @@ def _sections(report: Report, width: int) -> Iterator[RenderableType | None]:
     yield _table(tables.steps_table(report), width)
     yield _table(tables.projection_table(report), width)
     yield _table(tables.speedups_table(report), width)
+    yield _table(scaling.scaling_table(report), width)
     yield _table(tables.sweep_table(report), width)
     if verdict:
         yield Group(_text(verdict[0], "bold"), *map(_text, verdict[1:]))

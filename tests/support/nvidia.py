@@ -42,10 +42,9 @@ def install_cards(work, *cards, listing=""):
     work.tool("nvidia-smi", _NVIDIA_SMI.format(python=sys.executable, cards=cards, listing=listing))
 
 
-def python_that_passes_preflight(work, index=0):
+def python_that_passes_preflight(work, *indices, python=sys.executable):
     """The real interpreter, except that it answers the GPU check as a working card would."""
-    answer = json.dumps({"ok": True, "driver_loads": True, "visible_uuids": [uuid(index)]})
-    script = (
-        f'#!/bin/sh\n[ "$2" = check ] && echo \'{answer}\' && exit\nexec {sys.executable} "$@"\n'
-    )
+    visible = [uuid(index) for index in indices or [0]]
+    answer = json.dumps({"ok": True, "driver_loads": True, "visible_uuids": visible})
+    script = f'#!/bin/sh\n[ "$2" = check ] && echo \'{answer}\' && exit\nexec {python} "$@"\n'
     return str(work.tool("gpu-python", script))

@@ -19,6 +19,7 @@ from runner.analysis.model.target_values import (
     Telemetry,
     WindowReport,
 )
+from runner.analysis.runs.gpus import used_gpus
 from runner.analysis.runs.rounding import timings_of
 from runner.analysis.runs.split import split_time
 from runner.analysis.runs.target_case import TargetCase
@@ -26,7 +27,7 @@ from runner.analysis.runs.timed_run import TimedRun
 from runner.analysis.runs.training import sum_if_known
 from runner.analysis.runs.work import Pace, steady_pace
 from runner.analysis.statistics import average, known, mean_of, total
-from runner.results.events import Device, Epoch, FitEnd, GpuUsage
+from runner.results.events import Epoch, FitEnd, GpuUsage
 
 Figures = TypeVar("Figures", Split, Telemetry)
 # A judgement: the resolution of a total is worth showing from this share of it.
@@ -63,6 +64,7 @@ def summarise(target: TargetCase, targets: Sequence[TargetCase]) -> TargetReport
         phases=_phases(target),
         split=_mean_figures(run.split for run in ok),
         telemetry=_mean_figures(run.telemetry for run in ok),
+        gpus=tuple(target.each_gpu),
         setup=_setup(target),
         runs=runs,
         label=target.label,
@@ -138,7 +140,7 @@ def _projection(run: TimedRun) -> ProjectionReport | None:
 def _telemetry(run: TimedRun) -> Telemetry | None:
     usage, gpu = run.usage, run.usage.gpu or GpuUsage()
     # Prefer the framework's figure: the driver's includes memory that is reserved but unused.
-    held = known(d.peak_memory_bytes for d in run.stored.all(Device) if d.kind == "gpu")
+    held = known(used.peak_memory_bytes for used in used_gpus(run.stored))
     wall = run.measured_wall
     figures = (
         usage.cpu_seconds / wall if usage.cpu_seconds is not None and wall else None,
@@ -165,7 +167,7 @@ def _device(target: TargetCase) -> DeviceReport:
     if used != "cpu":
         name = target.seen_device.name if target.seen_device else None
         if facts.gpu and not target.wrong_device_runs:
-            name = facts.gpu.name or name
+            name = " + ".join(dict.fromkeys(gpu.name for gpu in target.gpus if gpu.name)) or name
     return DeviceReport(target.merged.stored.device, used, name, facts.fell_back)
 
 
@@ -211,6 +213,7 @@ def _setup(target: TargetCase) -> Setup:
         threads=settings.threads,
         memory_limit_bytes=target.merged.stored.memory_bytes,
         machine_gpus=facts.machine_gpus,
+        gpu_count=None if target.imported or not facts.engine else len(target.gpus),
         gpu_uuid=gpu.uuid if gpu else None,
         driver_version=gpu.driver_version if gpu else None,
         image=facts.image,

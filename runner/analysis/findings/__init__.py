@@ -3,14 +3,23 @@
 from dataclasses import replace
 from typing import get_args
 
-from runner.analysis.findings import bottlenecks, device, fairness, growth, noise, settings, times
+from runner.analysis.findings import (
+    bottlenecks,
+    device,
+    fairness,
+    growth,
+    noise,
+    scaling,
+    settings,
+    times,
+)
 from runner.analysis.model.values import Finding, Severity
 from runner.analysis.runs.target_case import Case
 
 
 def find_all(case: Case) -> tuple[Finding, ...]:
     """Runs every check on every target. The most severe findings come first."""
-    of_times = (noise, bottlenecks, growth)
+    of_times = (noise, scaling, bottlenecks, growth)
     results = (
         (check(target, case), target.name)
         for module in (device, times, fairness, settings, *of_times)

@@ -3,6 +3,7 @@
 from runner.analysis import wording
 from runner.analysis.figures import ranking
 from runner.analysis.model.values import Finding
+from runner.analysis.runs.gpus import used_gpus
 from runner.analysis.runs.target_case import Case, TargetCase
 from runner.results.events import Device
 
@@ -25,6 +26,8 @@ def wrong_device(target: TargetCase, _: Case) -> Finding | None:
         return None
     ended = target.wrong_device_runs[0].stored.ended
     seen, given = target.seen_device, target.facts.gpu
+    used = (gpu.uuid for gpu in used_gpus(target.wrong_device_runs[0].stored))
+    others = set(filter(None, used)) - {gpu.uuid for gpu in target.gpus}
     return Finding(
         "wrong-device",
         "invalid",
@@ -32,7 +35,7 @@ def wrong_device(target: TargetCase, _: Case) -> Finding | None:
             "runs": len(target.wrong_device_runs),
             "used": target.used_device,
             "given_uuid": given.uuid if given else None,
-            "used_uuid": seen.uuid if seen else None,
+            "used_uuid": min(others, default=seen.uuid if seen else None),
         },
         f"{target.name} trained on another device than it was given"
         + (f": {ended.cause.rstrip('.')}." if ended.cause else "."),

@@ -48,6 +48,21 @@ class Telemetry:
 
 
 @dataclass(frozen=True)
+class GpuReport:
+    """One of a target's several GPUs. The figures are means over the `ok` runs."""
+
+    index: int | None
+    uuid: str
+    name: str | None
+    trained: bool | None
+    """False if it was idle in any run, and None if the evidence does not say."""
+    utilisation_percent: float | None
+    peak_memory_bytes: float | None
+    power_watts: float | None
+    energy_joules: float | None
+
+
+@dataclass(frozen=True)
 class ProjectionReport:
     stopped_after_seconds: float | None
     epochs: int
@@ -137,6 +152,7 @@ class Setup:
     threads: int | None
     memory_limit_bytes: int | None
     machine_gpus: int | None
+    gpu_count: int | None
     gpu_uuid: str | None
     driver_version: str | None
     image: str | None
@@ -191,6 +207,8 @@ class TargetReport:
     phases: Mapping[str, PhaseReport]
     split: Split | None
     telemetry: Telemetry | None
+    gpus: tuple[GpuReport, ...]
+    """Empty unless the target has several."""
     setup: Setup
     runs: tuple[RunReport, ...]
     label: str = field(metadata=INTERNAL)

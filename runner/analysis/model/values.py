@@ -14,6 +14,7 @@ Measure = Literal["wall", "train", "steady"]
 Unit = Literal["epoch", "step", "sample"]
 Contest = Literal["fastest", "cheapest"]
 Outcome = Literal["passed", "failed", "undecided"]
+FixedBatch = Literal["per-gpu", "total", "neither"]
 Severity = Literal["invalid", "warning", "advice"]
 
 # Both are judgements. With no interval, a ratio under the first may be noise, so it gets no advice.
@@ -96,6 +97,8 @@ class Speedup:
     break_even_steps: int | None
     phases: Mapping[str, Ratio | None]
     fits: tuple[FitSpeedup, ...]
+    scaling_efficiency: float | None = None
+    """The speedup over the ratio of the GPU counts, where the two differ only in that count."""
 
     def on(self, measure: Measure) -> Ratio | None:
         return {"wall": self.wall, "train": self.train, "steady": self.steady}[measure]
@@ -107,6 +110,30 @@ class Speedup:
     @property
     def overall(self) -> Ratio | None:
         return self.on(self.basis)
+
+
+@dataclass(frozen=True)
+class Scaling:
+    """Compares a target with the `reference`, which does the same job on fewer such GPUs."""
+
+    target: str
+    reference: str
+    gpus: int
+    reference_gpus: int
+    fixed_batch: FixedBatch | None
+    """The batch that is the same on both: that of one GPU, or that of all together."""
+    samples_per_step: float | None
+    reference_samples_per_step: float | None
+    same_work: bool | None
+    """True if whole runs can be compared. None if a step may be any amount of work."""
+    speedup: Ratio | None
+    """The headline speedup if the work is the same, and else `steady`."""
+    efficiency: float | None
+    steady: Ratio | None
+    steady_per: Unit
+    steady_efficiency: float | None
+    cost_ratio: float | None
+    """The target's cost over the reference's, for the same amount of work."""
 
 
 @dataclass(frozen=True)
@@ -159,6 +186,7 @@ class CaseReport:
     cheapest: Winner | None
     targets: Mapping[str, TargetReport]
     speedups: Mapping[str, Speedup]
+    scaling: tuple[Scaling, ...]
     findings: tuple[Finding, ...]
     notes: tuple[Note, ...]
     revisions: Mapping[str, tuple[str, Speedup | None]] = field(

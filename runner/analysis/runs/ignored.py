@@ -58,6 +58,6 @@ def _other_conditions(target: TargetCase) -> tuple[object, ...]:
     """Returns all else that is stored and can change a target's speed."""
     # The hardware in use stands for `device`, since `auto` can mean the same as `cpu` or `0`.
     keys = target.merged.stored.model_dump(exclude={*_SETTINGS, "device", "price_per_hour"})
-    hardware = (target.merged.machines, target.facts.gpu)
+    hardware = (target.merged.machines, target.gpus)
     software = (target.merged.manifest.code_hash, target.settings.backend, target.settings.threads)
     return keys, target.launch, hardware, software

@@ -210,7 +210,8 @@ def _identity(target: MergedTarget, points: Sequence[Point]) -> Mapping[str, obj
     asked = target.stored.model_dump(exclude={"device", "engine", "price_per_hour"})
     return {
         "hardware": (facts.machine_type, facts.cpu_model, facts.cores, facts.fell_back)
-        + ((gpu.name, gpu.memory_bytes) if gpu else ()),
+        + ((gpu.name, gpu.memory_bytes) if gpu else ())
+        + tuple(each.name for each in facts.gpus or ()),
         "code": (manifest.imported, manifest.code_hash or manifest.job),
         "params": [target.cases[point].launch for point in points],
         "settings": (asked, facts.engine, facts.versions, manifest.epoch_pattern),

@@ -42,6 +42,7 @@ def _folded(fits: Sequence[Fit]) -> Fit:
     ranks = {id(fit): event.rank for fit, event in zip(fits, events, strict=True)}
     first = min(fits, key=lambda fit: (fit.projection is None, ranks[id(fit)]))
     first.ranks = max(len(fits), *(event.ranks or 0 for event in events))
+    first.other_ranks = [fit for fit in fits if fit is not first]
     # If a rank sent nothing, as on another machine, the sum of the samples is unknown.
     missing = [None] * (first.ranks - len(fits))
     sizes = [*(fit.samples_per_step for fit in fits), *missing]

@@ -1,13 +1,16 @@
 """One target in one case, from which all figures and findings are worked out."""
 
+import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Literal
 
+from runner.analysis.model.target_values import GpuReport
 from runner.analysis.model.values import Measure
 from runner.analysis.runs.alignment import FitCounts, aligned, fits_covered, program_at
 from runner.analysis.runs.devices import trained_on_cpu
+from runner.analysis.runs.gpus import report_each
 from runner.analysis.runs.impossible import Contradiction, find_contradiction
 from runner.analysis.runs.merge import CaseRuns, MergedResults, MergedTarget, Point
 from runner.analysis.runs.rounding import rounding_share, timings_of
@@ -15,7 +18,7 @@ from runner.analysis.runs.timed_run import TimedRun
 from runner.analysis.runs.warmup import find_warmup
 from runner.analysis.statistics import average, total
 from runner.results.events import Device, Diagnosis, Epoch, Settings, Untimed
-from runner.results.journal import Status, TargetFacts
+from runner.results.journal import GpuFacts, Status, TargetFacts
 from runner.results.manifest import StoredLaunch
 
 IDLE_GPU_PERCENT = 50  # A judgement: a GPU below this utilisation waits more than it works.
@@ -81,8 +84,25 @@ class TargetCase:
         return self.merged.manifest.imported
 
     @property
+    def gpus(self) -> Sequence[GpuFacts]:
+        """The GPUs that the target was given."""
+        return self.facts.gpus or ([self.facts.gpu] if self.facts.gpu else [])
+
+    @cached_property
+    def each_gpu(self) -> list[GpuReport]:
+        """What each GPU did, if the target has several."""
+        return report_each(self.facts.gpus or (), [r.stored for r in self.ok], not self.projected)
+
+    @cached_property
     def launch(self) -> StoredLaunch:
-        return self.case_runs.launch
+        """The launch as it ran. Under `all` and `auto` it was stored before `${gpus}` was known."""
+        launch = self.case_runs.launch
+        if self.merged.stored.device not in ("all", "auto") or not self.runs:
+            return launch
+        count = str(len(self.gpus))
+        command = tuple(word.replace("${gpus}", count) for word in launch.command)
+        params = {name: text.replace("${gpus}", count) for name, text in launch.params.items()}
+        return launch.model_copy(update={"command": command, "params": params})
 
     @property
     def job_params(self) -> Mapping[str, str]:
@@ -180,7 +200,19 @@ class TargetCase:
         if self.merged.stored.commit != other.merged.stored.commit:
             return False
         ours, theirs = self.launch, other.launch
-        return (ours.command, ours.params) == (theirs.command, theirs.params)
+        if (ours.command, ours.params) == (theirs.command, theirs.params):
+            return True
+        counts = str(len(self.gpus)), str(len(other.gpus))
+        several = bool(self.facts.gpus or other.facts.gpus)
+        return several and _differ_only_in(counts, ours, theirs)
+
+
+def _differ_only_in(counts: tuple[str, str], *launches: StoredLaunch) -> bool:
+    """True if two launches are equal, except that each has its own count where the other does."""
+    texts = (repr((each.command, sorted(each.params.items()))) for each in launches)
+    ours, theirs = (re.split(r"(\d+)", text) for text in texts)
+    pairs = zip(ours, theirs, strict=False)
+    return len(ours) == len(theirs) and all(a == b or (a, b) == counts for a, b in pairs)
 
 
 Pair = tuple[TargetCase, TargetCase]  # The baseline, then the target.

@@ -6,7 +6,7 @@ from functools import cached_property
 
 from runner.analysis.quick.projection import Projection
 from runner.analysis.quick.stalls import idle_waits
-from runner.analysis.runs import parallel, steps
+from runner.analysis.runs import gpus, parallel, steps
 from runner.analysis.runs.gather import gather_fits
 from runner.analysis.runs.training import (
     Fit,
@@ -66,9 +66,16 @@ class TimedRun:
     def warmup_epochs(self, kind: Kind) -> list[Epoch]:
         return [self.epochs[i] for fit in kind for i in fit.positions if i in self.warmup]
 
-    @property
+    @cached_property
     def usage(self) -> Usage:
-        return self.stored.last(Usage) or Usage()
+        """Its `gpu` covers all the GPUs of the run together."""
+        usage = self.stored.last(Usage) or Usage()
+        return usage.model_copy(update={"gpu": gpus.together(usage.gpus)}) if usage.gpus else usage
+
+    @cached_property
+    def replicas(self) -> int:
+        """The number of ranks or of GPUs that shared the training, whichever is more."""
+        return max(self.ranks or 1, len({gpu.uuid for gpu in gpus.used_gpus(self.stored)} - {None}))
 
     @property
     def stop(self) -> Stop | None:

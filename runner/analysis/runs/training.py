@@ -29,6 +29,8 @@ class Fit:
     end: FitEnd | None = None
     projection: Projection | None = None
     ranks: int = 1
+    other_ranks: Sequence["Fit"] = ()
+    """The same training as the other ranks timed it."""
     samples_per_step: float | None = None
     """The mean of the samples that were counted, over all ranks."""
     queued: bool = False

@@ -72,7 +72,7 @@ def step_sizes_differ(runs: Sequence[TimedRun]) -> bool:
     """True if a step of one run is not the work of a step of another, or may not be."""
     sizes = known(run.step_size for run in runs)
     if len(sizes) < len(runs):
-        return len({run.ranks for run in runs}) > 1
+        return len({run.replicas for run in runs}) > 1
     return bool(sizes) and max(sizes) > ALIKE_SAMPLES * min(sizes)
 
 

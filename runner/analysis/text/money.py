@@ -154,5 +154,6 @@ def steps_differ(one: TargetReport, other: TargetReport) -> bool:
 
 def _other_hardware(one: TargetReport, other: TargetReport) -> bool:
     """True if the hardware differs. Imported logs name no hardware, so assume that it does."""
-    ours, theirs = ((t.device.used, t.device.name, t.setup.cores) for t in (one, other))
+    pair = one, other
+    ours, theirs = ((t.device.used, t.device.name, t.setup.cores, t.setup.gpu_count) for t in pair)
     return ours != theirs or not any(ours)

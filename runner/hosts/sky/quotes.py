@@ -27,6 +27,12 @@ class Quote:
         """The highest price that rounds to `price_per_hour`."""
         return round(self.price_per_hour + 0.005, 6)
 
+    @property
+    def gpus(self) -> float:
+        """The number of GPUs, which SkyPilot writes as in `T4:4`. A part of one is a fraction."""
+        match = re.search(r":([0-9]+(?:\.[0-9]+)?)$", self.description)
+        return float(match[1]) if match else 0
+
 
 def quote(cloud: Cloud) -> Quote:
     """Returns the offer that SkyPilot would choose, from a dry run that rents nothing."""

@@ -11,7 +11,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
 from runner.analysis import Report
-from runner.report import prose, setup, tables
+from runner.report import prose, scaling, setup, tables
 from runner.report.html import bars, cost, curves, sweep
 from runner.report.html.plot import MAX_PLOTS
 from runner.report.html.styles import COLOURS, SHAPES, assign_styles
@@ -42,6 +42,7 @@ def render_html(report: Report) -> str:
         shapes=SHAPES,
         colours=COLOURS,
         prose=prose,
+        scaling=scaling,
         tables=tables,
     )
 

@@ -16,6 +16,7 @@ enum { UUID_AND_COMMA = 41 };
 
 int cuInit(unsigned flags) {
   const char *visible = getenv("CUDA_VISIBLE_DEVICES");
+  if (visible && !*visible) return 100;
   count = 3;
   if (visible && strlen(visible) == 1) count = 1, first = atoi(visible);
   if (visible && !strncmp(visible, "GPU-", 4)) count = (strlen(strcpy(listed, visible)) + 1) / UUID_AND_COMMA;
