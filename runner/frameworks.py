@@ -37,6 +37,35 @@ TRAINING_MODULES = (*LIBRARIES, *FRAMEWORKS)
 HOW_TO_CHOOSE = "If the job trains with another framework, name it: `env: {KERAS_BACKEND: jax}`."
 # The first group is a comma for `os.environ.setdefault(...)`, and `] =` for an assignment.
 _SETS_BACKEND = re.compile(r"""KERAS_BACKEND["'](\]\s*=|,)\s*["'](\w+)["']""")
+_KERAS_USERS = {"keras", "keras_hub", "keras_cv", "keras_nlp", "keras_tuner"}
+_TF_KERAS = re.compile(r"\b(tf|tensorflow)\.keras\b|from tensorflow import .*\bkeras\b")
+
+
+@dataclass(frozen=True)
+class Stack:
+    """What a command trains with, as far as its code and `env` tell."""
+
+    framework: Framework | None = None
+    """With `keras` and None, the backend is the one that Keras takes by default."""
+    keras: str | None = None
+    """The module through which it uses Keras."""
+
+
+def find_stack(folder: Path, command: Sequence[str], env: Mapping[str, str]) -> Stack:
+    imports = read_imports(folder, command, env.get("PYTHONPATH", ""))
+    framework, needed = _choose(imports, env), _frameworks_of(imports.required)
+    if imports.required & _KERAS_USERS:
+        # If the backend is worked out as the job runs, trying Keras's default would prove nothing.
+        named = BACKEND_VARIABLE in " ".join([imports.source, *imports.words])
+        is_open = named or "set_backend(" in imports.source or "dotenv" in imports.required
+        return Stack() if framework is None and is_open else Stack(framework, "keras")
+    if needed != {TENSORFLOW}:
+        return Stack(framework)
+    if "tf_keras" in imports.required:
+        return Stack(TENSORFLOW, "tf_keras")
+    if _TF_KERAS.search(imports.source):
+        return Stack(framework, "tensorflow.keras")
+    return Stack(TENSORFLOW)
 
 
 def find_framework(
@@ -59,7 +88,8 @@ def find_image_framework(
 
 
 def _choose(imports: Imports, env: Mapping[str, str]) -> Framework | None:
-    backend = env.get(BACKEND_VARIABLE)
+    in_shell = (re.fullmatch(rf"{BACKEND_VARIABLE}=(\w+)", word) for word in imports.words)
+    backend = next((match[1] for match in in_shell if match), env.get(BACKEND_VARIABLE))
     if match := _SETS_BACKEND.search(imports.source):
         backend = backend if match[1] == "," and backend else match[2]
     else:

@@ -23,6 +23,8 @@ class Imports:
     """Imported under `try` or `if TYPE_CHECKING`, so the job may run without them."""
     source: str = ""
     """The text of all those files, scripts first, without comment lines."""
+    words: list[str] = field(default_factory=list)
+    """The words of the command, and of the shell scripts that it names."""
 
 
 def read_imports(folder: Path, command: Sequence[str], python_path: str = "") -> Imports:
@@ -39,7 +41,7 @@ def read_imports(folder: Path, command: Sequence[str], python_path: str = "") ->
         if flag == "-m":
             scripts += _module_files(f"{module}.__main__", roots)
 
-    found, queue = Imports(), [(script, False) for script in scripts]
+    found, queue = Imports(words=words), [(script, False) for script in scripts]
     seen = set(queue)
     for path, in_optional_file in queue:  # The queue grows as modules are found.
         text = _read(path)

@@ -2,7 +2,15 @@ import shlex
 
 import pytest
 
-from runner.frameworks import JAX, TORCH, find_framework, find_image_framework
+from runner.frameworks import (
+    JAX,
+    TENSORFLOW,
+    TORCH,
+    Stack,
+    find_framework,
+    find_image_framework,
+    find_stack,
+)
 
 
 @pytest.mark.parametrize(
@@ -99,3 +107,37 @@ def test_imports_are_followed_through_the_projects_own_files(tmp_path, command, 
         (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / name).write_text(text)
     assert find_image_framework(tmp_path, shlex.split(command), env) == framework
+
+
+@pytest.mark.parametrize(
+    ("script", "backend", "stack"),
+    [
+        ("import keras, torch", None, Stack(None, "keras")),
+        ("import keras_hub", "jax", Stack(JAX, "keras")),
+        ("os.environ['KERAS_BACKEND'] = 'torch'\nimport keras", "jax", Stack(TORCH, "keras")),
+        ("os.environ['KERAS_BACKEND'] = sys.argv[1]\nimport keras", None, Stack()),
+        ("import tensorflow as tf\ntf.keras.Model()", None, Stack(None, "tensorflow.keras")),
+        ("import tf_keras", "jax", Stack(TENSORFLOW, "tf_keras")),
+        ("import tensorflow", "jax", Stack(TENSORFLOW)),
+        ("import torch\ntry:\n    import keras\nexcept ImportError:\n    pass", None, Stack(TORCH)),
+        ("import numpy", None, Stack()),
+    ],
+)
+def test_preflight_is_told_what_the_script_trains_with(tmp_path, script, backend, stack):
+    (tmp_path / "train.py").write_text(script)
+    env = {"KERAS_BACKEND": backend} if backend else {}
+    assert find_stack(tmp_path, ["python", "train.py"], env) == stack
+
+
+@pytest.mark.parametrize(
+    ("command", "stack"),
+    [
+        ("env KERAS_BACKEND=jax python train.py", Stack(JAX, "keras")),
+        ("sh run.sh", Stack(TORCH, "keras")),
+        ("sh -c 'KERAS_BACKEND=$1 python train.py'", Stack()),
+    ],
+)
+def test_a_backend_that_the_command_sets_counts(tmp_path, command, stack):
+    (tmp_path / "train.py").write_text("import keras")
+    (tmp_path / "run.sh").write_text("export KERAS_BACKEND=torch\npython train.py")
+    assert find_stack(tmp_path, shlex.split(command), {}) == stack

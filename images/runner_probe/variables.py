@@ -20,6 +20,11 @@ WARMUP = PREFIX + "WARMUP"
 WRITABLE = PREFIX + "WRITABLE"
 """The run's copy, if callbacks must stay inside it."""
 
+# The runner sets these for `check`: see docs/probe-protocol.md.
+CHECK_FRAMEWORK = PREFIX + "FRAMEWORK"
+CHECK_KERAS = PREFIX + "KERAS"
+CHECK_CACHE = PREFIX + "CACHE"
+
 EVENTS_FILE = "job-events.jsonl"
 SEEDS_FILE = "seeds-taken"
 OLD_TEMPORARIES_FILE = "old-temporaries.json"

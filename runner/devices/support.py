@@ -15,10 +15,18 @@ INSTALL_TOOLKIT = (
     "Then: sudo apt-get install -y nvidia-container-toolkit && "
     "sudo nvidia-ctk runtime configure --runtime=docker && sudo systemctl restart docker"
 )
-# These three follow from CUDA 12, which all our images have, and the kernels in TensorFlow's wheel.
+ON_ARM = (
+    "Train with JAX (for Keras: `env: {KERAS_BACKEND: jax}`), or with "
+    '`requirements: ["torch>=2.11"]` and driver 580 or later. '
+    "Or give the target an `image` that has CUDA for Arm, or use an x86-64 machine."
+)
+# These two follow from CUDA 12, which all our images have.
 _MIN_DRIVER = (525, 60, 13)
 _MIN_CAPABILITY = 6.0
-_MAX_NATIVE_CAPABILITY = 9.0
+HOPPER = 9.0
+# From Hopper on, TensorFlow 2.22 has only PTX 8.5 for 1,149 of its 1,440 bundles of kernels. The
+# driver compiles that, and it must be the one of CUDA 12.5 or later.
+_TENSORFLOW_PTX_DRIVER = (555,)
 _TURING = 7.5  # cuDNN 9.11 dropped the GPUs before this generation.
 # The drivers that still run these GPUs are too old to report a compute capability.
 _TOO_OLD_BY_NAME = re.compile(r"\b(Tesla|GRID|Quadro) [KM][0-9]")
@@ -70,8 +78,39 @@ def needs_old_cudnn(gpu: Gpu) -> bool:
 
 
 def compiles_kernels(gpu: Gpu) -> bool:
-    """True if TensorFlow has no machine code for this GPU, so the driver compiles each kernel."""
-    return (gpu.compute_capability or 0) > _MAX_NATIVE_CAPABILITY
+    """True if TensorFlow lacks machine code for this GPU, so the driver compiles its kernels."""
+    return (gpu.compute_capability or 0) >= HOPPER
+
+
+def refuses_tensorflows_kernels(gpu: Gpu) -> bool:
+    return compiles_kernels(gpu) and _has_driver_before(gpu, _TENSORFLOW_PTX_DRIVER)
+
+
+def old_driver_for_kernels(gpu: Gpu) -> NotReadyError:
+    return NotReadyError(
+        f"on {gpu} the NVIDIA driver has to compile TensorFlow's kernels, which takes driver "
+        f"{_TENSORFLOW_PTX_DRIVER[0]} or later, and it is {gpu.driver_version}",
+        f"{INSTALL_DRIVER}\nOr keep it, and train with torch or JAX "
+        "(for Keras: `env: {KERAS_BACKEND: torch}`).",
+    )
+
+
+def require_cuda_on_arm(framework: Framework, machine: str) -> None:
+    """Raises unless our image of the framework has CUDA on an Arm CPU. Only JAX's has."""
+    if framework is not JAX:
+        raise NotReadyError(
+            f"{machine} has an Arm CPU, and the {framework.title} of our image has no CUDA there",
+            ON_ARM,
+        )
+
+
+def require_our_image(gpu: Gpu, framework: Framework, architecture: str) -> None:
+    """Raises unless the versions in our image of the framework can train on this GPU."""
+    if architecture == "arm64":
+        require_cuda_on_arm(framework, f"the machine of {gpu}")
+    require_support(gpu, framework)
+    if framework is TENSORFLOW and refuses_tensorflows_kernels(gpu):
+        raise old_driver_for_kernels(gpu)
 
 
 def require_support(gpu: Gpu, framework: Framework = TENSORFLOW) -> None:
@@ -89,10 +128,14 @@ def require_support(gpu: Gpu, framework: Framework = TENSORFLOW) -> None:
             f"{_MIN_CAPABILITY} (P100, V100, T4 or later)",
             f"Rent a newer card, or give the target {for_old_card}",
         )
-    driver = tuple(int(part) for part in re.findall(r"[0-9]+", gpu.driver_version or ""))
-    if driver and driver < _MIN_DRIVER:
+    if _has_driver_before(gpu, _MIN_DRIVER):
         raise NotReadyError(
             f"the NVIDIA driver is {gpu.driver_version}, and CUDA 12 needs "
             f"{'.'.join(map(str, _MIN_DRIVER))} or later",
             f"{INSTALL_DRIVER}\nOr keep it, and use {for_old_driver}",
         )
+
+
+def _has_driver_before(gpu: Gpu, version: tuple[int, ...]) -> bool:
+    driver = tuple(int(part) for part in re.findall(r"[0-9]+", gpu.driver_version or ""))
+    return bool(driver) and driver < version

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from runner.devices.inventory import Gpu
+from runner.devices.support import compiles_kernels
 from runner.engines.archives import JOB_FOLDER, PROBE_MAIN, DataFiles, joined, pack, probe_files
 from runner.engines.base import ANSWER_SECONDS, Placement, Question, RunRequest
 from runner.engines.container import OWNER_LABEL, ROOT, Container, Reconnect, container
@@ -41,8 +42,14 @@ class DockerEngine:
         self.title = f"{'Podman' if self.is_podman else 'Docker'} {version.get('Version')}"
 
     def ask(self, placement: Placement, question: Question) -> Answer:
-        with self._container(placement, [question]) as made:
-            made.put("/", pack({f"{ROOT}/{name}": text for name, text in probe_files().items()}))
+        mounts = []
+        if question == "check" and any(map(compiles_kernels, placement.gpus)):
+            # The runs then find the kernels that the driver compiled for the check.
+            mounts.append(_mount("volume", DOWNLOAD_CACHE_VOLUME, _CACHE, read_only=False))
+            placement = replace(placement, env={**placement.env, "RUNNER_PROBE_CACHE": _CACHE})
+        with self._container(placement, [question], mounts) as made:
+            files = {f"{ROOT}/{name}": text for name, text in probe_files().items()}
+            made.put("/", pack(files, [_CACHE]))
             made.start()
             return made.answer(ANSWER_SECONDS)
 
@@ -122,14 +129,15 @@ class DockerEngine:
         )
 
     def _device_request(self, gpus: Sequence[Gpu]) -> dict[str, object]:
+        # WSL2 can only grant all GPUs; CUDA_VISIBLE_DEVICES then picks ours.
+        is_wsl = "microsoft" in self.info.get("KernelVersion", "").lower()
+        uuids = [gpu.uuid for gpu in gpus]
         if self.is_podman:
             # Podman drops any other kind of request silently.
-            return {"Driver": "cdi", "DeviceIDs": [f"nvidia.com/gpu={gpu.uuid}" for gpu in gpus]}
-        request: dict[str, object] = {"Driver": "nvidia", "Capabilities": [["gpu"]]}
-        if "microsoft" in self.info.get("KernelVersion", "").lower():
-            # WSL2 can only grant all GPUs; CUDA_VISIBLE_DEVICES then picks ours.
-            return {**request, "Count": -1}
-        return {**request, "DeviceIDs": [gpu.uuid for gpu in gpus]}
+            names = ["all"] if is_wsl else uuids
+            return {"Driver": "cdi", "DeviceIDs": [f"nvidia.com/gpu={name}" for name in names]}
+        choice: dict[str, object] = {"Count": -1} if is_wsl else {"DeviceIDs": uuids}
+        return {"Driver": "nvidia", "Capabilities": [["gpu"]], **choice}
 
 
 def _mount(kind: str, source: object, target: str, read_only: bool = True) -> dict[str, object]:

@@ -8,7 +8,7 @@ from typing import Literal
 
 from runner.devices.choice import AUTO
 from runner.devices.inventory import Gpu
-from runner.devices.support import CUDA_BUILDS, choose_build, require_support
+from runner.devices.support import CUDA_BUILDS, choose_build, require_our_image, require_support
 from runner.engines.base import Engine, Placement
 from runner.engines.facts import read_facts
 from runner.engines.process import ProcessEngine
@@ -21,12 +21,13 @@ from runner.environments.images import (
 )
 from runner.environments.interpreters import active_python
 from runner.errors import NotReadyError
-from runner.frameworks import FRAMEWORKS, Framework
+from runner.frameworks import FRAMEWORKS, TENSORFLOW, Framework, Stack
 from runner.machines.machine import Machine
 from runner.machines.preflight import check_computation, check_passthrough
 
 State = Literal["ok", "note", "failed"]
 Result = tuple[State, str]
+_ON_KERAS = Stack(keras="keras")
 
 
 @dataclass(frozen=True)
@@ -76,7 +77,9 @@ class _Doctor:
             and (image := machine.images.find(stock_recipe(machine.images, "gpu").tag))
         ):
             engine, placement = machine.images.engine, Placement("python", image.id, (gpu,))
-            self._run_check("GPU in a container", lambda: _computes(engine, placement, gpu))
+            self._run_check(
+                "GPU in a container", lambda: _computes(engine, placement, gpu, _ON_KERAS)
+            )
         for framework in CUDA_BUILDS:
             self._run_check(f"{framework.title} image", partial(self._locked_image, framework))
         return works
@@ -88,8 +91,11 @@ class _Doctor:
             engine, placement = ProcessEngine(), Placement(python, gpus=(gpu,))
             installed = read_facts(engine, Placement(python)).installed
             for framework in (each for each in FRAMEWORKS.values() if each.name in installed):
-                computes = partial(_computes, engine, placement, gpu, framework)
+                computes = partial(_computes, engine, placement, gpu, Stack(framework))
                 self._run_check("GPU in a process", computes, needed)
+            if "keras" in installed:
+                computes = partial(_computes, engine, placement, gpu, _ON_KERAS)
+                self._run_check("Keras in a process", computes, needed)
         return works
 
     def _run_check(self, name: str, check: Callable[[], Result], needed: bool = True) -> bool:
@@ -122,6 +128,8 @@ class _Doctor:
 
     def _image(self, flavour: Flavour) -> Result:
         images = self._machine.images
+        if flavour == "gpu" and self._gpu:
+            require_our_image(self._gpu, TENSORFLOW, images.architecture)
         tag = stock_recipe(images, flavour).tag
         if images.find(tag):
             require_disk(images, 1)
@@ -132,13 +140,16 @@ class _Doctor:
 
     def _locked_image(self, framework: Framework) -> Result:
         images, gpu = self._machine.images, self._gpu
+        if gpu:
+            require_our_image(gpu, framework, images.architecture)
         cuda = choose_build(framework, [gpu]) if gpu else None
         image = images.find(LockedImage(framework, cuda).recipe(images).tag)
         if image is None:
             version = f", with version {cuda.version} for this card" if cuda else ""
             return "note", f"the first comparison that needs it builds it{version}"
         if gpu:
-            return _computes(images.engine, Placement("python", image.id, (gpu,)), gpu, framework)
+            placement = Placement("python", image.id, (gpu,))
+            return _computes(images.engine, placement, gpu, Stack(framework))
         return "ok", image.name
 
 
@@ -154,8 +165,6 @@ def _find_frameworks(python: str) -> Result:
     return "ok", f"{python} with {', '.join(found)}"
 
 
-def _computes(
-    engine: Engine, placement: Placement, gpu: Gpu, framework: Framework | None = None
-) -> Result:
-    check = check_computation(engine, placement, gpu, framework)
+def _computes(engine: Engine, placement: Placement, gpu: Gpu, stack: Stack) -> Result:
+    check = check_computation(engine, placement, gpu, stack)
     return "ok", f"{check.backend} {check.version} computed on GPU {gpu.index}"

@@ -6,6 +6,7 @@ from contextlib import AbstractContextManager, ExitStack, contextmanager
 from dataclasses import dataclass, replace
 from functools import partial
 
+from runner.devices.support import require_cuda_on_arm
 from runner.errors import UsageError
 from runner.hosts.base import Renew, identity
 from runner.hosts.local import LocalHost
@@ -15,6 +16,7 @@ from runner.hosts.ssh import SshHost
 from runner.job.model import Job, Target
 from runner.lifetime.threads import OutOfTime, map_in_threads, time_limit
 from runner.machines.clean import end_leftover_vms
+from runner.machines.locked_images import stock_framework
 from runner.machines.machine import Machine
 from runner.machines.prepare import ReadyTarget, prepare
 from runner.machines.reach import claim, reach
@@ -66,6 +68,7 @@ def pending_machines(
         clouds = [t.cloud for t in targets if t.cloud]
         quotes = map_in_threads(quote, [c for n, c in enumerate(clouds) if c not in clouds[:n]])
         _require_enough_gpus(targets, quotes)
+        _refuse_useless_vms(job, targets, quotes)
         _ask_to_rent(quotes, yes, observer)
 
         # Always locked in one order, or two comparisons could each hold what the other awaits.
@@ -160,6 +163,16 @@ def _require_enough_gpus(targets: Sequence[Target], quotes: Sequence[Quote]) -> 
                     f"and its `cloud` gives {offer.description}",
                     f"Ask for more, as in `cloud: {{accelerators: 'T4:{needed}'}}`.",
                 )
+
+
+def _refuse_useless_vms(job: Job, targets: Sequence[Target], quotes: Sequence[Quote]) -> None:
+    """Raises if a target would get one of our images, and that has no CUDA on the offered VM."""
+    for offer in (each for each in quotes if each.has_gpu_on_arm):
+        for target in targets:
+            wants_gpu = target.cloud == offer.cloud and target.device.kind != "cpu"
+            in_our_image = target.environment in (None, "none")
+            if wants_gpu and in_our_image and (framework := stock_framework(job, target)):
+                require_cuda_on_arm(framework, offer.description)
 
 
 def _ask_to_rent(quotes: Sequence[Quote], yes: bool, observer: Observer) -> None:

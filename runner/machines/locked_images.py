@@ -2,10 +2,16 @@
 
 from collections.abc import Sequence
 
-from runner.devices.support import CUDA_BUILDS, CudaBuild, choose_build
+from runner.devices.support import (
+    CUDA_BUILDS,
+    CudaBuild,
+    choose_build,
+    require_our_image,
+    require_support,
+)
 from runner.environments.images import LockedImage
-from runner.environments.packages import chooses_framework
-from runner.frameworks import Framework, find_image_framework
+from runner.environments.packages import brings_own_cuda, chooses_framework
+from runner.frameworks import TENSORFLOW, Framework, find_image_framework
 from runner.job.model import Job, Target
 from runner.machines.machine import Machine
 
@@ -32,6 +38,24 @@ def choose_locked_images(
             _announce_older_build(framework, cuda, elsewhere, machine)
         images |= {target.name: LockedImage(framework, cuda) for target in users}
     return images
+
+
+def stock_framework(job: Job, target: Target) -> Framework | None:
+    """Returns the framework that the target takes from our locks, or None if it may bring one."""
+    if chooses_framework(target):
+        return None
+    needed = _needed_framework(job, target)
+    return None if needed and target.requirements else needed or TENSORFLOW
+
+
+def require_suitable_gpus(job: Job, target: Target, machine: Machine) -> None:
+    """Raises, before anything is built, if our image for the target cannot use its GPUs."""
+    framework = stock_framework(job, target)
+    for gpu in machine.gpus_for(target.device):
+        if framework:
+            require_our_image(gpu, framework, machine.images.architecture)
+        elif not brings_own_cuda(target):
+            require_support(gpu)
 
 
 def _needed_framework(job: Job, target: Target) -> Framework | None:

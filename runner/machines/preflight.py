@@ -1,4 +1,4 @@
-"""Proves that a GPU can compute before anything long is built or run, or says why it cannot."""
+"""Proves that a GPU can train before anything long is built or run, or says why it cannot."""
 
 import re
 from dataclasses import replace
@@ -13,7 +13,15 @@ from runner.engines.docker import DockerEngine
 from runner.engines.facts import last_lines
 from runner.environments.image_store import ImageStore
 from runner.errors import NotReadyError
-from runner.frameworks import FRAMEWORKS, HOW_TO_CHOOSE, TENSORFLOW, Framework
+from runner.frameworks import (
+    BACKEND_VARIABLE,
+    FRAMEWORKS,
+    HOW_TO_CHOOSE,
+    JAX,
+    TENSORFLOW,
+    Framework,
+    Stack,
+)
 
 _SHOWN_LINES = 8  # A judgement: enough of the framework's messages to hold the last error.
 # What torch and JAX say when their CUDA is too new for the driver, or lacks the card's kernels.
@@ -21,6 +29,8 @@ _WRONG_CUDA = (
     r"driver on your system is too old|driver version is insufficient|InsufficientDriver"
     r"|no kernel image|not compatible with the current PyTorch"
 )
+# TensorFlow only logs that a kernel did not compile, and then fails to launch it.
+_KERNEL_NOT_LOADED = r"UNSUPPORTED_PTX_VERSION|INVALID_PTX|INVALID_HANDLE"
 
 
 class GpuCheck(BaseModel):
@@ -29,6 +39,8 @@ class GpuCheck(BaseModel):
     ok: bool | None = None
     backend: str | None = None
     version: str | None = None
+    keras: bool = False
+    architecture: str | None = None
     cuda_build: bool | None = None
     driver_loads: bool | None = None
     visible_uuids: list[str] | None = None
@@ -38,14 +50,14 @@ class GpuCheck(BaseModel):
 
 def check_passthrough(store: ImageStore, gpu: Gpu) -> None:
     """Checks the GPU in the base image, so a missing toolkit shows before gigabytes are built."""
-    check_computation(store.engine, Placement("python3", store.base.id, (gpu,)), gpu)
+    check_computation(store.engine, Placement("python3", store.base.id, (gpu,)), gpu, Stack())
 
 
-def check_computation(
-    engine: Engine, placement: Placement, gpu: Gpu, framework: Framework | None = None
-) -> GpuCheck:
-    """Raises unless the job could compute on the GPU. Without `framework`, the probe picks one."""
-    choice = {"RUNNER_PROBE_FRAMEWORK": framework.name} if framework else {}
+def check_computation(engine: Engine, placement: Placement, gpu: Gpu, stack: Stack) -> GpuCheck:
+    """Raises unless the stack takes a training step on the GPU. The probe picks what is open."""
+    choice = {"RUNNER_PROBE_KERAS": stack.keras or ""}
+    if stack.framework:
+        choice |= dict.fromkeys(("RUNNER_PROBE_FRAMEWORK", BACKEND_VARIABLE), stack.framework.name)
     answer = engine.ask(replace(placement, env={**placement.env, **choice}), "check")
     try:
         check = GpuCheck.model_validate_json(last_lines(answer.stdout, 1))
@@ -95,8 +107,16 @@ def require_computation(check: GpuCheck, gpu: Gpu, messages: str) -> None:
     # The same version, since the baseline has it too.
     reinstall = f"{_install_advice(trainer, check.version, gpu, 'the target')}\n{HOW_TO_CHOOSE}"
     evidence = f"{check.error or ''}\n{messages}"
-    if (check.error or "").startswith("ModuleNotFoundError"):
+    is_missing = (check.error or "").startswith("ModuleNotFoundError")
+    if is_missing and check.keras and not check.version:
+        raise NotReadyError(
+            f"Keras cannot be imported with its backend {framework}: {check.error}",
+            f"{HOW_TO_CHOOSE}\n{_install_advice(trainer, None, gpu, 'the job')}",
+        )
+    if is_missing:
         raise NotReadyError(f"{framework} cannot be imported: {check.error}", reinstall)
+    if check.cuda_build is False and check.architecture == "aarch64" and trainer is not JAX:
+        raise NotReadyError(f"this {framework} for Arm CPUs has no CUDA", support.ON_ARM)
     if check.cuda_build is False:
         raise NotReadyError(f"this {framework} was built without CUDA", reinstall)
     if check.unloadable or "Cannot dlopen some GPU libraries" in evidence:
@@ -119,7 +139,13 @@ def require_computation(check: GpuCheck, gpu: Gpu, messages: str) -> None:
             f"with driver {gpu.driver_version}",
             _install_advice(trainer, build.version, gpu, "the job, so that all targets get it"),
         )
-    if (trainer is TENSORFLOW and support.compiles_kernels(gpu)) or re.search(
+    if (
+        trainer is TENSORFLOW
+        and support.refuses_tensorflows_kernels(gpu)
+        and re.search(_KERNEL_NOT_LOADED, evidence)
+    ):
+        raise support.old_driver_for_kernels(gpu)
+    if (trainer is TENSORFLOW and (gpu.compute_capability or 0) > support.HOPPER) or re.search(
         r"INVALID_PTX|no kernel image|not built with CUDA kernel binaries", evidence
     ):
         raise NotReadyError(

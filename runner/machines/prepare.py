@@ -6,20 +6,18 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from runner.devices.inventory import Gpu
-from runner.devices.support import require_support
 from runner.engines.base import Engine, Placement
 from runner.engines.facts import Facts, read_facts
 from runner.engines.process import ProcessEngine
 from runner.environments.image_store import Image
 from runner.environments.images import LockedImage, image_for
 from runner.environments.interpreters import python_for
-from runner.environments.packages import brings_own_cuda
 from runner.environments.project.uv_run import launcher
 from runner.errors import NotReadyError
-from runner.frameworks import Framework, find_framework
+from runner.frameworks import Framework, Stack, find_framework, find_stack
 from runner.hosts.base import EngineLost
 from runner.job.model import Job, Target
-from runner.machines.locked_images import choose_locked_images
+from runner.machines.locked_images import choose_locked_images, require_suitable_gpus
 from runner.machines.machine import Machine
 from runner.machines.preflight import check_computation, check_passthrough
 from runner.machines.projects import Project, build_project, choose_projects
@@ -70,8 +68,7 @@ def _prepare_once(job: Job, targets: Sequence[Target], machine: Machine) -> dict
     in_stock_images = [t for t in in_our_images if t.name not in from_files]
     locked = choose_locked_images(job, in_stock_images, machine)
     for target in in_stock_images:
-        for gpu in () if brings_own_cuda(target) else gpus[target.name]:
-            require_support(gpu)
+        require_suitable_gpus(job, target, machine)
     for gpu in dict.fromkeys(gpu for target in in_our_images for gpu in gpus[target.name]):
         check_passthrough(machine.images, gpu)
 
@@ -150,11 +147,13 @@ class _Preparer:
             memory_bytes=target.memory_bytes,
             network=target.network,
         )
+        stacks = self._stacks(target, in_docker) if gpus else {}
         for each in gpus:
             which = f"GPU {each.index}" if len(gpus) > 1 else "its GPU"
             machine.observer.note(f"Checking that target {target.name} can compute on {which}")
-            alone = replace(placement, gpus=(each,), env=launch.env)
-            check_computation(engine, alone, each, framework)
+            for stack, variables in stacks.items():
+                alone = replace(placement, gpus=(each,), env=variables)
+                check_computation(engine, alone, each, stack)
 
         stored = TargetFacts(
             target=target.name,
@@ -196,6 +195,16 @@ class _Preparer:
             return None, [Placement(python_for(target, gpu, machine.observer), launcher=start)]
         image = image_for(machine.images, target, gpu, self._locked.get(target.name))
         return image, [Placement(name, image.id, launcher=start) for name in ("python", "python3")]
+
+    def _stacks(self, target: Target, in_docker: bool) -> dict[Stack, Mapping[str, str]]:
+        """Returns what the target's cases train with, each with the `env` of its first case."""
+        stacks: dict[Stack, Mapping[str, str]] = {}
+        count = len(self._machine.gpus_for(target.device))
+        for launch in (case.launches[target.name].with_gpus(count) for case in self._job.cases):
+            env = launch.env if in_docker else {**os.environ, **launch.env}
+            stack = find_stack(self._job.folder_of(target), launch.command, env)
+            stacks.setdefault(stack, launch.env)
+        return stacks
 
     def _python_and_facts(
         self, engine: Engine, candidates: list[Placement], image: str | None

@@ -1,22 +1,29 @@
 """GPU targets, with stand-ins for the GPUs."""
 
+import io
+import json
 import sys
+from types import SimpleNamespace
 
 import pytest
 
 import runner
 from runner.devices.choice import parse_device
 from runner.devices.inventory import Gpu
-from runner.engines.base import Placement
+from runner.engines.archives import pack
+from runner.engines.base import Placement, RunRequest
+from runner.engines.docker import DockerEngine
 from runner.errors import NotReadyError
 from runner.execution.outcome import Evidence, judge
 from runner.frameworks import JAX
+from runner.hosts.docker_client import Endpoint
 from runner.hosts.local import LocalHost
 from runner.job import load_job
 from runner.machines.machine import Machine
 from runner.machines.prepare import ReadyTarget, prepare
 from runner.observer import Observer
 from runner.results.events import Device, Exit, GpuUsage, Usage
+from tests.support import sky as stand_in
 from tests.support.daemon import second_daemon
 from tests.support.nvidia import card, install_cards, python_that_passes_preflight, uuid
 
@@ -159,6 +166,64 @@ def test_preflight_tries_the_framework_that_the_script_picks(work, machine):
     gpu_job = load_job(work.job("import jax", python=str(python), env=env, device=1))
     with pytest.raises(NotReadyError, match=r"jax could not compute.*the fake jax was imported"):
         prepare(gpu_job, gpu_job.targets, machine)
+
+
+def test_preflight_tries_each_backend_of_a_sweep_once(work, machine):
+    asked = work.root / "asked"
+    note = f'[ "$2" = check ] && echo $RUNNER_PROBE_KERAS $KERAS_BACKEND >> {asked}'
+    passing = python_that_passes_preflight(work, 1)
+    python = work.tool("noting-python", f'#!/bin/sh\n{note}\nexec {passing} "$@"\n')
+    sweep = {"backend": ["jax", "torch"], "size": [1, 2]}
+    env = {"KERAS_BACKEND": "${backend}", "SIZE": "${size}"}
+    job = load_job(work.job("import keras", python=str(python), device=1, sweep=sweep, env=env))
+    prepare(job, job.targets, machine)
+    assert asked.read_text() == "keras jax\nkeras torch\n"
+
+
+@pytest.mark.docker
+def test_a_run_in_a_container_finds_the_kernels_that_preflight_had_compiled(work, daemon):
+    # The check imports this in place of JAX, and it writes where the driver would.
+    compiles = "import os; os.makedirs(os.path.expanduser('~/.nv/ComputeCache/a/b'))"
+    layer = f'FROM {daemon.base}\nRUN mkdir /fake && echo "{compiles}" > /fake/jax.py\nUSER nobody'
+    built = daemon.client.build(fileobj=io.BytesIO(layer.encode()), tag="fake-jax", rm=True)
+    assert b"Successfully" in b"".join(built)
+    engine = Machine(LocalHost(Endpoint(daemon.url)), Observer()).images.engine
+    env = {"PYTHONPATH": "/fake", "HOME": "/tmp"}
+    placement = Placement("python3", "fake-jax", (Gpu(0, uuid(0), "H100", None, 9.0),), env=env)
+    engine.ask(placement, "check")
+
+    (work.root / "code.tar").write_bytes(pack({}, ["job"]))
+    request = RunRequest(placement, ["ls", "/tmp/.nv/ComputeCache/a/b"], work.root / "code.tar")
+    with engine.start(request) as running:
+        ending = next(e for e in map(json.loads, running.lines()) if e["type"] == "exit")
+    daemon.granted()
+    assert (ending["code"], ending["cache_grew"]) == (0, False)
+
+
+@pytest.mark.parametrize(
+    ("is_podman", "kernel", "expected"),
+    [
+        (True, "6.8.0", {"DeviceIDs": [f"nvidia.com/gpu={uuid(1)}"]}),
+        (True, "6.6.87.2-microsoft-standard-WSL2", {"DeviceIDs": ["nvidia.com/gpu=all"]}),
+        (False, "6.6.87.2-microsoft-standard-WSL2", {"Count": -1}),
+    ],
+)
+def test_under_wsl2_an_engine_is_asked_for_all_cards(is_podman, kernel, expected):
+    engine = SimpleNamespace(is_podman=is_podman, info={"KernelVersion": kernel})
+    request = DockerEngine._device_request(engine, [Gpu(1, uuid(1))])
+    assert {key: request[key] for key in request.keys() & {"Count", "DeviceIDs"}} == expected
+
+
+@pytest.mark.real
+@pytest.mark.parametrize(("script", "code"), [("import keras", 3), ("import jax", 2)])
+def test_a_gh200_is_refused_for_tensorflow_before_the_question_of_renting(work, script, code):
+    sky = stand_in.install(work.tool("sky", "").parent)
+    work.job(script, device="gpu", cloud={"accelerators": "GH200"})
+    done = work.compare()
+
+    assert done.code == code
+    assert ("has an Arm CPU" in " ".join(done.stderr.split())) == (code == 3)
+    assert all("--dryrun" in call for call in sky.calls())
 
 
 def test_the_shells_keras_backend_beats_the_scripts_default(work, machine, monkeypatch):

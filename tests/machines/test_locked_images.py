@@ -1,5 +1,6 @@
 """Which image a job that needs torch or JAX gets. Nothing is built."""
 
+from contextlib import nullcontext
 from types import SimpleNamespace
 
 import pytest
@@ -13,7 +14,7 @@ from runner.errors import NotReadyError
 from runner.frameworks import TORCH
 from runner.hosts.local import LocalHost
 from runner.job import load_job
-from runner.machines.locked_images import choose_locked_images
+from runner.machines.locked_images import choose_locked_images, require_suitable_gpus
 from runner.machines.machine import Machine
 
 PAIR = {"cpu": {"device": "cpu"}, "gpu": {"device": "auto"}}
@@ -120,3 +121,29 @@ def test_the_locks_hold_the_versions_that_we_name_and_clean_knows_the_images():
 
     cpu, cuda = pins("conda.lock"), pins(CUDA_BUILDS[TORCH][0].lock)
     assert (cpu["pytorch"], cpu["torchvision"]) == (cuda["torch"], cuda["torchvision"])
+
+
+@pytest.mark.parametrize(
+    ("script", "keys", "card", "architecture", "refusal"),
+    [
+        ("import keras", {}, gpu(9.0, "550.144.03"), "amd64", "driver 555 or later"),
+        ("import keras", {}, gpu(9.0, "555.42.02"), "amd64", None),
+        ("import keras", {}, gpu(8.9), "amd64", None),
+        ("import torch", {}, gpu(9.0), "amd64", None),
+        ("import keras", {"env": {"KERAS_BACKEND": "jax"}}, gpu(9.0), "amd64", None),
+        ("import jax", {"requirements": ["jax"]}, gpu(9.0), "amd64", None),
+        ("import keras", {"requirements": ["tensorflow==2.15"]}, gpu(9.0), "amd64", None),
+        ("import keras", {}, gpu(9.0, "580.65.06"), "arm64", r"TensorFlow .* no CUDA.*\n.*JAX"),
+        ("import torch", {}, gpu(9.0, "580.65.06"), "arm64", r"torch .* no CUDA.*\n.*torch>=2.11"),
+        ("import torch", {"requirements": ["torch>=2.11"]}, gpu(9.0, "580.65.06"), "arm64", None),
+        ("import jax", {}, gpu(9.0), "arm64", None),
+    ],
+)
+def test_only_what_our_image_cannot_do_is_refused_before_it_is_built(
+    work, script, keys, card, architecture, refusal
+):
+    job = load_job(work.job(script, device=0, **keys))
+    machine = Machine(LocalHost(), None)
+    machine.gpus, machine.images = (card,), SimpleNamespace(architecture=architecture)
+    with pytest.raises(NotReadyError, match=refusal) if refusal else nullcontext():
+        require_suitable_gpus(job, job.targets[0], machine)

@@ -61,3 +61,23 @@ def test_a_torch_for_the_wrong_cuda_is_told_a_version_that_works(
     with pytest.raises(NotReadyError, match=f"does not suit .* driver {driver}") as raised:
         require_computation(check, Gpu(0, uuid(0), "Card", driver, capability), "")
     assert raised.value.remedy.endswith(f"pip install 'torch=={version}'")
+
+
+@pytest.mark.parametrize(
+    ("check", "driver", "expected"),
+    [
+        ({"error": "failed with 'CUDA_ERROR_INVALID_HANDLE'"}, "550.54.15", "driver 555 or later"),
+        ({"error": "failed with 'CUDA_ERROR_INVALID_HANDLE'"}, "580.65.06", "could not compute"),
+        ({"error": "something else"}, "550.54.15", "could not compute"),
+        ({"cuda_build": False, "architecture": "aarch64"}, "580.65.06", r"(?s)for Arm.*JAX.*torch"),
+        (
+            {"keras": True, "error": "ModuleNotFoundError: No module named 'tensorflow'"},
+            "580.65.06",
+            r"(?s)Keras cannot be imported with its backend tensorflow.*KERAS_BACKEND",
+        ),
+    ],
+)
+def test_a_failure_of_tensorflow_on_hopper_gets_its_own_cause(check, driver, expected):
+    gpu = Gpu(0, uuid(0), "H100", driver, 9.0)
+    with pytest.raises(NotReadyError, match=expected):
+        require_computation(GpuCheck(ok=False, backend="tensorflow", **check), gpu, "")

@@ -78,13 +78,38 @@ def test_check_takes_the_runners_choice_and_then_that_of_keras(tmp_path, env, ch
 
 @pytest.mark.real
 @pytest.mark.slow
-def test_the_computations_give_the_expected_sums_on_a_cpu(tmp_path):
-    code = (
-        "import jax, tensorflow; from runner_probe import check; report = {};"
-        "check.on_tensorflow(tensorflow, report, 'CPU'); check.on_jax(jax, report, 'cpu');"
-        "print(list(report))"
-    )
-    assert call(tmp_path, code) == "['cuda_build']"
+@pytest.mark.parametrize(
+    ("backend", "keras", "device"),
+    [
+        ("tensorflow", "keras", "CPU"),
+        ("tensorflow", "tensorflow.keras", "CPU"),
+        ("tensorflow", "tf_keras", "CPU"),
+        ("jax", "keras", "cpu"),
+        ("torch", "keras", "cpu"),
+    ],
+)
+def test_the_training_steps_give_the_expected_weights_on_a_cpu(
+    tmp_path, torch_python, backend, keras, device
+):
+    code = f"""if True:
+        import os
+        from runner_probe import check
+        os.environ.update(KERAS_BACKEND={backend!r}, RUNNER_PROBE_KERAS={keras!r})
+        check.on_{backend}.__defaults__ = ({device!r},)
+        report = check.check()
+        print(*map(report.get, ["ok", "keras", "backend", "error"]))
+    """
+    python = torch_python if backend == "torch" else sys.executable
+    assert call(tmp_path, code, python) == f"True True {backend} None"
+
+
+@pytest.mark.real
+def test_check_blames_the_backend_that_keras_lacks_and_not_the_one_installed(
+    tmp_path, torch_python
+):
+    report = ask(tmp_path, "check", python=torch_python, env={"RUNNER_PROBE_KERAS": "keras"})
+    assert (report["ok"], report["keras"], report["backend"]) == (False, True, "tensorflow")
+    assert report["error"].startswith("ModuleNotFoundError: No module named 'tensorflow'")
 
 
 @pytest.mark.real

@@ -13,6 +13,8 @@ _CHOSEN = "\N{HEAVY CHECK MARK}"
 _PRICE_COLUMN = "COST ($)"
 # These clouds hand out containers, or the user's own machines.
 _WITHOUT_DOCKER = ("kubernetes", "runpod", "slurm", "ssh", "vast")
+# SkyPilot's names of the GPUs that come with an Arm CPU.
+_WITH_ARM = re.compile(r"(?i)\b(GH200|GB200|GB300|T4g):")
 
 
 @dataclass(frozen=True)
@@ -21,6 +23,10 @@ class Quote:
     description: str
     price_per_hour: float
     """In US dollars, rounded to a cent by SkyPilot."""
+
+    @property
+    def has_gpu_on_arm(self) -> bool:
+        return bool(_WITH_ARM.search(self.description))
 
     @property
     def max_per_hour(self) -> float:
