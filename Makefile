@@ -1,7 +1,10 @@
 PYTHON ?= python3
 BIN := .venv/bin
+FAST := not (real or docker or slow or images or gpu)
+# The published schema is written by a newer pydantic, which words it differently.
+ON_FLOORS := .venv-floors/bin/pytest -q -m '$(FAST)' -k 'not published_schema'
 
-.PHONY: demo test test-fast test-slow test-images test-gpu torch-env lint bench
+.PHONY: demo test test-fast test-floors test-slow test-images test-gpu torch-env lint bench
 
 # The runner alone, and then what development adds. Each is installed again when its inputs change.
 .venv/runner: pyproject.toml
@@ -21,6 +24,10 @@ BIN := .venv/bin
 	$(BIN)/pip install --quiet --disable-pip-version-check --editable '.[dev]'
 	touch $@
 
+.venv-floors/ready: pyproject.toml scripts/floors-env.sh | .venv/dev
+	sh scripts/floors-env.sh
+	touch $@
+
 # torch, JAX and their trainers, for the tests of the hooks. The script keeps one that is current.
 torch-env: .venv/dev
 	@sh scripts/torch-env.sh
@@ -34,14 +41,22 @@ lint: .venv/dev
 	$(BIN)/mypy
 
 test-fast: lint
-	$(BIN)/pytest --numprocesses 2 -m 'not (real or docker or slow or images or gpu)'
+	$(BIN)/pytest --numprocesses 2 -m '$(FAST)'
 
-test: lint torch-env
+# A few seconds of tests that reach every dependency. `make test-slow` runs all the fast ones.
+test-floors: .venv-floors/ready
+	$(ON_FLOORS) tests/test_public_surface.py tests/cli/test_commands.py \
+		tests/job/test_validation.py tests/results/test_pinned_reports.py \
+		tests/execution/test_snapshot.py tests/environments/test_logins.py \
+		tests/environments/test_packages.py tests/importers/test_trainers.py
+
+test: lint test-floors torch-env
 	@sh scripts/prepare-tests.sh
 	$(BIN)/pytest --numprocesses 2 --dist loadgroup
 
-test-slow: torch-env
+test-slow: torch-env .venv-floors/ready
 	@sh scripts/prepare-tests.sh
+	$(ON_FLOORS)
 	$(BIN)/pytest -m 'slow and not images' --timeout 3600
 
 test-images: torch-env

@@ -26,14 +26,14 @@ def report_text(name):
     return json.dumps(report.to_dict(), indent=1).replace(str(SAMPLES), "SAMPLES") + "\n"
 
 
-def to_nine_digits(number):
+def to_seven_digits(number):
     """The last digits of a float depend on the versions of NumPy and SciPy."""
-    return pytest.approx(float(number), rel=1e-9)
+    return pytest.approx(float(number), rel=1e-7)
 
 
 @pytest.mark.parametrize("name", PINNED)
 def test_a_stored_sample_gives_the_same_json_report(name):
-    expected = json.loads((REPORTS / f"{name}.json").read_text(), parse_float=to_nine_digits)
+    expected = json.loads((REPORTS / f"{name}.json").read_text(), parse_float=to_seven_digits)
     assert json.loads(report_text(name)) == expected
 
 
