@@ -6,9 +6,14 @@ The argument is `torch`, `lightning`, `transformers`, `jax` or `tensorflow`.
 import json
 import sys
 import time
+from types import SimpleNamespace
 
 BLOCK_STEPS, PAIRS, BATCH = 50, 300, 4
 STEPS = 2 * BLOCK_STEPS * (PAIRS + 1)
+
+
+def original_of(wrapper):
+    return getattr(wrapper, "_probe_original", None) or wrapper.__wrapped__
 
 
 class Blocks:
@@ -24,7 +29,7 @@ class Blocks:
         ended, block = time.thread_time(), self.steps // BLOCK_STEPS
         if block == 1:
             self.wrappers = [vars(owner)[name] for owner, name in self.wrapped]
-            self.originals = [getattr(owner, name).__wrapped__ for owner, name in self.wrapped]
+            self.originals = [original_of(getattr(owner, name)) for owner, name in self.wrapped]
         elif block % 2:
             self.pairs[-1]["probed"] = (ended - self.begun) / BLOCK_STEPS
         else:
@@ -123,5 +128,50 @@ def transformers():
     return blocks
 
 
-LOOPS = {"torch": plain_torch, "lightning": lightning, "transformers": transformers}
+def jax_loop():
+    import jax
+
+    def step(weights, x):
+        loss, gradient = jax.value_and_grad(lambda w: (x @ w).sum())(weights)
+        return weights - 0.0 * gradient, loss
+
+    compiled = SimpleNamespace(step=jax.jit(step))
+    weights, x = jax.numpy.zeros((2, 1)), jax.numpy.zeros((BATCH, 2))
+    blocks = Blocks((compiled, "step"))
+    for _epoch in range(1):
+        for _ in range(STEPS):
+            weights, _ = compiled.step(weights, x)
+            blocks()
+    return blocks
+
+
+def tensorflow_loop():
+    import keras
+    import tensorflow as tf
+    from tensorflow.python.data.ops.iterator_ops import OwnedIterator
+
+    weights, optimizer = tf.Variable(tf.zeros((2, 1))), keras.optimizers.SGD(0.0)
+
+    @tf.function
+    def step(x):
+        with tf.GradientTape() as tape:
+            loss = tf.reduce_sum(x @ weights)
+        optimizer.apply_gradients([(tape.gradient(loss, weights), weights)])
+        return loss
+
+    blocks = Blocks((type(step), "__call__"), (OwnedIterator, "__next__"))
+    for _epoch in range(1):
+        for x in tf.data.Dataset.from_tensor_slices(tf.zeros((BATCH * STEPS, 2))).batch(BATCH):
+            step(x)
+            blocks()
+    return blocks
+
+
+LOOPS = {
+    "torch": plain_torch,
+    "lightning": lightning,
+    "transformers": transformers,
+    "jax": jax_loop,
+    "tensorflow": tensorflow_loop,
+}
 LOOPS[sys.argv[1]]().report()

@@ -1,10 +1,11 @@
-"""The hooks for torch, Lightning, Transformers and JAX, against each script's own clock.
+"""The hooks for unedited loops, against each script's own clock.
 
 `make test-gpu` runs these on a card. `make test-slow` runs the same checks on the CPU.
 """
 
 import json
 import shutil
+import sys
 from pathlib import Path
 from statistics import mean
 
@@ -19,6 +20,7 @@ MODULES = {
     "lightning": ["lightning"],
     "transformers": ["torch", "transformers", "accelerate"],
     "jax": ["flax", "optax"],
+    "tensorflow": ["tensorflow", "keras"],
 }
 EPOCHS, STEPS = 6, 30
 # Batch and width. On a GPU a step is 0.6 TFLOP, so the card sets the pace and not the host.
@@ -44,13 +46,16 @@ def test_an_unedited_script_is_timed_as_it_times_itself(work, request, style, de
         if not has_docker():
             pytest.skip("no Docker engine")
     elif device == "cpu":
-        keys["python"] = str(request.getfixturevalue("torch_python"))
+        python = (
+            sys.executable if style == "tensorflow" else request.getfixturevalue("torch_python")
+        )
+        keys["python"] = str(python)
     elif is_installed(*MODULES[style]):
         keys["python"] = PYTHON
     else:
         pytest.skip(f"{PYTHON} lacks one of {', '.join(MODULES[style])}")
     batch, width = SIZES[device]
-    script = "timed_jax.py" if style == "jax" else "timed_torch.py"
+    script = f"timed_{style}.py" if style in ("jax", "tensorflow") else "timed_torch.py"
     shutil.copy(Path(__file__).with_name("scripts") / script, work.folder)
     command = f"python {script} {style} {EPOCHS} {STEPS} {batch} {width}"
     work.job(command=command, device=device, **keys)
@@ -62,15 +67,13 @@ def test_an_unedited_script_is_timed_as_it_times_itself(work, request, style, de
     own, target, (run,) = json.loads(line), done.case["targets"]["a"], done.runs()
     assert target["setup"]["framework"] == style
     assert run["steps"] == EPOCHS * STEPS
-    # A JAX loop over a list shows the probe no epochs.
-    assert len(run["epoch_seconds"]) == (0 if style == "jax" else EPOCHS)
+    assert len(run["epoch_seconds"]) == EPOCHS
     # On a busy machine, more epochs than the first can be slow enough to count as warm-up.
     warmup = {0, *run["warmup_epochs"]}
     steady_step = mean(t for n, t in enumerate(own["epoch_seconds"]) if n not in warmup) / STEPS
     assert run["steady_step_seconds"] == pytest.approx(steady_step, rel=TOLERANCE)
     assert run["train_seconds"] >= sum(own["epoch_seconds"][1:])
-    if style != "jax":
-        assert run["samples_per_second"] == pytest.approx(batch / steady_step, rel=TOLERANCE)
+    assert run["samples_per_second"] == pytest.approx(batch / steady_step, rel=TOLERANCE)
 
     assert target["device"]["used"] == device
     assert "device-unverified" not in done.findings

@@ -21,6 +21,11 @@ def tape(request, tmp_path_factory):
     return run_paced(tmp_path_factory.mktemp("tape"), "tape_loops.py", args=[request.param])
 
 
+def skip_if_not_run(run, name):
+    if isinstance(error := run.case(name).result, str):
+        pytest.skip(error)
+
+
 def check_steps(run, name, steps, samples, epochs, pace):
     """The case runs twice. In milliseconds, most of its steps are counted as a routine."""
     for events, unit in ((run.case(name), 1), (run.case(name + "/ms"), 0.001)):
@@ -57,8 +62,7 @@ def check_steps(run, name, steps, samples, epochs, pace):
     ],
 )
 def test_jax_steps_samples_epochs_pace_and_loss(jax, name, steps, samples, epochs, pace):
-    if isinstance(error := jax.case(name).result, str):
-        pytest.skip(error)
+    skip_if_not_run(jax, name)
     check_steps(jax, name, steps, samples, epochs, pace)
 
 
@@ -89,9 +93,11 @@ def test_tape_steps_samples_epochs_pace_and_loss(tape, name, steps, epochs):
         ("optax_with_validation", [51, 59, 59], 12),
         ("method_with_a_static_switch", [51, 52, 52], 12),
         ("gradient_and_update_apart", [41, 42, 42], 2),
+        ("flax_nnx", [41, 43, 43], 3),
     ],
 )
 def test_a_compiled_function_that_only_reads_the_weights_validates(jax, name, seconds, validation):
+    skip_if_not_run(jax, name)
     events = jax.case(name)
     assert events.each("epoch", "seconds") == pytest.approx(seconds)
     assert events.each("epoch", "validation_seconds") == pytest.approx([validation] * 3)
@@ -111,7 +117,14 @@ def test_a_scan_over_steps_counts_each_of_them(jax):
     assert events.each("epoch", "steps") == EPOCHS
     assert events.each("epoch", "samples") == [40] * 3
     assert events.each("epoch", "loss")[-1] == pytest.approx(mean(events.result[-10:]))
+    assert events.each("epoch", "validation_seconds") == pytest.approx([3] * 3)
     assert events.timed.steady_step == pytest.approx(4)
+
+
+def test_averaging_the_weights_is_no_validation_and_a_batch_may_have_their_shape(jax):
+    events = jax.case("averaged_weights_and_a_batch_of_their_shape")
+    assert events.one("fit-end").validation_seconds is None
+    assert sum(events.each("steps", "samples")) == 80
 
 
 @pytest.mark.parametrize("name", ["loop_of_unknown_length", "scan_outside_jit", "eager_by_hand"])

@@ -25,7 +25,7 @@ _GROWTH, _QUEUED_GROWTH = 2, 4
 _IDLE_WAIT_SECONDS = 0.0005
 # A window is exact if its end is known to within this share of its length.
 _EXACT_SHARE = 0.01
-_LAST_LOSSES = 20
+LAST_LOSSES = 20
 
 
 class Stopwatch:
@@ -67,7 +67,7 @@ class StepWindows:
         self._wait = training.wait or watch.clock.after_queued_work
         self.closed: List[Window] = []
         """The windows that were sent. The owner empties this list at the end of each epoch."""
-        self.last_losses: Deque[float] = deque(maxlen=_LAST_LOSSES)
+        self.last_losses: Deque[float] = deque(maxlen=LAST_LOSSES)
         self.steps_due = self._size = 1
         self.last_step_ended = self.begun = 0.0
         self.pace: Optional[float] = None

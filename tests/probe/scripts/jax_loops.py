@@ -192,7 +192,25 @@ def flax_nnx():
         optimizer.update(model, gradients)
         return loss
 
-    return train(lambda _, x: (None, step(model, optimizer, x)), None)
+    evaluate, losses = slow(nnx.jit(lambda model, x: jnp.mean(model(x)))), []
+    # One of the step's 3 seconds goes to Flax's own code around the compiled function.
+    step.jitted_fn._probe_original.seconds = 2
+    step.jitted_fn = Device(step.jitted_fn, 1)
+    for _epoch in range(3):
+        for x in batches():
+            losses.append(float(step(model, optimizer, x)))
+        evaluate(model, x)
+    return losses
+
+
+@case
+def averaged_weights_and_a_batch_of_their_shape():
+    step = jit(by_hand, 2)
+    average_of = jit(lambda old, new: jax.tree.map(lambda a, b: (a + b) / 2, old, new), 1)
+    params = average = {"w": jnp.ones((2, 2)), "b": jnp.zeros(2)}
+    for x in batches(160):
+        params, _ = step(params, x[:2])
+        average = average_of(average, params)
 
 
 @case
@@ -264,10 +282,11 @@ def accumulated_in_a_scan():
 @case
 def scan_over_steps():
     run_epoch = jit(lambda params, xs: jax.lax.scan(by_hand, params, xs), 40)
-    params, losses = weights(), []
+    params, losses, evaluate = weights(), [], jit(loss_of)
     for _epoch in range(3):
         params, each = run_epoch(params, np.ones((10, 4, 2), "float32"))
         losses += each.tolist()
+        evaluate(params, np.ones((4, 2), "float32"))
     return losses
 
 

@@ -23,6 +23,8 @@ _NO_RECORDER = SimpleNamespace(routine=None, fit=None)
 
 class _OfThread(threading.local):
     recorder: Any = _NO_RECORDER
+    step_entered: Optional[float] = None
+    """When a library began the work that it does around the running compiled function."""
 
 
 of_thread = _OfThread()

@@ -70,7 +70,16 @@ class Trace:
         return samples
 
     def take_losses(self, result: Any) -> Tuple[Any, ...]:
-        return tuple([trees.follow(path, result) for path in self.losses])
+        losses: Tuple[Any, ...] = ()
+        try:
+            for path in self.losses:
+                loss = result
+                for getter in path:
+                    loss = getter(loss)
+                losses += (loss,)
+        except Exception:
+            return ()
+        return losses
 
 
 class Function(ABC):
@@ -118,8 +127,8 @@ class Function(ABC):
         if trace.takes_gradient:
             if not routine.reading:
                 routine.samples.append(trace.count_samples((args, kwargs)))
-                routine.waits.append((routine.idle_since, begun))
-            routine.losses.append(trace.take_losses(result))
+                routine.waits.append((routine.idle_since, of_thread.step_entered or begun))
+            routine.losses.append((result,) if trace.losses == [()] else trace.take_losses(result))
             if not trace.updater and not routine.reading:
                 routine.idle_since = routine.mark()
         if trace.updater:

@@ -41,7 +41,7 @@ class StepRecorder:
         self._updates = self._usual_updates = 1
         self._last_evaluation_step, self._evaluates_each_step = -2, False
         self._validation_begun = self._work_begun = self._work_ended = 0.0
-        self._idle_since: Any = None
+        self.idle_since: Any = None
         # After an interruption: when the next step began, and the seconds that it had before.
         self._is_interrupted, self._is_begin_exact, self._carried = True, False, 0.0
         self._begun: Optional[float] = None
@@ -62,7 +62,7 @@ class StepRecorder:
             begun = self._begun if self._is_interrupted or not self.fit else self.fit.windows.begun
             self._carried += 0.0 if begun is None else max(0.0, self._work_ended - begun)
         self._is_interrupted, self.is_working = True, False
-        self._begun = self._idle_since = None
+        self._begun = self.idle_since = None
         del self._waits[self._used_waits :]
         self.passes.drop_other_batches()
 
@@ -108,7 +108,7 @@ class StepRecorder:
             self._waits.append((0.0, 0.0))
         elif is_start:
             self._batches += 1
-            self._end_idling(at and at + self.watch.own_seconds)
+            self.end_idling(at and at + self.watch.own_seconds)
         self._samples = total([self._samples, samples])
         self.has_worked, self._used_waits = True, len(self._waits)
 
@@ -127,7 +127,7 @@ class StepRecorder:
         if len(self._losses) > _MAX_GRADIENTS_OF_A_STEP:
             self._losses, self._waits = [], []
         self.is_working, self._work_ended = False, self.watch.now()
-        self._idle_since = None if self._has_batch else self._mark()
+        self.idle_since = None if self._has_batch else self._mark()
 
     def end_update(self, updater: Updater) -> None:
         """Notes an update of weights. One turn of several updaters is one step."""
@@ -155,7 +155,7 @@ class StepRecorder:
         reading = self.passes.last if self._has_batch else None
         shape = Shape(self._batches, len(self._losses), reading, samples is not None)
         self._start_step()
-        self.is_working, self._idle_since = False, None if shape.reading else self._mark()
+        self.is_working, self.idle_since = False, None if shape.reading else self._mark()
         if updater.has_routine and not shares_step:
             self._begin_routine(updater, shape)
 
@@ -172,13 +172,13 @@ class StepRecorder:
             fit.windows.add(steps, ended, samples, list(map(list, each)), routine.waits[:batches])
             self._count(steps)
             routine.updater.last_step = self.steps
-        self._waits, self._idle_since = routine.waits[batches:], routine.idle_since
+        self._waits, self.idle_since = routine.waits[batches:], routine.idle_since
         if shape.reading:
             shape.reading.batches += batches
             for samples in routine.samples[batches:]:
                 self.passes.add_batch(shape.reading, samples)
         elif routine.samples[batches:]:
-            self._idle_since = None
+            self.idle_since = None
             self.begin_work(total(routine.samples[batches:]))
             self._batches = len(routine.samples) - batches
         for loss in routine.losses[losses:]:
@@ -202,7 +202,7 @@ class StepRecorder:
         if self.fit is None or self.passes.holds_training_batch():
             return is_in_evaluation_mode and not self._evaluates_each_step
         if self._evaluates_each_step and not self.is_validating:
-            self._end_idling()
+            self.end_idling()
             return False
         return True
 
@@ -249,11 +249,17 @@ class StepRecorder:
             channel.send("untimed", reason=reason)
         self._has_given_up = True
 
-    def _end_idling(self, at: Optional[float] = None) -> None:
+    def begin_idling(self) -> None:
+        """Notes that the last step's own code has run until now."""
+        holder: Any = self.routine or self
+        if holder.idle_since is not None:
+            holder.idle_since = self._mark()
+
+    def end_idling(self, at: Optional[float] = None) -> None:
         """Without a loader, the wait for input lasts from a step's end to the model's next call."""
-        if self._idle_since is not None:
-            self._waits.append((self._idle_since, at or self._mark()))
-            self._idle_since = None
+        if self.idle_since is not None:
+            self._waits.append((self.idle_since, at or self._mark()))
+            self.idle_since = None
 
     def is_within_turn(self) -> bool:
         """True if a step of several updaters has begun, and its last update is still to come."""
@@ -303,6 +309,7 @@ class StepRecorder:
             fewest = self._usual_updates if fit.steps > 1 else self._updates
             self._usual_updates, self._updates = min(fewest, self._updates), 1
         self._count(1)
+        self.steps += updater.steps_per_call - 1
         fit.epoch_steps += updater.steps_per_call - 1
 
     def _count(self, steps: int) -> None:

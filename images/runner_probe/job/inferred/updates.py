@@ -1,18 +1,23 @@
 """Reports the gradients and updates of JAX and TensorFlow to the step recorder."""
 
+import functools
+import itertools
 import threading
 from abc import ABC, abstractmethod
 from collections import deque
-from typing import Any, Deque, List, Optional, Tuple
+from typing import Any, Callable, Deque, List, Optional, Tuple
 
 from runner_probe.job.frameworks import Clock
 from runner_probe.job.inferred import of_thread, step_recorder
 from runner_probe.job.inferred.recorder import StepRecorder
 from runner_probe.job.inferred.sources import Updater
 from runner_probe.job.recorder import current
+from runner_probe.job.windows import LAST_LOSSES
 
 # A judgement: the median of this many steps is steady, and still follows a change of pace.
 _LONE_STEPS = 5
+# Each loss is a copy from the device, so a long window reads its last few and a sample.
+_MAX_LOSSES_READ = 100
 
 last_gradient: List[Any] = []
 """For the last call that only took a gradient: its function's training sites, and its own site."""
@@ -55,10 +60,18 @@ class FunctionUpdater(Updater, ABC):
         return self.traces or None
 
     def read_losses(self, steps: List[List[Any]]) -> List[float]:
-        known = [[array for loss in losses for array in loss] for losses in steps if all(losses)]
-        means = self.read_means([array for arrays in known for array in arrays])
-        each = iter(means)
-        return [sum(next(each) for _ in arrays) for arrays in known] if means else []
+        known = list(filter(all, steps))
+        early, last = known[:-LAST_LOSSES], known[-LAST_LOSSES:]
+        stride = len(early) // _MAX_LOSSES_READ + 1
+        chosen = [sum(losses, ()) for losses in early[::stride] + last]
+        read = self.read_means([array for arrays in chosen for array in arrays])
+        if not read:
+            return []
+        means = iter(read)
+        sums = [sum(itertools.islice(means, len(arrays))) for arrays in chosen]
+        # Each loss that was read stands for the steps up to the next one.
+        filled = [loss for loss in sums[: -len(last)] for _ in range(stride)][: len(early)]
+        return filled + sums[-len(last) :]
 
     def read_waits(
         self, waits: List[Tuple[Any, Any]], seconds: float, steps: int
@@ -78,6 +91,8 @@ def begin_work(
     recorder.look_for_new_epoch()
     if steps > 1 and at is None:  # Its batches are ready, and there may be no other call to time.
         recorder.begin_input()
+    if of_thread.step_entered:
+        recorder.end_idling(of_thread.step_entered)
     is_first = not recorder.has_worked and not recorder.is_within_turn()
     recorder.begin_work(samples, at=at)
     fit = recorder.fit
@@ -100,6 +115,25 @@ def end_update(updater: FunctionUpdater) -> None:
         if updater.fit is not recorder.fit:
             updater.lone_steps.clear()
         recorder.end_update(updater)
+
+
+def as_part_of_step(call: Callable[..., Any]) -> Callable[..., Any]:
+    """Wraps a library's code around a compiled function, so that it is no wait for input."""
+
+    @functools.wraps(call)
+    def call_around(*args: Any, **kwargs: Any) -> Any:
+        if of_thread.step_entered or not of_thread.recorder.fit:
+            return call(*args, **kwargs)
+        recorder, of_thread.step_entered = of_thread.recorder, Clock.now()
+        idle_since = (recorder.routine or recorder).idle_since
+        try:
+            return call(*args, **kwargs)
+        finally:
+            of_thread.step_entered = None
+            if (recorder.routine or recorder).idle_since is not idle_since:  # It was a step.
+                recorder.begin_idling()
+
+    return call_around
 
 
 def begin_eager_work() -> None:

@@ -5,6 +5,7 @@ Flax and Equinox compile through `jax.jit`, so their steps are seen here too.
 
 import functools
 import os
+import re
 import sys
 from typing import Any, Callable, Dict, Tuple
 
@@ -23,6 +24,15 @@ _eager: Dict[Tuple[Any, ...], Weights] = {}
 def install() -> None:
     after_import("jax", _wrap_jax)
     after_import("optax", _wrap_optax)
+    for name in ("flax.nnx.transforms.compilation", "equinox._jit"):
+        after_import(name, _wrap_library_calls)
+
+
+def _wrap_library_calls(module: Any) -> None:
+    """These libraries take a model apart before each call, which can last longer than the call."""
+    for name, owner in vars(module).items():
+        if re.search("Jit.*Wrappe[dr]$", name) and "__call__" in vars(owner):
+            type.__setattr__(owner, "__call__", updates.as_part_of_step(owner.__call__))
 
 
 def _wrap_jax(jax: Any) -> None:

@@ -72,10 +72,9 @@ def is_outermost() -> bool:
 
 class _Trace(Trace):
     def __init__(self, program: Program, has_device_axis: bool) -> None:
-        self._takes, self._returns = (
-            {shape(aval)[has_device_axis:] for aval in avals}
-            for avals in (program.inputs, program.outputs)
-        )
+        # A function without products only copies, averages or measures the weights.
+        inputs = program.inputs if program.multiplies_matrices else []
+        self._shapes = {shape(aval)[has_device_axis:] for aval in inputs}
         self.takes_gradient, self.steps = program.passes > 0, program.steps
 
     def reads_weights(self, weights: Dict[Any, Tuple[int, ...]]) -> bool:
@@ -83,9 +82,7 @@ class _Trace(Trace):
         largest: Dict[Any, Tuple[int, ...]] = {}
         for (owner, _), each in sorted(weights.items(), key=lambda item: size(item[1])):
             largest[owner] = each
-        # A function that returns nothing but such arrays copies or averages the weights.
-        is_copy = self._returns <= {*weights.values(), ()} and self._returns & {*largest.values()}
-        return not is_copy and any(each in self._takes for each in largest.values())
+        return not self._shapes.isdisjoint(largest.values())
 
 
 class _Function(Function):

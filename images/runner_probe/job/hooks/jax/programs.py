@@ -12,6 +12,7 @@ from typing import Any, Dict, List, NamedTuple, Optional, Set, Tuple
 _FORWARD, _BACKWARD = "jvp", "transpose"
 _ENDLESS = float("inf")
 _PICKS_ROWS = ("gather", "dynamic_slice")
+_PRODUCTS = ("dot_general", "conv_general_dilated")
 # What scripts do to a loss before they return it, such as taking the mean over devices.
 _KEEPS_LOSS = ("psum", "pvary", "div", "convert_element_type", "broadcast_in_dim", "reshape")
 
@@ -43,6 +44,7 @@ class Program:
         """The number of backward passes in the program's text."""
         self.float_types: Set[str] = set()
         """The types that the forward pass computes in."""
+        self.multiplies_matrices = False
         self._read = self._picked = 0
         self._is_in_backward = False
         self._stacked: Set[int] = set()
@@ -64,7 +66,9 @@ class Program:
     def find_batch(self, has_device_axis: bool) -> Optional[Tuple[int, int]]:
         """Returns an input that holds the batch, and how many of its dimensions count samples."""
         found, samples = None, set()
-        gradients = {shape(a) for a, value in zip(self.outputs, self._results) if value.gradient}
+        # A program that only takes a gradient returns no weights, but arrays of their shapes.
+        results = [] if self.weights else zip(self.outputs, self._results)
+        gradients = {shape(aval) for aval, value in results if value.gradient}
         for i, aval in enumerate(self.inputs):
             dimensions = 1 + has_device_axis + (i in self._stacked)
             # An array with no further dimension may be one sample, or a random key.
@@ -90,6 +94,7 @@ class Program:
 
         for equation in jaxpr.eqns:
             operands, part = read(equation.invars), _part(equation)
+            self.multiplies_matrices |= equation.primitive.name in _PRODUCTS
             if part == _FORWARD:
                 results = self._forward(equation, operands)
             elif part == _BACKWARD:

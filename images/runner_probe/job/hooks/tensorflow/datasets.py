@@ -1,21 +1,24 @@
 """Times the waits for tf.data, and counts the samples that it gives. JAX loops use it too."""
 
 import sys
-from typing import Any, Dict, NamedTuple, Optional
+from typing import Any, Dict, Optional
 from weakref import finalize
 
 from runner_probe.job.faults import attempt
 from runner_probe.job.hooks.tensorflow import graphs
 from runner_probe.job.inferred import of_thread, step_recorder
+from runner_probe.job.inferred.functions import tracing
 from runner_probe.job.inferred.passes import Pass
 from runner_probe.job.inferred.recorder import StepRecorder
 
 
-class _Reading(NamedTuple):
-    recorder: StepRecorder
-    current_pass: Pass
-    is_batched: bool
-    """True if the first dimension of each element is known to count its samples."""
+class _Reading:
+    def __init__(self, recorder: StepRecorder, current_pass: Pass, is_batched: bool) -> None:
+        self.recorder, self.current_pass = recorder, current_pass
+        self.is_batched = is_batched
+        """True if the first dimension of each element is known to count its samples."""
+        self.traces = -1
+        """`tracing.count` at an eager call. Until that changes, no call is part of a graph."""
 
 
 _readings: Dict[int, _Reading] = {}
@@ -37,18 +40,15 @@ def install(tf: Any) -> None:
         @graphs.wraps(fetch)
         def timed_next(self: Any) -> Any:
             reading, routine = _readings.get(id(self)), of_thread.recorder.routine
-            if not is_eager():
-                attempt(graphs.note_fetch)
-                return fetch(self)
-            if reading is None:
-                return fetch(self)
             is_routine = (
                 routine
+                and reading
                 and routine.reading is reading.current_pass
                 and len(routine.samples) < routine.max_batches
+                and reading.traces == tracing.count
             )
-            mark = routine.mark() if is_routine else attempt(_before_batch, reading)
-            if mark is None:
+            mark = routine.mark() if is_routine else attempt(_before_batch, reading, is_eager())
+            if mark is None or reading is None:
                 return fetch(self)
             try:
                 batch = fetch(self)
@@ -83,7 +83,12 @@ def _keep_pass(iterator: Any, reading: _Reading, mark: Any) -> None:
     finalize(iterator, _readings.pop, id(iterator), None)
 
 
-def _before_batch(reading: _Reading) -> Any:
+def _before_batch(reading: Optional[_Reading], is_eager: bool) -> Any:
+    if not is_eager:
+        graphs.note_fetch()
+    if reading is None or not is_eager:
+        return None
+    reading.traces = tracing.count
     # Another thread that reads ahead does not hold up the steps.
     if step_recorder() is not reading.recorder:
         return None
@@ -110,6 +115,6 @@ def _first_length(batch: Any) -> Optional[int]:
     try:
         while isinstance(batch, (tuple, dict)):
             batch = next(iter(batch.values())) if isinstance(batch, dict) else batch[0]
-        return len(batch)
-    except Exception:  # It is a sparse tensor, or a later stage has made it a scalar.
+        return int(batch._shape_tuple()[0])
+    except Exception:  # It is a sparse or ragged tensor, or a later stage has made it a scalar.
         return None

@@ -5,7 +5,7 @@ import sys
 import threading
 from collections import Counter
 from typing import Any, Callable, Dict, List, MutableMapping, Optional, Tuple
-from weakref import WeakKeyDictionary
+from weakref import WeakKeyDictionary, finalize
 
 from runner_probe.job import frameworks
 from runner_probe.job.faults import attempt
@@ -174,8 +174,9 @@ def _find_losses(graph: Any, targets: List[Optional[str]], result: Any) -> List[
 def install(tf: Any) -> None:
     function_class = sys.modules["tensorflow.python.eager.def_function"].Function
     graph_class = sys.modules["tensorflow.python.framework.func_graph"].FuncGraph
-    call, make_graph, is_eager = function_class.__call__, graph_class.__init__, tf.executing_eagerly
-    watched: MutableMapping[Any, _Function] = WeakKeyDictionary()
+    context = sys.modules["tensorflow.python.eager.context"]
+    call, make_graph = function_class.__call__, graph_class.__init__
+    watched: Dict[int, _Function] = {}
 
     @wraps(make_graph)
     def counting_init(*args: Any, **kwargs: Any) -> None:
@@ -184,10 +185,15 @@ def install(tf: Any) -> None:
 
     @wraps(call)
     def watched_call(*args: Any, **kwargs: Any) -> Any:  # The script may name an argument `self`.
-        function = watched.get(args[0])
+        function = watched.get(id(args[0]))
         if function is None:
-            function = watched[args[0]] = _Function()
-        follow = function.call if is_eager() else function.call_in_graph
+            function = watched[id(args[0])] = _Function()
+            finalize(args[0], watched.pop, id(args[0]), None)
+        try:  # This saves two Python calls in each step.
+            is_eager = context._context._thread_local_data.is_eager
+        except AttributeError:
+            is_eager = tf.executing_eagerly()
+        follow = function.call if is_eager else function.call_in_graph
         return follow(call.__get__(args[0]), args[1:], kwargs)
 
     graph_class.__init__, function_class.__call__ = counting_init, watched_call
