@@ -86,6 +86,18 @@ def test_unlike_fits_of_one_file_are_shown_apart_and_never_pooled(cli):
     assert [fit["steady"]["ratio"] for fit in speedup["fits"]] == [1, 1]
 
 
+def log_of(*fits):
+    events = [event for n, fit in enumerate(fits) for event in build.log(fit, number=n)["events"]]
+    return [build.log([]) | {"events": events}]
+
+
+def test_unlike_fits_are_compared_in_their_order():
+    logs = {"a": log_of([40] * 2, [4] * 2, [4] * 2), "b": log_of([8] * 2, [8] * 2, [2] * 3)}
+    case = build.case(logs, imported=True)
+    assert [fit["steady"]["ratio"] for fit in case["speedups"]["b"]["fits"]] == [5, 0.5, 2]
+    assert "These times are means over unlike fits, each weighted as on a." in case["verdict"]
+
+
 @pytest.mark.parametrize(
     ("fits", "steady"),
     [
@@ -98,8 +110,7 @@ def test_unlike_fits_of_one_file_are_shown_apart_and_never_pooled(cli):
     ],
 )
 def test_only_alike_fits_of_a_log_share_a_steady_epoch(fits, steady):
-    events = [event for n, fit in enumerate(fits) for event in build.log(fit, number=n)["events"]]
-    case = build.case({"a": [build.log([]) | {"events": events}]}, imported=True)
+    case = build.case({"a": log_of(*fits)}, imported=True)
     assert case["targets"]["a"]["runs"][0]["steady_epoch_seconds"] == steady
 
 

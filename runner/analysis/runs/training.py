@@ -13,8 +13,8 @@ from runner.results.events import Epoch, FitBegin, FitEnd, Steps
 ALIKE_STEPS = 1.25
 # A judgement: fits of one model on one device differ by less than this in their usual epoch.
 ALIKE_EPOCH_SECONDS = 1.5
-# A judgement: in a row of one-epoch fits, the rest are outliers if this share of them is alike.
-ALIKE_SHARE = 0.9
+# A judgement: in a row of one-epoch fits, this share may be slow without being other work.
+OUTLIER_SHARE = 0.1
 
 
 @dataclass
@@ -114,11 +114,13 @@ Kind = Sequence[Fit]
 """A kind holds the fits with the same model and batch size, and about as many steps per epoch.
 
 Fits without epochs are of one kind if they have about as many steps in all. An imported log names
-no model, so its fits must also take about as long for an epoch.
+no model, so if its fits differ much in pace, each is a kind of its own.
 """
 
 
 def sort_into_kinds(fits: Sequence[Fit]) -> list[Kind]:
+    if are_unlike_logged_fits(fits):
+        return [[fit] for fit in fits]
     kinds: list[Kind] = []
     by_model: dict[object, list[list[Fit]]] = defaultdict(list)
     for fit in fits:
@@ -132,10 +134,7 @@ def sort_into_kinds(fits: Sequence[Fit]) -> list[Kind]:
             candidates.append(kind)
             kinds.append(kind)
         kind.append(fit)
-    if not are_unlike_logged_fits(fits):
-        return kinds
-    parts = [part for kind in kinds for part in _group_by_pace(kind)]
-    return sorted(parts, key=lambda part: part[0].positions[0])
+    return kinds
 
 
 def are_unlike_logged_fits(fits: Sequence[Fit]) -> bool:
@@ -144,24 +143,10 @@ def are_unlike_logged_fits(fits: Sequence[Fit]) -> bool:
         return False
     if len(fits[0].epochs) == 1 and len(fits) > 2:
         fits = fits[1:]  # It may be the warm-up of the others.
-    largest = max(map(len, _group_by_pace(fits)))
-    return largest < len(fits) * (ALIKE_SHARE if is_row_of_logged_fits(fits) else 1)
-
-
-def _group_by_pace(fits: Sequence[Fit]) -> list[list[Fit]]:
-    """Groups the fits whose usual epochs are alike. Each group keeps the order of its fits."""
-    groups: list[list[Fit]] = []
-    limit = -1.0
-    for fit in sorted(fits, key=_usual_epoch_seconds):
-        if (seconds := _usual_epoch_seconds(fit)) > limit:
-            limit = ALIKE_EPOCH_SECONDS * seconds + (fit.epochs[-1].resolution_seconds or 0)
-            groups.append([])
-        groups[-1].append(fit)
-    return [sorted(group, key=lambda fit: fit.positions[0]) for group in groups]
-
-
-def _usual_epoch_seconds(fit: Fit) -> float:
-    return median(epoch.seconds for epoch in fit.epochs[1:] or fit.epochs)
+    usual = sorted(median(e.seconds for e in fit.epochs[1:] or fit.epochs) for fit in fits)
+    outliers = int(len(fits) * OUTLIER_SHARE) if is_row_of_logged_fits(fits) else 0
+    rounding = min(fit.epochs[-1].resolution_seconds or 0 for fit in fits)
+    return usual[-1 - outliers] > ALIKE_EPOCH_SECONDS * usual[0] + rounding
 
 
 def is_row_of_logged_fits(kind: Kind) -> bool:

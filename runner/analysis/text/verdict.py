@@ -88,6 +88,8 @@ def speedup_sentences(case: CaseReport, baseline: str, name: str) -> Iterator[st
     elif _warm_up_hides_pace(case, speedup):
         assert speedup.steady is not None
         yield f"After warm-up, {_claim(speedup.steady, *pair)}{_measure_suffix(speedup, 'steady')}."
+    if speedup.headline == "steady" and ours.imported and ours.fits and not ours.steady:
+        yield f"These times are means over unlike fits, each weighted as on {theirs.label}."
     yield from _steps_of_logs(ours, theirs)
     if _batches_unknown(speedup, ours, theirs):
         yield "Their samples were not counted, so check that a step is the same work on both."
