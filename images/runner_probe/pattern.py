@@ -19,6 +19,9 @@ _WHOLE_NUMBER = re.compile(r"(?<![\d.])(\d+)(?!\.?\d)")
 _NAMED_NUMBER = re.compile(r"(?i)epoch[\s:#=\[]*(\d{1,9})(?![.\d]*%|\.?\d)")
 _COUNTER = re.compile(r"(?<!\d)(\d{1,12})/(\d{1,12})")
 _UNIT = re.compile(r" ?([a-zµμ]+)\b")
+_MORE_DIGITS = re.compile(r"[,:]\d+(?![\d.,])")
+# A word before a bare number is that number's name, as in `min 3`, but `m 5s` goes on with a time.
+_UNIT_AFTER = re.compile(r" ?([a-z]+)\b(?![ :=]+-?[\d.]+(?![\d.]| ?s(ec\w*)?\b))")
 _MAX_LINE_CHARACTERS = 8192  # A judgement: longer than any progress line, and quick to search.
 _MAX_SECONDS = 1e12  # The most that the results can store.
 
@@ -51,6 +54,24 @@ class EpochLine(NamedTuple):
         if duration is None or max(duration) >= _MAX_SECONDS:
             raise ValueError(text)
         return duration
+
+    def cut_off_time(self) -> Optional[str]:
+        """Returns the printed time if the match ends too soon for it, as in `4,5` or `2 min`.
+
+        Such a time would be read as too short, which no later check can notice.
+        """
+        text, end = self.match.string, self.match.end()
+        for group in TIME_GROUPS:
+            if group not in self.match.re.groupindex or self.match.end(group) != end:
+                continue
+            number, unit = self.match.group(group), _UNIT_AFTER.match(text, end)
+            digits = _MORE_DIGITS.match(text, end) if number.isdigit() else None
+            if digits:
+                return number + digits.group()
+            larger = unit and UNIT_SECONDS.get(unit.group(1), 0) > _GROUP_UNITS.get(group, 1.0)
+            if unit and larger and number[-1:].isdigit() and ":" not in number:
+                return number + unit.group()
+        return None
 
     def loss(self) -> Optional[float]:
         try:

@@ -63,6 +63,21 @@ def test_a_time_that_cannot_be_read_is_kept_beside_the_clocks(text):
     assert (epoch.unread_time, epoch.seconds) == (text, 1)
 
 
+@pytest.mark.parametrize(
+    ("text", "kept"),
+    [("4,5 s", "4,5"), ("1:02", "1:02"), ("1.5 min, loss 3", "1.5 min"), ("2m 5s", "2m")],
+)
+def test_a_time_that_goes_on_after_the_match_is_not_read_as_too_short(text, kept):
+    (epoch,) = epochs_in(f"took {text}", r"took (?P<seconds>[\d.]+)")
+    assert (epoch.unread_time, epoch.seconds) == (kept, 1)
+
+
+@pytest.mark.parametrize("text", ["4 seconds", "4, 5", "4,0.35", "4.0,3", "4 min: 3"])
+def test_what_follows_a_whole_time_changes_nothing(text):
+    (epoch,) = epochs_in(f"took {text}", r"took (?P<seconds>[\d.]+)")
+    assert (epoch.unread_time, epoch.seconds) == (None, 4)
+
+
 def ends_of_epochs(drawings, pattern):
     """Feeds one drawing a second, and returns when each epoch ended."""
     finder = EpochPattern(re.compile(pattern), 0.0)

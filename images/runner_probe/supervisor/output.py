@@ -62,7 +62,8 @@ class EpochPattern:
         at = max(line.at, self._previous_at)
         event: Event = {"type": "epoch", "loss": line.loss(), "at": at}
         try:
-            printed = line.duration()
+            event["unread_time"] = line.cut_off_time()
+            printed = None if event["unread_time"] else line.duration()
         except ValueError as error:
             printed, event["unread_time"] = None, str(error)[:80]
         if printed:
