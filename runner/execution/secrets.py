@@ -22,7 +22,8 @@ _KEY_NAME = re.compile(r"KEY(_|\d*$)")
 _PROXY_NAME = re.compile(r"(^|_)(HTTPS?|FTP|SOCKS|ALL|NO|PIP)_PROXY$")
 # In these names a token is a piece of text, as in PAD_TOKEN.
 _TEXT_TOKEN_NAME = re.compile(
-    r"(^|_)(PAD|EOS|BOS|UNK|SEP|CLS|MASK|START|END|STOP|POOL|SPECIAL|MAX|MIN|NUM|PER)_TOKEN"
+    r"(^|_)(PAD|EOS|BOS|UNK|SEP|CLS|MASK|START|END|STOP|POOL|SPECIAL|MAX|MIN|NUM|PER"
+    r"|CLASS|PROMPT|PREFIX|PLACEHOLDER|INITIALIZER)_TOKEN"
 )
 _PASSWORD_NAME = re.compile(r"PASSW|SECRET|(^|_)PIN$")
 _PLAIN_VALUE = re.compile(

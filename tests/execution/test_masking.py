@@ -34,6 +34,7 @@ def stored(work):
         *("KERAS_BACKEND=tensorflow", "DATA=/data/imagenet2012train", "POLICY=mixed_float16"),
         *("XLA_FLAGS=--xla_gpu_autotune_level=2", "DATA_URL=ssh://git@example.com/set"),
         *("STOP_TOKENS=the,and", "SEEN_TOKENS=1024,2048", "EXTRA_TOKENS=first,second"),
+        *("VIT_CLASS_TOKEN=learned", "INITIALIZER_TOKEN=teapot"),
         *("PYTORCH_CUDA_ALLOC_CONF=max_split_size_mb:128", "MODEL=meta-llama/Llama-2-7b-hf"),
     ],
 )
