@@ -11,4 +11,4 @@ rm -rf .venv-floors
 uv venv --quiet --python "$python" .venv-floors
 uv pip install --quiet --python .venv-floors --compile-bytecode --resolution lowest-direct \
     --only-binary :all: --no-binary device-runner --editable '.[tensorboard]' \
-    'hypothesis>=6.100' 'jsonschema>=4.21' 'pytest>=8.2' 'pytest-timeout>=2.3'
+    'hypothesis>=6.100' 'jsonschema>=4.21' 'pytest>=8.2' 'pytest-timeout>=2.3' 'pytest-xdist>=3.6'

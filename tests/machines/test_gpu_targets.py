@@ -181,6 +181,7 @@ def test_preflight_tries_each_backend_of_a_sweep_once(work, machine):
 
 
 @pytest.mark.docker
+@pytest.mark.slow
 def test_a_run_in_a_container_finds_the_kernels_that_preflight_had_compiled(work, daemon):
     # The check imports this in place of JAX, and it writes where the driver would.
     compiles = "import os; os.makedirs(os.path.expanduser('~/.nv/ComputeCache/a/b'))"

@@ -87,7 +87,7 @@ def test_a_container_is_granted_exactly_its_cards(daemon, monkeypatch):
 
 
 def test_podman_is_asked_for_each_card_by_cdi():
-    request = DockerEngine._device_request(SimpleNamespace(is_podman=True), PAIR)
+    request = DockerEngine._device_request(SimpleNamespace(is_podman=True, info={}), PAIR)
     assert request["DeviceIDs"] == [f"nvidia.com/gpu={uuid(index)}" for index in (0, 1)]
 
 
