@@ -40,6 +40,15 @@ _BUILDER = (
 _SHOWN_LINES = 15  # A judgement: enough for uv's and micromamba's account of a conflict.
 _MIN_SECRET_LENGTH = 6  # A judgement: a shorter value matches ordinary output too often.
 _CONDA_TOKEN = re.compile(r"/t/[\w-]{16,}(?=/)")
+_ADVICE = {
+    "no space left on device": "The disk is full: see `df -h` and `docker system df`.",
+    "name resolution|dns error|resolve host|connection refused|network is unreachable": (
+        "The machine that builds cannot reach the index. Check its network, and your proxy."
+    ),
+    r"\b(401 unauthorized|403 forbidden)": (
+        "The index wants a login. Put it in its URL as ${NAME}, or in uv's UV_INDEX_* variables."
+    ),
+}
 # The copy has no git history, from which these tools would take the package's version.
 _NO_HISTORY = dict.fromkeys(
     (
@@ -73,10 +82,9 @@ class BuildLog:
         advice = "Correct the file, or name another in `environment`."
         if not (plan.settings["conda"] or plan.settings["interpreter"]):
             advice += f" If it is for another Python than {python}, name that in .python-version."
-        if "no space left on device" in self.last_lines.lower():
-            advice = "The disk is full: see `df -h` and `docker system df`."
+        signs = (text for sign, text in _ADVICE.items() if re.search(sign, self.last_lines, re.I))
         cause = f"cannot build the environment from {plan.source.name}:\n{self.last_lines}"
-        return NotReadyError(cause, advice)
+        return NotReadyError(cause, next(signs, advice))
 
 
 class Build:

@@ -29,10 +29,14 @@ def project(tmp_path, monkeypatch):
 
 
 @pytest.fixture
-def index(tmp_path, monkeypatch):
+def uv():
+    found = shutil.which("uv", path=f"{Path(sys.executable).parent}:{os.environ['PATH']}")
+    return Path(found or missing("there is no uv; `make test` installs it"))
+
+
+@pytest.fixture
+def index(tmp_path, monkeypatch, uv):
     """The only index that builds see. It has `tiny` 1 and 2, and `extra` 3."""
-    if not shutil.which("uv", path=f"{Path(sys.executable).parent}:{os.environ['PATH']}"):
-        missing("there is no uv; `make test` installs it")
     for name, version in (("tiny", "1"), ("tiny", "2"), ("extra", "3")):
         add_wheel(tmp_path / "index", name, version)
     monkeypatch.setenv("PIP_INDEX_URL", (tmp_path / "index").as_uri())

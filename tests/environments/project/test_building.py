@@ -1,11 +1,14 @@
 """Real builds. Those that are not marked slow install only from an index on disk."""
 
+import shutil
 import subprocess
 import sys
+from io import BytesIO
 
 import pytest
 
 from runner.devices.inventory import Gpu
+from runner.engines.archives import pack
 from runner.environments.project.additions import additions_for
 from runner.environments.project.building import Build
 from runner.environments.project.choice import find_source
@@ -29,14 +32,13 @@ def build(job, gpus=()):
     return {path.stem for path in prefix.glob("lib/*/site-packages/*.dist-info")}
 
 
-def test_a_locked_project_is_built_once_and_its_runs_import_their_own_copy(index, cli):
+def test_a_locked_project_is_built_once_and_its_runs_import_their_own_copy(index, cli, uv):
     del cli.env["VIRTUAL_ENV"]
     cli.write(".python-version", PYTHON)
     cli.write("pyproject.toml", PYPROJECT)
     cli.write("src/flowers/__init__.py", FLOWERS)
-    lock = ["uv", "lock", "--resolution", "lowest", "--default-index", index.as_uri()]
-    path = f"{sys.prefix}/bin:{cli.env['PATH']}"
-    subprocess.run(lock, cwd=cli.folder, env=cli.env | {"PATH": path}, check=True)
+    lock = [uv, "lock", "--resolution", "lowest", "--default-index", index.as_uri()]
+    subprocess.run(lock, cwd=cli.folder, env=cli.env, check=True)
     cli.job(command="uv run --extra train flowers-train", engine="process", environment="auto")
 
     first = cli.compare()
@@ -46,6 +48,8 @@ def test_a_locked_project_is_built_once_and_its_runs_import_their_own_copy(index
     assert "The environment comes from uv.lock\nBuilding" in first.stderr
     assert "Building" not in second.stderr
     assert (first.log(), second.log()) == ("first 1.2 1 3\n", "second 1.2 1 3\n")
+    cli.write("uv.lock", (cli.folder / "uv.lock").read_text() + "# changed")
+    assert "changed" in cli.resume().stderr
     assert "venvs" in cli.runner("clean", "--caches").stderr
 
 
@@ -136,12 +140,13 @@ KINDS = {
 }
 
 
-def run_twice(work, file, **keys):
-    """Runs PACKAGE before and after a change of its code."""
+@pytest.mark.slow
+@pytest.mark.parametrize("file", KINDS)
+def test_a_package_in_an_odd_place_is_imported_from_the_runs_copy(work, engine, file):
     del work.env["VIRTUAL_ENV"]
     for name, text in {**PACKAGE, file: KINDS[file]}.items():
         work.write(name, text)
-    work.job(command="sh go.sh", environment=file, requirements=["six==1.16.0"], **keys)
+    work.job(command="sh go.sh", environment=file, requirements=["six==1.16.0"], engine=engine)
     first = work.compare()
     code = work.folder / "odd/place/__init__.py"
     code.write_text(code.read_text().replace("first", "second"))
@@ -153,20 +158,32 @@ def run_twice(work, file, **keys):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("file", KINDS)
-def test_a_package_in_an_odd_place_is_imported_from_the_runs_copy(work, engine, file):
-    run_twice(work, file, engine=engine)
-
-
-@pytest.mark.slow
 @pytest.mark.docker
-def test_another_machine_builds_the_environment_and_keeps_no_credentials(work, daemon):
-    work.env["UV_INDEX_PRIVATE_PASSWORD"] = "swordfish"
+def test_another_machine_builds_the_environment_and_keeps_no_credentials(index, work, daemon, uv):
+    """That machine has no network, so its base gets our uv, and the project holds its wheels."""
+    dockerfile = f"FROM {daemon.base}\nCOPY uv /usr/bin/\nRUN chmod +x /usr/bin/uv"
+    context = BytesIO(pack({"Dockerfile": dockerfile.encode(), "uv": uv.read_bytes()}))
+    list(
+        daemon.client.build(
+            fileobj=context, custom_context=True, tag="with-uv", network_mode="host"
+        )
+    )
+    work.env |= {"RUNNER_BASE_IMAGE": "with-uv", "UV_INDEX_PRIVATE_PASSWORD": "swordfish"}
+    for name in ("tiny", "extra"):
+        shutil.copytree(index / name, work.folder / "wheels", dirs_exist_ok=True)
+    work.write("requirements.txt", "--no-index\n-f wheels\n-e .[train]")
+    work.write("pyproject.toml", PYPROJECT)
+    work.write("src/flowers/__init__.py", FLOWERS)
+    work.job(command="flowers-train", environment="auto", host="ssh://vm")
     with ssh_vm(daemon) as vm:
         configure_ssh(work, f"Host vm\n{vm.ssh_lines()}")
-        run_twice(work, "requirements.txt", host="ssh://vm")
-    image = work.journal("target")[0]["image"]
-    assert b"swordfish" not in b"".join(daemon.client.get_image(image))
+        first, second = work.compare(), work.compare()
+
+    assert first.log() == second.log() == "first 1.2 2 3\n"
+    assert "Building" not in second.stderr
+    saved = b"".join(daemon.client.get_image(work.journal("target")[0]["image"]))
+    assert b"flowers-train" in saved
+    assert b"PRIVATE_PASSWORD" not in saved
 
 
 @pytest.mark.slow
