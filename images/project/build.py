@@ -66,9 +66,11 @@ class Environment:
         self.folder = HERE  # The project's settings for uv may name an index without CUDA.
         if self.plan["requirements"]:
             self._install([self._list("extra", self.plan["requirements"])])
-        if missing := [name for module, name in self.plan["imported"] if not self._has(module)]:
+        if missing := {k: package for k, package in self.plan["imported"] if not self._has(k)}:
             print(f"Adding {', '.join(missing)}, which the code imports", flush=True)
-            self._install([self._list("imported", [*missing, "numpy"])], keep_installed=True)
+            packages = self._list("imported", [*missing.values(), "numpy"])
+            self._install([packages], keep_installed=True)
+            (self.prefix / "added-modules").write_text(" ".join(missing))
         if self.plan["cuda"]:
             self._add_cuda()
         if self.plan["compiler"] and not shutil.which("g++"):

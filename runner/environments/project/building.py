@@ -25,8 +25,10 @@ from runner.environments.image_store import (
 from runner.environments.images import BUILD_GIGABYTES, require_disk
 from runner.environments.interpreters import building
 from runner.environments.packages import OLD_CUDNN
+from runner.environments.project.files import text_of
 from runner.environments.project.plan import Plan
 from runner.errors import JobError, NotReadyError
+from runner.frameworks import FRAMEWORKS
 from runner.hosts.local import run_command
 from runner.lifetime.ownership import scratch_folder, writing_scratch
 from runner.observer import Observer
@@ -104,12 +106,19 @@ class Build:
 
     def in_folder(self, observer: Observer) -> Path:
         """Returns the environment's folder, and builds it first if it is not there."""
-        digest = hashlib.sha256(repr(sorted((self._made_from | self._added_from).items())).encode())
-        venvs = resources.cache_dir() / "venvs"
-        folder = venvs / digest.hexdigest()[:12]
+        imported = {module for module, _ in self._additions["imported"]}
+        with_cuda = sorted(imported & FRAMEWORKS.keys()) if self._additions["cuda"] else None
+        on_top = (self._additions["requirements"], self._additions["old_cudnn"], with_cuda)
+        venvs, key = (
+            resources.cache_dir() / "venvs",
+            _digest(sorted(self._made_from.items()), on_top),
+        )
+        # A new import needs no new environment, if the project's own packages provide it.
+        for complete in sorted(venvs.glob(f"{key}-*/complete")):
+            if _serves(complete.with_name("env"), imported):
+                return complete.with_name("env")
+        folder = venvs / f"{key}-{_digest(sorted(imported))[:4]}"
         prefix = folder / "env"
-        if (folder / "complete").exists() and (prefix / "bin/python").exists():
-            return prefix
         observer.note(f"Building the environment {folder}; this happens once")
         log, env = BuildLog(observer, self._credentials), dict(os.environ)
         if bundle := pip_option("cert"):
@@ -150,7 +159,7 @@ class Build:
     def _files(
         self, places: Mapping[str, object], in_image: bool, with_project: bool = True
     ) -> dict[str, bytes]:
-        variables = {**_index_variables(), **self._credentials}
+        variables = {**_index_variables(self._plan), **self._credentials}
         if in_image:
             variables |= {**build_arguments(), "UV_LINK_MODE": "copy"}
         if any(re.search(rb"scm|vcs|pbr|dynamic.version", i) for i in self._packaging_files()):
@@ -175,7 +184,18 @@ class Build:
         return [content for name, content in self._plan.inputs.items() if name.endswith(names)]
 
 
-def _index_variables() -> dict[str, str]:
+def _digest(*parts: object) -> str:
+    return hashlib.sha256(repr(parts).encode()).hexdigest()[:12]
+
+
+def _serves(prefix: Path, imported: set[str]) -> bool:
+    """True if the environment has these modules, and got no others for the sake of other code."""
+    has = {path.name for path in prefix.glob("lib/python3*/site-packages/*")}
+    added = set(text_of(prefix / "added-modules").split())
+    return (prefix / "bin/python").exists() and added <= imported <= has
+
+
+def _index_variables(plan: Plan) -> dict[str, str]:
     """Returns uv's variables for the package index: the user's own, or else as pip is set up."""
     from_pip = {
         "UV_INDEX_URL": pip_option("index-url"),
@@ -183,6 +203,10 @@ def _index_variables() -> dict[str, str]:
         "UV_INSECURE_HOST": pip_option("trusted-host"),
         "UV_HTTP_TIMEOUT": "120",
     }
+    if re.search(rb"(?m)^\s*(-i|--index-url)\b", _lists_of(plan)):
+        # With pip the file's own index wins, and with uv the variable would.
+        urls = (from_pip.pop("UV_INDEX_URL"), from_pip["UV_EXTRA_INDEX_URL"])
+        from_pip["UV_EXTRA_INDEX_URL"] = " ".join(filter(None, urls))
     names = [*from_pip, "UV_DEFAULT_INDEX", "UV_INDEX"]
     return {name: value for name in names if (value := os.environ.get(name) or from_pip.get(name))}
 
@@ -191,8 +215,12 @@ def _credentials(
     plan: Plan, additions: Mapping[str, Any], env: Mapping[str, str]
 ) -> dict[str, str]:
     """Returns uv's logins, and the variables that the lists of packages name as ${NAME}."""
-    lists = [content for name, content in plan.inputs.items() if name.endswith((".txt", ".in"))]
-    text = f"{b' '.join(lists)!r} {plan.settings['conda']} {additions['requirements']}"
+    text = f"{_lists_of(plan)!r} {plan.settings['conda']} {additions['requirements']}"
     named = set(re.findall(r"\$\{(\w+)\}", text))
     logins = re.compile(r"UV_INDEX_\w+_(USERNAME|PASSWORD)")
     return {name: value for name, value in env.items() if name in named or logins.fullmatch(name)}
+
+
+def _lists_of(plan: Plan) -> bytes:
+    """Returns the text of all the requirements files that the build reads."""
+    return b"\n".join(content for content in plan.files.values() if isinstance(content, bytes))

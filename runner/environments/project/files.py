@@ -86,7 +86,7 @@ def conda_file(path: Path) -> dict[str, Any]:
 def package_file(folder: Path) -> Path | None:
     """Returns the file that describes the folder's package. Settings of tools do not count."""
     tables = toml_of(folder / "pyproject.toml")
-    if table(tables, "project") or table(tables, "tool", "poetry"):
+    if "name" in table(tables, "project") or table(tables, "tool", "poetry"):
         return folder / "pyproject.toml"
     if re.search(r"\bsetup\s*\(", text_of(folder / "setup.py")):
         return folder / "setup.py"

@@ -81,6 +81,15 @@ def test_a_gpu_gets_cuda_for_the_same_versions_and_an_imported_framework_is_adde
     }
 
 
+def test_a_new_import_builds_only_if_the_project_lacks_it(index, project):
+    for name in ("jax", "torch", "numpy"):
+        add_wheel(index, name, "1")
+    files = {".python-version": PYTHON, "requirements.txt": "jax"}
+    built = [build(project(files | {"train.py": f"import {m}"})) for m in ("torch", "jax", "os")]
+    assert built == [{"jax-1", "torch-1", "numpy-1"}, {"jax-1"}, {"jax-1"}]
+    assert len(list(index.parent.glob("cache/*/venvs/*/complete"))) == 2
+
+
 def test_a_failed_build_says_why_without_its_credentials(index, project, monkeypatch):
     monkeypatch.setenv("TOKEN", "hunter2hunter2")
     with server(index) as address:

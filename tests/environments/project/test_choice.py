@@ -59,6 +59,7 @@ def test_the_first_file_in_the_order_is_taken_and_announced(project, first):
     "files",
     [
         {"pyproject.toml": "[tool.ruff]\nline-length = 100"},
+        {"pyproject.toml": "[project]\nrequires-python = '>=3.9'\n[tool.ruff]"},
         {"setup.cfg": "[flake8]", "requirements.txt": "# none yet\n"},
         {"environment.yml": "name: CartPole-v1"},
     ],
@@ -156,9 +157,9 @@ def test_a_path_outside_the_project_is_refused_at_its_line(project, line):
     ("files", "version"),
     [
         ({"requirements.txt": "numpy"}, "3.11"),
-        ({"pyproject.toml": "[project]\nrequires-python = '>=3.12'"}, "3.12"),
-        ({"pyproject.toml": "[project]\nrequires-python = '>=3.8,<3.11'"}, "3.10"),
-        ({"pyproject.toml": "[project]\nrequires-python = '==3.10.4'"}, "3.10.4"),
+        ({"pyproject.toml": "[project]\nname = 'a'\nrequires-python = '>=3.12'"}, "3.12"),
+        ({"pyproject.toml": "[project]\nname = 'a'\nrequires-python = '>=3.8,<3.11'"}, "3.10"),
+        ({"pyproject.toml": "[project]\nname = 'a'\nrequires-python = '==3.10.4'"}, "3.10.4"),
         ({"pyproject.toml": "[tool.poetry.dependencies]\npython = '~3.9'"}, "3.9"),
         ({"setup.py": "setup(python_requires='>=3.13')"}, "3.13"),
         ({"pyproject.toml": PYPROJECT, ".python-version": "3.13.1\n"}, "3.13"),
