@@ -67,7 +67,7 @@ def env_changes(job: Job, manifest: Manifest) -> Changes:
     changes = Changes()
     for name, values in env.items():
         was, now = stored.env.get(name, ("", "")), _keyed_digests(key, name, values)
-        if was != now:
+        if was[1] != now[1]:  # The whole value decides. What counts as a credential may change.
             (changes.renewed if was[0] == now[0] else changes.changed).append(name)
     return changes
 

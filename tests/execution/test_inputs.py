@@ -133,3 +133,9 @@ def test_past_the_limit_a_new_file_still_shows_in_its_folders_time(scripted, mon
     interrupt(scripted, data={"images": "../set"})
     (scripted.root / "set/b/new").touch()
     assert scripted.resume().code == 2
+
+
+def test_a_value_is_unchanged_even_if_a_later_release_takes_it_for_a_setting(scripted, monkeypatch):
+    interrupt(scripted, env={"GLYPH_TOKEN": "learned"})
+    monkeypatch.setattr("runner.execution.inputs.without_credentials", lambda _, value: value)
+    assert scripted.resume().code == 0
