@@ -61,7 +61,8 @@ def compare(
         list[str] | None,
         typer.Option(
             metavar="D",
-            help="Replace the targets: cpu or -1, auto, or a GPU's index or UUID. Repeatable.",
+            help="Replace the targets: cpu or -1, auto, or a GPU's index or UUID. "
+            "For several GPUs: 0,1 or 2gpus or all. Repeatable.",
         ),
     ] = None,
     ref: Annotated[

@@ -31,6 +31,7 @@ _MISSING_FILE = re.compile(
 )
 _NO_NETWORK = re.compile(r"name resolution|Network is unreachable|Name or service not known")
 _NO_CUDA = re.compile(r"not compiled with CUDA|No CUDA GPUs are available|Found no NVIDIA driver")
+_NO_RANKS = re.compile(r"elastic/agent/server/api\.py.* in __post_init__")
 _CHOOSE_DEVICE = '`device = "cuda" if torch.cuda.is_available() else "cpu"`'
 # By framework: where a script most often keeps its training off the GPU.
 _UNUSED_GPU = {
@@ -59,10 +60,15 @@ class Advisor:
             return "The job needs the network: remove `network: false`."
         if _NO_CUDA.search(last_lines) and not ready.placement.gpus:
             return f"This target has no GPU. Let the script choose: {_CHOOSE_DEVICE}."
-        if "invalid device ordinal" in last_lines and (gpus := len(ready.placement.gpus)):
+        if "invalid device ordinal" in output and (gpus := len(ready.placement.gpus)):
             return (
                 f"The job asked for a GPU beyond the {gpus} that this target has, which it sees "
                 "numbered from 0. Raise `gpus`, or start ${gpus} ranks."
+            )
+        if _NO_RANKS.search(last_lines) and not ready.placement.gpus:
+            return (
+                "torchrun cannot start 0 ranks, and ${gpus} is 0 on the CPU. "
+                "Give this target `params: {gpus: 1}`, or leave it out."
             )
         if "Read-only file system" in last_lines:
             return "What `data` brings in is read-only: write to another folder."

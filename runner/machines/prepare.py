@@ -125,6 +125,7 @@ class _Preparer:
         self._machine = machine
         self._facts_cache: dict[str, tuple[Placement, Facts]] = {}
         self._uploads: dict[str, str] = {}
+        self._passed: list[tuple[Placement, Stack]] = []
 
     def ready(self, target: Target, gpus: tuple[Gpu, ...], in_docker: bool) -> ReadyTarget:
         job, machine = self._job, self._machine
@@ -147,13 +148,8 @@ class _Preparer:
             memory_bytes=target.memory_bytes,
             network=target.network,
         )
-        stacks = self._stacks(target, in_docker) if gpus else {}
-        for each in gpus:
-            which = f"GPU {each.index}" if len(gpus) > 1 else "its GPU"
-            machine.observer.note(f"Checking that target {target.name} can compute on {which}")
-            for stack, variables in stacks.items():
-                alone = replace(placement, gpus=(each,), env=variables)
-                check_computation(engine, alone, each, stack)
+        if gpus:
+            self._check_gpus(target, engine, placement, in_docker)
 
         stored = TargetFacts(
             target=target.name,
@@ -195,6 +191,22 @@ class _Preparer:
             return None, [Placement(python_for(target, gpu, machine.observer), launcher=start)]
         image = image_for(machine.images, target, gpu, self._locked.get(target.name))
         return image, [Placement(name, image.id, launcher=start) for name in ("python", "python3")]
+
+    def _check_gpus(
+        self, target: Target, engine: Engine, placement: Placement, in_docker: bool
+    ) -> None:
+        """Checks each GPU alone. Targets of 2, 4 and 8 GPUs share the checks that are the same."""
+        stacks, several = self._stacks(target, in_docker), len(placement.gpus) > 1
+        for gpu in placement.gpus:
+            which = f"GPU {gpu.index}" if several else "its GPU"
+            self._machine.observer.note(
+                f"Checking that target {target.name} can compute on {which}"
+            )
+            for stack, variables in stacks.items():
+                alone = replace(placement, gpus=(gpu,), env=variables)
+                if not several or (alone, stack) not in self._passed:
+                    check_computation(engine, alone, gpu, stack)
+                    self._passed.append((alone, stack))
 
     def _stacks(self, target: Target, in_docker: bool) -> dict[Stack, Mapping[str, str]]:
         """Returns what the target's cases train with, each with the `env` of its first case."""

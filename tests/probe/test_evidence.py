@@ -57,3 +57,30 @@ def test_a_phase_before_the_card_starts_is_no_evidence_of_the_cpu(train):
 def test_each_card_of_a_process_is_named(train):
     device = train("start(0); torch(1); use_every_card()" + LOOP).one("device")
     assert (device.uuid, [gpu.uuid for gpu in device.gpus]) == (T4, [T4, A100])
+
+
+def test_a_rank_keeps_its_number_after_its_process_group_has_ended(train):
+    ended = "\ndel os.environ['RANK']; torch(0)\nwith runner_probe.phase('save'): pass"
+    result = train("os.environ.update(RANK='1', WORLD_SIZE='2'); start(1); torch(1)" + LOOP + ended)
+    assert [(each.rank, each.uuid) for each in result.all("device")] == [(1, A100), (1, T4)]
+
+
+def test_the_parts_of_a_card_that_tensorflow_split_are_that_card(train):
+    device = train("start(0); start(1); tensorflow(1, parts=2)" + LOOP).one("device")
+    assert (device.uuid, device.gpus) == (A100, None)
+
+
+def test_a_card_that_holds_only_passing_copies_of_the_weights_counts(tmp_path, nvidia):
+    script = """
+        from frameworks import *
+        from unittest.mock import Mock
+        from runner_probe.job import evidence, frameworks
+        start(0); torch(1); use_every_card()
+        view = Mock(backend="torch", framework="torch", package="torch", describe=dict)
+        view.places.return_value = [frameworks.Place("gpu", 0)]
+        view.uses_jit.return_value = view.dtype_policy.return_value = None
+        evidence.report_model(view)
+    """
+    files, cards = {"frameworks.py": FRAMEWORKS}, [T4, A100]
+    result = run(tmp_path, script, files=files, env=nvidia, gpu_uuid=T4, gpu_uuids=cards).ok()
+    assert [gpu.uuid for gpu in result.one("device").gpus] == cards

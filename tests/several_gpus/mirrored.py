@@ -1,4 +1,7 @@
-"""Real MirroredStrategy over logical devices. Usage: mirrored.py REPLICAS arrays|dataset|spread"""
+"""Real MirroredStrategy over logical devices.
+
+Usage: mirrored.py REPLICAS arrays|dataset|spread|tape
+"""
 
 import sys
 
@@ -21,6 +24,19 @@ if source == "arrays":
     model.fit(x, y, batch_size=batch_size, epochs=3, verbose=0)
 elif source == "dataset":
     model.fit(dataset, epochs=3, verbose=0)
+elif source == "tape":
+
+    def step(x, y):
+        with tf.GradientTape() as tape:
+            loss = tf.reduce_mean((model(x) - y) ** 2)
+        weights = model.trainable_variables
+        model.optimizer.apply_gradients(zip(tape.gradient(loss, weights), weights, strict=True))
+
+    on_each_replica = tf.function(lambda batch: strategy.run(step, batch))
+    batches = strategy.experimental_distribute_dataset(dataset)
+    for _epoch in range(3):
+        for batch in batches:
+            on_each_replica(batch)
 else:
     spread = strategy.experimental_distribute_dataset(dataset.repeat())
     model.fit(spread, epochs=3, steps_per_epoch=16, verbose=0)

@@ -1,6 +1,8 @@
 """Which cards a target of several gets, with stand-ins for the cards."""
 
+import sys
 from types import SimpleNamespace
+from unittest.mock import Mock
 
 import pytest
 
@@ -12,11 +14,13 @@ from runner.errors import NotReadyError
 from runner.execution.outcome import Evidence, judge
 from runner.hosts.local import LocalHost
 from runner.hosts.sky import Quote
+from runner.job import load_job
 from runner.machines.machine import Machine
-from runner.machines.prepare import ReadyTarget
+from runner.machines.prepare import ReadyTarget, prepare
 from runner.observer import Observer
 from runner.results.events import Device, Exit, GpuUsage, Usage, UsedGpu
 from tests.support.nvidia import as_csv, card, install_cards, python_that_passes_preflight, uuid
+from tests.support.scripted import crashes
 
 A100 = {"name": "A100", "capability": "8.0", "watts": 400}
 PAIR = (Gpu(0, uuid(0)), Gpu(1, uuid(1)))
@@ -109,6 +113,32 @@ def test_a_vm_with_too_few_cards_is_refused_before_it_is_rented(
     done = cli.compare()
     assert done.code == 2
     assert message in done.stderr
+
+
+def test_targets_share_the_check_of_a_card(work, monkeypatch):
+    install_cards(work, *map(card, range(4)))
+    for name in ("PATH", "XDG_CACHE_HOME"):
+        monkeypatch.setenv(name, work.env[name])
+    monkeypatch.delenv("CUDA_VISIBLE_DEVICES", raising=False)
+    check = Mock()
+    monkeypatch.setattr("runner.machines.prepare.check_computation", check)
+    targets = {f"x{count}": {"gpus": count} for count in (1, 2, 4)}
+    job = load_job(work.job(python=sys.executable, targets=targets))
+    prepare(job, job.targets, Machine(LocalHost(), Observer()))
+    assert [call.args[2].index for call in check.call_args_list] == [0, 1, 2, 3]
+
+
+@pytest.mark.parametrize(
+    ("device", "output", "remedy"),
+    [
+        (0, "RuntimeError: CUDA error: invalid device ordinal", "beyond the 1 that"),
+        ("cpu", '"elastic/agent/server/api.py", line 109, in __post_init__', "{gpus: 1}"),
+    ],
+)
+def test_a_wrong_number_of_ranks_gets_a_remedy(scripted, device, output, remedy):
+    scripted.job(device=device)
+    scripted.script("a", crashes(output=output))
+    assert remedy in scripted.compare().runs()[0]["remedy"]
 
 
 def on(*indices, rank=None):

@@ -69,7 +69,12 @@ def test_a_rank_on_a_card_that_was_not_granted_is_the_wrong_device(compare, torc
 
 @pytest.mark.parametrize(
     ("source", "fixed", "size"),
-    [("arrays", "per-gpu", 32), ("dataset", "per-gpu", 32), ("spread", None, None)],
+    [
+        ("arrays", "per-gpu", 32),
+        ("dataset", "per-gpu", 32),
+        ("spread", None, None),
+        ("tape", "per-gpu", None),
+    ],
 )
 def test_mirrored_keras_is_seen_on_both_cards(compare, source, fixed, size):
     done = compare("mirrored.py", sys.executable, "python train.py ${gpus} " + source)

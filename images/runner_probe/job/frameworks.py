@@ -125,8 +125,7 @@ class TensorFlow(Framework):
         return getattr(self._context(), "_context_handle", None) is not None
 
     def places_of(self, tensors: List[Any]) -> List[Place]:
-        # Under tf.distribute a variable has a copy on each device, and `device` names the first.
-        copies = (copy for each in tensors for copy in _copies(each))
+        copies = (copy for each in tensors for copy in copies_of(each))
         names = {getattr(copy, "device", "") for copy in copies}
         matches = filter(None, map(_DEVICE.search, sorted(names)))
         return [self._place(match.group(1), int(match.group(2))) for match in matches]
@@ -186,7 +185,8 @@ class TensorFlow(Framework):
         return int(owners[index].name.rpartition(":")[2])
 
 
-def _copies(tensor: Any) -> Any:
+def copies_of(tensor: Any) -> Any:
+    """Returns a tf.distribute variable's copy on each device. Its own `device` names only one."""
     return (
         getattr(tensor, "values", [tensor]) if hasattr(tensor, "distribute_strategy") else [tensor]
     )

@@ -48,8 +48,8 @@ def jax(ordinal):
     sys.modules["jax._src.xla_bridge"] = Space(_backends={"cuda": True})
 
 
-def tensorflow(ordinal):
-    """As after `set_visible_devices`, which makes the card GPU:0."""
+def tensorflow(ordinal, parts=1):
+    """As after `set_visible_devices`, which makes the card GPU:0. It may be split in parts."""
 
     class Tensor(float):
         numpy = drain
@@ -58,9 +58,9 @@ def tensorflow(ordinal):
             return self
 
     experimental = Space(
-        get_memory_info=lambda name: {"GPU:0": {"peak": PEAK_BYTES}}[name],
+        get_memory_info=lambda name: [{"peak": PEAK_BYTES}][int(name[4:]) // parts],
         get_visible_devices=lambda kind: [Space(name=f"/physical_device:GPU:{ordinal}")],
-        get_virtual_device_configuration=lambda gpu: None,
+        get_virtual_device_configuration=lambda gpu: [Space()] * parts if parts > 1 else None,
         tensor_float_32_execution_enabled=lambda: True,
     )
     sys.modules["tensorflow"] = Space(
@@ -69,5 +69,5 @@ def tensorflow(ordinal):
         device=lambda name: memoryview(b""),
         constant=Tensor,
     )
-    context = Space(_context_handle=True, num_gpus=lambda: 1)
+    context = Space(_context_handle=True, num_gpus=lambda: parts)
     sys.modules["tensorflow.python.eager.context"] = Space(_context=context)

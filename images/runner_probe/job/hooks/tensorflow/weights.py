@@ -6,7 +6,7 @@ from types import SimpleNamespace
 from typing import Any, Dict, Iterable, List, Optional, Tuple
 
 from runner_probe.job import frameworks
-from runner_probe.job.frameworks import Framework, Place
+from runner_probe.job.frameworks import Framework, Place, copies_of
 from runner_probe.job.inferred.updates import FunctionUpdater
 
 
@@ -20,7 +20,7 @@ class Weights(FunctionUpdater):
     def __init__(self, variables: List[Any]) -> None:
         super().__init__()
         self._shapes = {key_of(variable): tuple(variable.shape) for variable in variables}
-        self._devices = {variable.device for variable in variables}
+        self._devices = {copy.device for variable in variables for copy in copies_of(variable)}
         self.queues_steps = not all("CPU" in device for device in self._devices)
         self._policy = Counter(str(v.dtype.name) for v in variables).most_common(1)[0][0]
         for name in ("keras", "tf_keras"):
