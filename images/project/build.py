@@ -21,6 +21,7 @@ from tools import HERE, StepFailed, Tools, run
 PROJECT = HERE / "project"
 _RUNS_COPY = "__import__('os').environ.get('RUNNER_PROJECT', '/no-run')"
 _NOT_GENERATED = re.compile(r"(^|/)(build|target|__pycache__|\.venv|[^/]*\.egg-info)/")
+_NO_NETWORK = re.compile(r"Failed to (fetch|download)|error sending request|timed out")
 _LACKS_GIT = re.compile(r"Git executable not found|Cannot find command 'git'")
 _LACKS_COMPILER = re.compile(
     r"\b(gcc|g\+\+|cc|c\+\+)\b.*(No such file|not found)|compiler|Python\.h"
@@ -96,11 +97,16 @@ class Environment:
     def _install_first_that_works(self, attempts: Sequence[Sequence[str]]) -> None:
         for files in attempts:
             try:
-                return self._install([PROJECT / file for file in files], self.plan["options"])
-            except StepFailed:
-                if files is attempts[-1]:
+                self._install([PROJECT / file for file in files], self.plan["options"])
+            except StepFailed as error:
+                # A fault of the network may pass, so it must not decide what is kept.
+                if files is attempts[-1] or _NO_NETWORK.search(str(error)):
                     raise
-                print("Trying again with only the dependencies of the project", flush=True)
+                print("Trying again with less of the project's own package", flush=True)
+                continue
+            if files is not attempts[0]:
+                _warn("The project's package failed to install, so it has no scripts or extensions")
+            return
 
     def _install(
         self, files: Sequence[Path], options: Sequence[str] = (), keep_installed: bool = False
@@ -144,7 +150,7 @@ class Environment:
             if "No solution found" not in str(error):
                 raise
             # The check of the GPU will tell whether the job can do without it.
-            print(f"Going on without {line}, which conflicts with the project's packages")
+            _warn(f"Going on without {line}, which conflicts with the project's packages")
         if self.plan["in_image"]:
             run("sh", HERE / "link-cuda.sh", PATH=f"{self.prefix}/bin:{os.environ['PATH']}")
 
@@ -219,6 +225,10 @@ class Environment:
         # uv warns of a file without requirements, so each has one that applies to no system.
         (HERE / f"{name}.txt").write_text("\n".join(lines or ["pip; os_name == 'none'"]) + "\n")
         return HERE / f"{name}.txt"
+
+
+def _warn(text: str) -> None:
+    print(f"runner: {text}", flush=True)  # The runner shows such a line as a warning.
 
 
 def _pins(versions: dict[str, str]) -> list[str]:

@@ -72,8 +72,14 @@ class BuildLog:
     def add(self, line: str) -> None:
         for name, value in self._secrets.items():
             line = line.replace(value, f"${{{name}}}")
-        self._lines.append(_CONDA_TOKEN.sub("", without_url_users(line)))
-        self._observer.building(self._lines[-1])
+        line = _CONDA_TOKEN.sub("", without_url_users(line))
+        if line.startswith("runner: "):
+            self._observer.warn(line.removeprefix("runner: "))
+            return
+        self._observer.building(line)
+        self._lines.append(line)
+        if line.startswith("Trying again"):
+            self._lines.clear()
 
     @property
     def last_lines(self) -> str:

@@ -90,6 +90,12 @@ def test_a_new_import_builds_only_if_the_project_lacks_it(index, project):
     assert len(list(index.parent.glob("cache/*/venvs/*/complete"))) == 2
 
 
+def test_a_package_that_cannot_be_installed_leaves_its_dependencies(index, project, caplog):
+    without_its_code = {".python-version": PYTHON, "pyproject.toml": PYPROJECT}
+    assert build(project(without_its_code)) == {"tiny-2"}
+    assert "The project's package failed to install" in caplog.text
+
+
 def test_a_failed_build_says_why_without_its_credentials(index, project, monkeypatch):
     monkeypatch.setenv("TOKEN", "hunter2hunter2")
     with server(index) as address:
