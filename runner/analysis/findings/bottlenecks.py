@@ -30,15 +30,17 @@ def input_bound(target: TargetCase, _: Case) -> Finding | None:
         for found in target.diagnoses
         if (real := found.real_step_seconds) and (held := found.held_step_seconds)
     ]
+    in_memory = diagnosed and not any(f.inferred for run in target.ok for f in run.fits)
+    # For an unedited loop, --diagnose only watches the same waits for a shorter time.
+    measured = [] if in_memory else _measured_waits(target)
     slowed = [
         (real, held, kind)
-        for real, held, kind in diagnosed or _measured_waits(target)
+        for real, held, kind in measured or diagnosed
         if real >= max(INPUT_FACTOR * held, held + INPUT_SECONDS)
     ]
     if not slowed:
         return None
     real, held, kind = max(slowed, key=lambda steps: steps[0] / steps[1])
-    in_memory = diagnosed and not any(f.inferred for run in target.ok for f in run.fits)
     without = "on a batch held in memory" if in_memory else "without the wait"
     # Making a batch takes at least the difference, and no device shortens that.
     device_gain = real / (real - held)
@@ -64,7 +66,8 @@ def _measured_waits(target: TargetCase) -> list[tuple[float, float, str | None]]
     step, share = average(run.steady_step for run in target.ok), target.input_wait_share
     if not step or share is None:
         return []
-    return [(step, step * (1 - min(share, MAX_WAIT_SHARE)), None)]
+    kind = next((found.input_kind for found in target.diagnoses), None)
+    return [(step, step * (1 - min(share, MAX_WAIT_SHARE)), kind)]
 
 
 def _usual_step(run: TimedRun) -> float | None:

@@ -140,3 +140,11 @@ def test_an_untimed_job_says_why_and_keeps_its_wall_time():
     assert codes(jobs) == ["no-epochs"]
     assert "(it has no optimizer), so only wall time" in finding("no-epochs", jobs)["message"]
     assert case(jobs)["speedups"]["b"]["wall"]["ratio"] == pytest.approx(2)
+
+
+def test_the_waits_of_whole_runs_count_before_the_short_sample_of_diagnose():
+    sample = ev.Diagnosis(real_step_seconds=0.07, held_step_seconds=0.02, input_kind="DataLoader")
+    both = [*stepped_runs(200, 0.1, input_wait_share=0.6), run(sample, purpose="diagnose")]
+    evidence = finding("input-bound", {"a": both})["evidence"]
+    assert evidence["real_step_seconds"] == pytest.approx(0.1)
+    assert (evidence["waiting_share"], evidence["input_kind"]) == (pytest.approx(0.6), "DataLoader")
