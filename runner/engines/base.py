@@ -34,6 +34,8 @@ class RunOptions:
     warmup: int | None = None
     all_output: bool = False
     python_path: Sequence[str] = ()
+    original_project: str | None = None
+    copied_project: str = "."
 
 
 @dataclass(frozen=True, kw_only=True)

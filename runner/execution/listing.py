@@ -8,6 +8,7 @@ from pathlib import Path
 from runner.errors import JobError
 from runner.job.ignores import Ignores, is_never_copied
 from runner.job.model import Job, Target
+from runner.job.path_names import is_checkpoint, is_credential
 
 # Judgements. They separate code from a dataset, which is too slow to copy for every run.
 MAX_FILES = 200_000
@@ -34,14 +35,25 @@ class JobFiles:
             for word in launch.command[:2]
         }
         self._total_bytes = 0
-        self._is_found_data = False
+        self._is_revision, self._is_found_data = bool(target.commit), False
         with reading():
-            self._visit_folder(self._root, Ignores.above(self._root), {self._root.resolve()})
+            ignores = Ignores.above_project(job.root) if job.is_project else Ignores.above(job.root)
+            self._tracked = ignores.tracked
+            at_root = Ignores() if self._is_revision else ignores
+            self._visit_folder(self._root, at_root, {self._root.resolve()})
             # Found data comes from the user's own folder, since a revision would lack it.
             self._folder, self._root, self._is_found_data = job.folder, job.root, True
             for name in job.copied:
-                self._visit(Path(os.path.normpath(job.folder / name)), Ignores(), set())
-        self.ignored = [n for n in self.ignored if not any(map(n.is_relative_to, job.copied))]
+                self._visit_found_data(Path(os.path.normpath(job.folder / name)))
+        listed = {*self.sizes, *self.folders}
+        self.ignored = [name for name in dict.fromkeys(self.ignored) if name not in listed]
+
+    def _visit_found_data(self, path: Path) -> None:
+        ignores = Ignores()
+        for folder in reversed(path.parents):
+            if folder.is_relative_to(self._root):
+                ignores = ignores.inside(folder)
+        self._visit(path, ignores, set())
 
     def _visit_folder(self, folder: Path, ignores: Ignores, ancestors: set[Path]) -> None:
         ignores = ignores.inside(folder)
@@ -58,7 +70,9 @@ class JobFiles:
             is_never_copied(path) or (real in self._data and not path.is_symlink())
         ):
             return
-        is_ignored = ignores.forbids(path) if self._is_found_data else ignores.ignores(path)
+        if self._is_found_data and self._is_revision and path in self._tracked and path.is_file():
+            return  # Another revision added it.
+        is_ignored = self._is_ignored(path, name, ignores)
         if is_ignored and name not in self._scripts and not holds_job:
             self.ignored.append(name)
         elif path.is_symlink() and real.is_relative_to(real_root) and not self._is_found_data:
@@ -72,6 +86,13 @@ class JobFiles:
             self._visit_folder(path, inner, ancestors | {real})
         elif path.is_file():
             self._add(name, path)
+
+    def _is_ignored(self, path: Path, name: Path, ignores: Ignores) -> bool:
+        if self._is_found_data:
+            is_no_data = is_checkpoint(path) or is_credential(path)
+            return ignores.forbids(path) or (is_no_data and str(name) not in self._job.copied)
+        # All that a revision holds was committed, whatever its .gitignore says.
+        return ignores.forbids(path) if self._is_revision else ignores.ignores(path)
 
     def _add(self, name: Path, path: Path) -> None:
         status = path.stat()

@@ -1,5 +1,6 @@
 """Suggests how to fix a run that crashed, or that did not use its GPU."""
 
+import os
 import re
 from collections.abc import Collection
 from dataclasses import dataclass
@@ -8,6 +9,7 @@ from pathlib import Path
 from runner.execution.listing import top_of
 from runner.execution.snapshot import Copy, add_to_job, data_line
 from runner.job.model import Job
+from runner.job.path_names import holds_output
 from runner.job.project import find_depth
 from runner.machines.prepare import ReadyTarget
 from runner.results.events import Settings
@@ -26,7 +28,7 @@ _DISTRIBUTIONS = {
 _MISSING_MODULE = re.compile(r"No module named '([\w.]+)'")
 _MISSING_FILE = re.compile(
     r"No such file or directory: '([^']+)'|open file '([^']+)'|(\S+); No such file or directory"
-    r"|(\S+) not found\.$|Could not find directory (\S+)",
+    r"|(\S+) not found\.$|Could not find directory (\S+)|Parent directory (\S+) does not exist",
     re.MULTILINE,
 )
 _NO_NETWORK = re.compile(r"name resolution|Network is unreachable|Name or service not known")
@@ -53,9 +55,10 @@ class Advisor:
         """Returns a remedy for a crash, if the last lines of its output show the cause."""
         last_lines = "\n".join(output.splitlines()[-6:])
         if match := _MISSING_MODULE.search(last_lines):
-            return self._own_module(match[1]) or self._missing_package(match[1], ready)
+            own = self._own_module(match[1]) or self._uncommitted_module(match[1], ready)
+            return own or self._missing_package(match[1], ready)
         if match := _MISSING_FILE.search(last_lines):
-            return self._missing_file(next(filter(None, match.groups())))
+            return self._missing_file(next(filter(None, match.groups())), ready)
         if _NO_NETWORK.search(last_lines) and not ready.placement.network:
             return "The job needs the network: remove `network: false`."
         if _NO_CUDA.search(last_lines) and not ready.placement.gpus:
@@ -80,7 +83,7 @@ class Advisor:
         """A stranger may have published a package of the same name, so ours is looked for first."""
         top, name = module.partition(".")[0], module.rpartition(".")[2]
         for path in self.code.ignored:
-            if path.stem == name:
+            if path.stem == name or _can_import(top, self.job.folder / path):
                 return f"{path} is ignored. To copy it, add to .runnerignore:  !{_from_root(path)}"
         if homes := _homes_of(top, self.code.files):
             if top != module:
@@ -90,13 +93,25 @@ class Advisor:
         folder = self.job.folder
         for depth in range(self.job.depth + 1, max(find_depth(folder), 1) + 1):
             up = Path(*[".."] * depth)
-            beside = [*(folder / up).glob(f"{top}.py"), *(folder / up).glob(f"{top}/*.py")]
-            if beside or any((folder / up).glob(f"src/{top}/*.py")):
+            if _can_import(top, folder / up):
                 line = f"root: {up}"
                 return f"{top} is the project's own, above the copied folder. {self._add(line)}"
         return None
 
+    def _uncommitted_module(self, module: str, ready: ReadyTarget) -> str | None:
+        top = module.partition(".")[0]
+        words = self.job.cases[0].launches[ready.target.name].command
+        folders = [self.job.root, *((self.job.folder / word).parent for word in words)]
+        if ready.target.ref and any(_can_import(top, folder) for folder in folders):
+            return f"{top} is the project's own, and is not committed in {ready.target.ref}."
+        return None
+
     def _missing_package(self, module: str, ready: ReadyTarget) -> str:
+        if module in ("google", "google.colab"):
+            return (
+                "google.colab exists only on Colab: remove the lines that use it. "
+                "For another part of google, add its own package to `requirements`."
+            )
         if "." in module:
             package = module.partition(".")[0]
             return f"This {package} has no {module}. Name a version that has in `requirements`."
@@ -115,13 +130,17 @@ class Advisor:
             lines.insert(0, f"First check that {package} is the name of the package that you mean.")
         return "\n".join(lines)
 
-    def _missing_file(self, text: str) -> str:
+    def _missing_file(self, text: str, ready: ReadyTarget) -> str:
         path = Path(text)
         if "://" in text:
             return "The job took an address for a path. Download the data, and name the copy."
         for name in self.code.ignored:
             if f"/{_from_root(name)}/" in f"/{path}/":
-                return f"{name} is ignored, so it was not copied. {self._add(data_line(name))}"
+                return self._ignored_file(name)
+        is_own = not path.is_absolute() and os.path.exists(self.job.folder / path)
+        is_in_root = path.parts.count("..") <= self.job.depth
+        if ready.target.ref and is_own and is_in_root:
+            return f"{path} is not committed in {ready.target.ref}. {self._add(data_line(path))}"
         if path.parts[:1] == ("..",) and (self.job.folder / path).exists():
             return f"{path} is above the copied folder. {self._add(data_line(top_of(path)))}"
         if not path.is_absolute() and not (self.job.folder / path).exists():
@@ -131,6 +150,17 @@ class Advisor:
             f"A run sees only a copy of the job's folder. If {path} is outside it, read "
             f"./{path.name} instead, and {add_to_job(self.job, line)}"
         )
+
+    def _ignored_file(self, name: Path) -> str:
+        path = self.job.folder / name
+        if path.is_dir() and holds_output(path):
+            # As `data`, a run could overwrite the user's checkpoints, or resume from them.
+            return (
+                f"{name} is ignored and looks like earlier output, so it was not copied. If the "
+                "job writes there, let it make the folder. If it reads a file there, name just "
+                "that file in `data`."
+            )
+        return f"{name} is ignored, so it was not copied. {self._add(data_line(name))}"
 
     def _add(self, line: str) -> str:
         advice = add_to_job(self.job, line)
@@ -142,6 +172,11 @@ def remedy_for_unused_gpu(settings: Settings) -> str:
     name = "jax" if settings.backend == "jax" else settings.framework or ""
     otherwise = "Look in the script for CUDA_VISIBLE_DEVICES, set_visible_devices or tf.device."
     return _UNUSED_GPU.get(name, otherwise)
+
+
+def _can_import(module: str, folder: Path) -> bool:
+    patterns = (f"{module}.py", f"{module}/*.py", f"src/{module}.py", f"src/{module}/*.py")
+    return os.path.isdir(folder) and any(any(folder.glob(pattern)) for pattern in patterns)
 
 
 def _homes_of(module: str, files: Collection[Path]) -> list[Path]:

@@ -101,6 +101,8 @@ def _request(
             warmup=job.warmup,
             all_output=all_output,
             python_path=code.python_path,
+            original_project=str(job.root) if job.is_project else None,
+            copied_project=posixpath.relpath(job.root, job.folder),
         ),
         code.working_folder,
     )

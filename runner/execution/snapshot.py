@@ -4,6 +4,7 @@ import hashlib
 import json
 import os
 import posixpath
+import re
 import tarfile
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -12,8 +13,11 @@ from pathlib import Path, PurePosixPath
 
 from runner.engines.archives import JOB_FOLDER, folder_member, link_member
 from runner.execution.listing import JobFiles, reading, top_of
+from runner.job.found_data import same_in_all_revisions
 from runner.job.ignores import holds_at_least
+from runner.job.implied import OUTPUT_FOLDER
 from runner.job.model import Job, Target
+from runner.job.path_names import holds_output
 from runner.job.project import import_folders
 from runner.job.revisions import copy_revision, has_uncommitted_changes
 from runner.lifetime.ownership import scratch_folder, writing_scratch
@@ -57,6 +61,8 @@ def snapshot(
     """Packs each revision into a temporary tar. If `only` is given, other code is left out."""
     for note in job.notes:
         observer.note(note)
+    for name in same_in_all_revisions(job):
+        observer.warn(f"Every revision gets {name} from your folder, so no change in it is timed.")
     working_folder = _working_folder(job)
     hashes: dict[str, str] = {}
     copies: dict[str, Copy] = {}
@@ -128,7 +134,9 @@ def _write_tar(job: Job, files: JobFiles, base: str, tar: tarfile.TarFile) -> di
     def inside(name: Path | str) -> str:
         return posixpath.normpath(f"{base}/{name}")
 
-    paths = [PurePosixPath(inside(name)) for name in (Path(), *files.folders)]
+    paths = [
+        PurePosixPath(inside(name)) for name in (Path(), *files.folders, *_output_folders(job))
+    ]
     paths += [PurePosixPath(inside(name)).parent for name in job.copied]
     for folder in sorted({up for path in paths for up in (path, *path.parents) if up.parts[1:]}):
         tar.addfile(folder_member(str(folder)))
@@ -154,6 +162,11 @@ def _write_tar(job: Job, files: JobFiles, base: str, tar: tarfile.TarFile) -> di
     return hashes
 
 
+def _output_folders(job: Job) -> set[str]:
+    commands = {launch.command for case in job.cases for launch in case.launches.values()}
+    return set(re.findall(rf"{OUTPUT_FOLDER}/\d+", " ".join(map(" ".join, commands))))
+
+
 def _is_code(job: Job, name: Path) -> bool:
     is_job_file = job.has_job_file and job.folder / name == job.source
     return not is_job_file and name.suffix not in _NOT_CODE
@@ -162,7 +175,9 @@ def _is_code(job: Job, name: Path) -> bool:
 def _warn_of_large_files(job: Job, files: JobFiles, observer: Observer) -> None:
     for name in files.ignored:
         is_tool_cache = name.name.startswith(".") or name.name == "node_modules"
-        if not is_tool_cache and holds_at_least(job.folder / name, _LARGE_IGNORED_BYTES):
+        if is_tool_cache or holds_output(job.folder / name):
+            continue
+        if holds_at_least(job.folder / name, _LARGE_IGNORED_BYTES):
             observer.warn(
                 f"{name} is large and ignored, so the job will not see it. "
                 f"To bring it in, {add_to_job(job, data_line(name))}"

@@ -14,46 +14,25 @@ from pathlib import Path
 from runner.imports import read_imports
 from runner.job.ignores import Ignores, holds_at_least, is_never_copied
 from runner.job.model import Job
+from runner.job.path_names import has_data_name, holds_output, input_arguments, is_checkpoint
+from runner.job.revisions import differs_from_commit
 
 # A judgement: this much is copied in a second. A copy is writable, and shared data is not.
 _MAX_COPIED_BYTES = 10**8
-_DATA_WORDS = {"data", "dataset", "datasets", "input", "inputs", "corpus"}
-_DATA_SUFFIXES = {
-    *(".csv", ".tsv", ".jsonl", ".parquet", ".arrow", ".npy", ".npz", ".hdf5"),
-    *(".tfrecord", ".tfrecords"),
-}
-_OUTPUT_WORD = re.compile(
-    r"o|out(put)?s?(dir|file|path)?|save[ds]?(dir)?|log(s|dir|ging)?|runs?|results?|exp(eriments?)?"
-    r"|(ckpt|checkpoint|snapshot)s?|work(dir)?|resume|wandb|mlruns"
-)
 _PATH_ABOVE = re.compile(r"""(?<![\w./])((?:\.\./)+)([^/\s'",:;)]+)""")
 
 
 def with_found_data(job: Job) -> Job:
     """Returns the job with what was found: small paths in `copied`, and large ones in `data`."""
-    commands = {launch.command for case in job.cases for launch in case.launches.values()}
-    named = {job.folder / path for command in commands for _, path in input_arguments(command)}
-    named = {Path(os.path.normpath(path)) for path in named if job.is_project}
-    root = job.root
-    # A sweep changes a command's arguments, and hardly ever its script.
-    first_commands = {launch.command for launch in job.cases[0].launches.values()}
-    found = {
-        path: True
-        for command in first_commands
-        for path in _paths_above(job.folder, command)
-        if not path.is_relative_to(root) and (_has_data_name(path) or path in named)
-    }
-    if job.is_project:
-        found |= dict(_data_inside(root, Ignores.above(root), named, job.folder))
     data, copied, notes = dict(job.data), [], []
     declared = [Path(os.path.normpath(job.folder / name)) for name in (*job.data, *job.host_data)]
-    for path, is_left_out in found.items():
+    for path, is_left_out in _find_data(job).items():
         name = os.path.relpath(path, job.folder)
-        if any(map(path.is_relative_to, [*declared, *job.data.values()])):
+        if any(map(path.is_relative_to, [*declared, *data.values()])):
             continue
         if any(each.is_relative_to(path) for each in declared):
             continue
-        if holds_at_least(path, _MAX_COPIED_BYTES):
+        if holds_at_least(path, _MAX_COPIED_BYTES) and not _differs_in_a_revision(job, path):
             data[name] = path
             notes.append(f"{name} is large, so runs share it as data, and get no copy of it")
         else:
@@ -63,13 +42,36 @@ def with_found_data(job: Job) -> Job:
     return replace(job, data=data, copied=tuple(copied), notes=(*job.notes, *notes))
 
 
-def input_arguments(command: Sequence[str]) -> Iterator[tuple[int, str]]:
-    """Yields the position and the value of each argument, except those that name an output."""
-    for index, word in enumerate(command[1:], 1):
-        flag, _, value = word.rpartition("=")
-        flag = flag or (command[index - 1] if command[index - 1].startswith("-") else "")
-        if value and not value.startswith("-") and not _names_output(f"{flag} {Path(value).name}"):
-            yield index, value
+def same_in_all_revisions(job: Job) -> list[str]:
+    """Returns what revisions take from the user's folder, although they may differ in it."""
+    has_revisions = any(target.commit for target in job.targets)
+    compiled = [name for name in job.copied if name.endswith(".so") and has_revisions]
+    return compiled + [name for name, path in job.data.items() if _differs_in_a_revision(job, path)]
+
+
+def _differs_in_a_revision(job: Job, path: Path) -> bool:
+    commits = {target.commit for target in job.targets if target.commit}
+    return any(differs_from_commit(job.folder, commit, path) for commit in commits)
+
+
+def _find_data(job: Job) -> dict[Path, bool]:
+    """Returns each path that looks like data, and whether a plain copy would leave it out."""
+    commands = {launch.command for case in job.cases for launch in case.launches.values()}
+    arguments = {value for command in commands for _, value in input_arguments(command)}
+    named = {Path(os.path.normpath(job.folder / value)) for value in arguments if job.is_project}
+    root = job.root
+    # A sweep changes a command's arguments, and hardly ever its script.
+    first_commands = {launch.command for launch in job.cases[0].launches.values()}
+    found = {
+        path: True
+        for command in first_commands
+        for path in _paths_above(job.folder, command)
+        if not path.is_relative_to(root)
+        and (has_data_name(path) or (path in named and not holds_output(path)))
+    }
+    if job.is_project:
+        found |= dict(_data_inside(root, Ignores.above_project(root), named, job.folder))
+    return found
 
 
 def _paths_above(folder: Path, command: Sequence[str]) -> Iterator[Path]:
@@ -86,41 +88,50 @@ def _data_inside(
 ) -> Iterator[tuple[Path, bool]]:
     """Yields each path that looks like data or like generated code, and whether it is ignored."""
     with suppress(OSError):  # Making the copy reports what cannot be read.
-        ignores, is_package = ignores.inside(folder), (folder / "__init__.py").exists()
-        for path in sorted(folder.iterdir()):
-            if path.name.startswith(".") or not path.exists() or is_never_copied(path):
-                continue
-            if ignores.forbids(path):
-                continue
-            is_ignored, holds_job = ignores.ignores(path), job_folder.is_relative_to(path)
-            is_generated = is_package and path.suffix in (".py", ".so")
-            is_named = any(each.is_relative_to(path) for each in named)
-            if _has_data_name(path) and not holds_job and not (path / "__init__.py").exists():
+        ignores = ignores.inside(folder)
+        for path in _children(folder, ignores):
+            is_ignored = ignores.ignores(path)
+            named_inside = sorted(p for p in named if p.is_relative_to(path) and os.path.exists(p))
+            if job_folder.is_relative_to(path):
+                yield from _data_inside(path, ignores, named, job_folder)
+            elif has_data_name(path) and not _is_package(path):
                 yield path, is_ignored
-            elif is_ignored and (is_named or is_generated) and not holds_job:
-                yield from ((each, True) for each in _parts_to_bring(path, named))
-            elif path.is_dir() and not path.is_symlink() and (holds_job or not is_ignored):
+                yield from ((each, True) for each in named_inside if _is_in_checkpoint(each, path))
+            elif is_ignored and holds_output(path):
+                yield from ((each, True) for each in named_inside if not _is_folder_of_output(each))
+            elif is_ignored:
+                if named_inside or _is_generated_code(path):
+                    yield path, True
+            elif path in named and _holds_ignored_input(path, ignores):
+                yield path, True
+            elif path.is_dir() and not path.is_symlink():
                 yield from _data_inside(path, ignores, named, job_folder)
 
 
-def _parts_to_bring(path: Path, named: set[Path]) -> list[Path]:
-    """Of an ignored folder of outputs, only what the command names is brought in."""
-    if not _names_output(path.name):
-        return [path]
-    return sorted(each for each in named if each.is_relative_to(path) and os.path.exists(each))
+def _children(folder: Path, ignores: Ignores) -> list[Path]:
+    visible = (path for path in sorted(folder.iterdir()) if not path.name.startswith("."))
+    return [p for p in visible if p.exists() and not is_never_copied(p) and not ignores.forbids(p)]
 
 
-def _has_data_name(path: Path) -> bool:
-    if _names_output(path.name):
+def _holds_ignored_input(path: Path, ignores: Ignores) -> bool:
+    """True for a folder that git keeps while it ignores what is in it, as with `images/*`."""
+    if not path.is_dir() or _is_package(path) or holds_output(path):
         return False
-    if os.path.isdir(path):
-        return bool(_DATA_WORDS & set(_words(path.name)))
-    return path.suffix.lower() in _DATA_SUFFIXES
+    inside = ignores.inside(path)
+    return any(map(inside.ignores, _children(path, inside)))
 
 
-def _names_output(text: str) -> bool:
-    return any(map(_OUTPUT_WORD.fullmatch, _words(text)))
+def _is_in_checkpoint(path: Path, top: Path) -> bool:
+    return any(is_checkpoint(each) for each in (path, *path.parents) if top in each.parents)
 
 
-def _words(text: str) -> list[str]:
-    return re.findall("[a-z]+", text.lower())
+def _is_folder_of_output(path: Path) -> bool:
+    return path.is_dir() and holds_output(path)
+
+
+def _is_generated_code(path: Path) -> bool:
+    return path.suffix in (".py", ".so") and _is_package(path.parent)
+
+
+def _is_package(path: Path) -> bool:
+    return os.path.exists(path / "__init__.py")

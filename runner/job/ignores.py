@@ -1,12 +1,13 @@
 """Tells which of a project's files a run's copy leaves out."""
 
 import os
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from pathspec import GitIgnoreSpec
 
 from runner.errors import JobError
+from runner.job.revisions import private_ignore_files, tracked_paths
 from runner.results import layout
 
 _NEVER_COPIED = {".git", ".hg", "__pycache__", ".ipynb_checkpoints", layout.DEFAULT_PARENT}
@@ -20,6 +21,8 @@ class Ignores:
 
     git: _Rules = ()
     ours: _Rules = ()
+    tracked: frozenset[Path] = frozenset()
+    """As in git, no rule of .gitignore holds for these."""
 
     @classmethod
     def above(cls, folder: Path) -> "Ignores":
@@ -31,13 +34,19 @@ class Ignores:
             rules = _read_rules(parent, ".gitignore") + rules
         return cls()
 
+    @classmethod
+    def above_project(cls, root: Path) -> "Ignores":
+        """As `above`, with what only git knows: the tracked files and the user's private rules."""
+        private = [rule for file in private_ignore_files(root) for rule in _read_rules(root, file)]
+        return cls((*private, *cls.above(root).git), tracked=tracked_paths(root))
+
     def inside(self, folder: Path) -> "Ignores":
         """Returns these rules and the folder's own."""
         git, ours = _read_rules(folder, ".gitignore"), _read_rules(folder, ".runnerignore")
-        return Ignores(self.git + git, self.ours + ours)
+        return replace(self, git=self.git + git, ours=self.ours + ours)
 
     def ignores(self, path: Path) -> bool:
-        return _matches(path, self.git + self.ours)
+        return _matches(path, self.ours if path in self.tracked else self.git + self.ours)
 
     def forbids(self, path: Path) -> bool:
         """True if .runnerignore names the path. Then it is not brought in as data either."""
@@ -62,7 +71,7 @@ def holds_at_least(path: Path, enough_bytes: int) -> bool:
     return False
 
 
-def _read_rules(folder: Path, file: str) -> _Rules:
+def _read_rules(folder: Path, file: str | Path) -> _Rules:
     path = folder / file
     if not path.is_file():
         return ()

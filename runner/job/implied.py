@@ -9,11 +9,13 @@ from typing import Any
 from runner.job import values
 from runner.job.cases import escape_variables
 from runner.job.document import Null
-from runner.job.found_data import input_arguments
+from runner.job.path_names import input_arguments, output_arguments
 from runner.job.project import find_depth
 
 Document = dict[str, Any]
 
+OUTPUT_FOLDER = "runner-output"
+"""Where in the run's copy an output goes that the command sent to an absolute path."""
 _DATA_FOLDER = "runner-data"
 # These change how a framework trains, and a container would not get them from the shell.
 _FRAMEWORK_VARIABLE = re.compile(
@@ -41,16 +43,17 @@ def command_job(typed: Sequence[str], folder: Path, params: Collection[str]) -> 
         for name in sorted(os.environ)
         if _FRAMEWORK_VARIABLE.fullmatch(name) and not _PLACE_VARIABLE.fullmatch(name)
     }
-    while len(words) > 1 and (assignment := _ASSIGNMENT.fullmatch(words[0])):
-        env[assignment[1]], words = escape_variables(assignment[2]), words[1:]
+    assigned, words = _split_assignments(words)
+    env |= {name: escape_variables(value) for name, value in assigned.items()}
     job: Document = {"root": "/".join([".."] * depth) or ".", "environment": "auto"}
     job |= _choose_program(words, folder)
     words = job["command"]
     root = (folder, *folder.parents)[depth]
     data = _make_paths_relative(words, folder, root)
     job["command"] = [_escape_unknown(word, {*params, "gpus"}) for word in words]
-    if python_path := _python_path(folder, root):
-        env.setdefault("PYTHONPATH", escape_variables(python_path))
+    python_path = assigned.get("PYTHONPATH", os.getenv("PYTHONPATH", ""))
+    if in_copy := _python_path(python_path, folder, root):
+        env["PYTHONPATH"] = escape_variables(in_copy)
     return job | {key: value for key, value in (("env", env), ("data", data)) if value}
 
 
@@ -72,6 +75,16 @@ def _split_if_quoted(words: list[str], folder: Path) -> list[str]:
         return values.split_command(words[0])
     except ValueError:
         return ["sh", "-c", words[0]]
+
+
+def _split_assignments(words: list[str]) -> tuple[dict[str, str], list[str]]:
+    """Returns the variables that are set before the command, as in `env A=1`, and the rest."""
+    assigned = {}
+    if words[0] == "env" and len(words) > 2 and _ASSIGNMENT.fullmatch(words[1]):
+        words = words[1:]
+    while len(words) > 1 and (assignment := _ASSIGNMENT.fullmatch(words[0])):
+        assigned[assignment[1]], words = assignment[2], words[1:]
+    return assigned, words
 
 
 def _choose_program(words: list[str], folder: Path) -> Document:
@@ -103,33 +116,48 @@ def _make_paths_relative(words: list[str], folder: Path, root: Path) -> dict[str
     A container has none of them, and a process should not reach the project's own files.
     """
     data: dict[str, str] = {}
-    inputs = dict(input_arguments(words))
+    inputs, outputs = dict(input_arguments(words)), output_arguments(words)
     for index, word in enumerate(words):
         start, equals, value = word.rpartition("=")
         path = Path(os.path.normpath(value))
-        if not path.is_absolute() or len(path.parts) < 2 or path.parts[1] in _SYSTEM_FOLDERS:
+        if not path.is_absolute() or len(path.parts) < 2:
             continue
-        if path.is_relative_to(root):
-            words[index] = f"{start}{equals}{'' if index else './'}{os.path.relpath(path, folder)}"
-        elif index in inputs and os.path.exists(path) and not folder.is_relative_to(path):
-            if path.suffix in (".py", ".sh") or path == Path("/tmp"):
-                continue
+        if inside := _in_project(path, root):
+            name = f"{'' if index else './'}{os.path.relpath(inside, folder)}"
+        elif path.parts[1] in _SYSTEM_FOLDERS:
+            continue
+        elif index in outputs:
+            # Left as it is, it would be overwritten, and each run could resume from the last.
+            name = f"{OUTPUT_FOLDER}/{index}" + ("" if os.path.isdir(path) else f"/{path.name}")
+        elif index in inputs and _can_be_data(path, folder):
             name = f"{_DATA_FOLDER}/{len(data) + 1}/{path.name}"
             name = next((known for known in data if data[known] == str(path)), name)
-            data[name], words[index] = str(path), f"{start}{equals}{name}"
-        if value.endswith("/") and words[index] != word:
-            words[index] += "/"
+            data[name] = str(path)
+        else:
+            continue
+        words[index] = f"{start}{equals}{name}{'/' if value.endswith('/') else ''}"
     return data
 
 
-def _python_path(folder: Path, root: Path) -> str:
-    """Returns the shell's PYTHONPATH, pointed at the run's copy, if any of it is in the project."""
-    paths = [
-        Path(os.path.normpath(folder / p)) for p in os.getenv("PYTHONPATH", "").split(":") if p
-    ]
-    if not any(path.is_relative_to(root) for path in paths):
-        return ""
-    return ":".join(os.path.relpath(p, folder) if p.is_relative_to(root) else str(p) for p in paths)
+def _can_be_data(path: Path, folder: Path) -> bool:
+    is_too_wide = folder.is_relative_to(path) or path in (Path("/tmp"), Path.home())
+    return os.path.exists(path) and path.suffix not in (".py", ".sh") and not is_too_wide
+
+
+def _in_project(path: Path, root: Path) -> Path | None:
+    """Returns the path as one below `root`, also if it gets there by a link, as $PWD may."""
+    for start in (*reversed(path.parents), path):
+        if (real := Path(os.path.realpath(start))).is_relative_to(root):
+            return real / path.relative_to(start)
+    return None
+
+
+def _python_path(text: str, folder: Path, root: Path) -> str:
+    """Returns a PYTHONPATH pointed at the run's copy, if any of it is in the project."""
+    paths = [Path(os.path.normpath(folder / part)) for part in text.split(":") if part]
+    inside = {path: found for path in paths if (found := _in_project(path, root))}
+    parts = (os.path.relpath(inside[p], folder) if p in inside else str(p) for p in paths)
+    return ":".join(parts) if inside else ""
 
 
 def _escape_unknown(word: str, names: Collection[str]) -> str:

@@ -14,6 +14,8 @@ _PROJECT_FILES = (
     *("environment.yml", "environment.yaml", "Dockerfile"),
 )
 _PACKAGE_TABLE = re.compile(r"(?m)^\[(project|build-system|tool\.poetry)\]")
+# As in `where = ["lib"]`, `package_dir={"": "lib"}` and Poetry's `from = "lib"`.
+_SOURCE_FOLDER = re.compile(r"""(?:\bwhere|\bfrom|""|'') ?[=:] ?\[?["']?(\w[\w/-]*)""")
 _USES_SRC_AS_PACKAGE = re.compile(r"(?m)(^\s*(from|import)|-m) src\b")
 
 
@@ -57,11 +59,21 @@ def import_folders(folder: Path, depth: int, command: Sequence[str]) -> list[str
         if (level / "src").is_dir() and not is_package:
             found.append(level / "src")
         elif _is_installable(level):
-            found.append(level)
+            found += _declared_source_folders(level) or [level]
     return [os.path.relpath(each, folder) for each in found]
 
 
 def _is_installable(folder: Path) -> bool:
-    pyproject = folder / "pyproject.toml"
-    text = pyproject.read_text("utf-8-sig", "replace") if pyproject.is_file() else ""
-    return (folder / "setup.py").is_file() or bool(_PACKAGE_TABLE.search(text))
+    has_table = _PACKAGE_TABLE.search(_read(folder / "pyproject.toml"))
+    return (folder / "setup.py").is_file() or bool(has_table)
+
+
+def _declared_source_folders(project: Path) -> list[Path]:
+    """Returns the folders, such as lib, in which the project says that its packages are."""
+    text = "\n".join(_read(project / name) for name in ("pyproject.toml", "setup.py", "setup.cfg"))
+    folders = (project / name for name in dict.fromkeys(_SOURCE_FOLDER.findall(text)))
+    return [each for each in folders if each.is_dir() and not (each / "__init__.py").exists()]
+
+
+def _read(file: Path) -> str:
+    return file.read_text("utf-8-sig", "replace") if file.is_file() else ""

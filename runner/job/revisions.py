@@ -41,6 +41,28 @@ def has_uncommitted_changes(folder: Path, commit: str) -> bool:
     return is_head and bool(_git(folder, "status", "--porcelain", "--untracked-files=no"))
 
 
+def differs_from_commit(folder: Path, commit: str, path: Path) -> bool:
+    """True if what git tracks under `path` is not as it was at `commit`."""
+    # Plain `git diff` would rewrite the user's index.
+    return bool(_git_or_nothing(folder, "diff-index", "--numstat", commit, "--", str(path)))
+
+
+def tracked_paths(folder: Path) -> frozenset[Path]:
+    """Returns the files below `folder` that git tracks, and the folders that hold them."""
+    names = _git_or_nothing(folder, "ls-files", "-z", "--recurse-submodules").split("\0")
+    files = {folder / name for name in names if name}
+    parents = {file.parent for file in files}
+    return frozenset(files | parents | {above for each in parents for above in each.parents})
+
+
+def private_ignore_files(folder: Path) -> list[Path]:
+    """Returns the user's and the clone's own lists of what git ignores, the weaker first."""
+    default = Path(os.getenv("XDG_CONFIG_HOME") or Path.home() / ".config", "git", "ignore")
+    of_user = _git_or_nothing(folder, "config", "--path", "core.excludesFile") or default
+    of_clone = _git_or_nothing(folder, "rev-parse", "--git-path", "info/exclude")
+    return [folder / of_user, folder / of_clone] if of_clone else []
+
+
 def copy_revision(folder: Path, commit: str, destination: Path) -> Path:
     """Writes the repository's files at `commit`. Returns the job's folder among them."""
     top = Path(_git(folder, "rev-parse", "--show-toplevel"))
@@ -66,11 +88,15 @@ def _write_files(repository: Path, commit: str, destination: Path) -> None:
             _write_files(repository / name, details.split()[1], destination / name)
 
 
-def _find_commit(folder: Path, ref: str) -> str | None:
+def _find_commit(folder: Path, ref: str) -> str:
+    return _git_or_nothing(folder, "rev-parse", "--verify", "--end-of-options", f"{ref}^{{commit}}")
+
+
+def _git_or_nothing(folder: Path, *arguments: str) -> str:
     try:
-        return _git(folder, "rev-parse", "--verify", "--end-of-options", f"{ref}^{{commit}}")
+        return _git(folder, *arguments)
     except JobError:
-        return None
+        return ""
 
 
 def _git(folder: Path, *arguments: str, index: Path | None = None) -> str:

@@ -1,6 +1,8 @@
 """Real runs of typed commands, notebooks and revisions, and the advice when one fails."""
 
 import json
+import subprocess
+import sys
 
 import pytest
 
@@ -67,6 +69,47 @@ def test_a_notebook_runs_with_its_magics_and_its_errors(work, last_cell):
 
 
 @pytest.mark.real
+@pytest.mark.parametrize("cell", ["!python train.py", "%run train.py"])
+def test_a_notebook_fails_with_a_script_that_it_starts(work, cell):
+    work.write("train.py", "1 / 0")
+    work.write("train.ipynb", notebook("!no-nvidia-smi", "print('began')", cell, "print('ended')"))
+    command = [sys.executable, "-m", "runner_probe.notebook", "train.ipynb"]
+    env = work.env | {"IPYTHONDIR": str(work.root / "ipython")}
+
+    done = subprocess.run(command, cwd=work.folder, env=env, capture_output=True, text=True)
+
+    assert (done.returncode, "began" in done.stdout, "ended" in done.stdout) == (1, True, False)
+    assert "ZeroDivisionError" in done.stdout + done.stderr
+
+
+@pytest.mark.real
+def test_a_revision_imports_its_own_code_although_the_checkout_is_on_the_path(work):
+    root = project(work)
+    script = "import leaf, loose.part\nprint('got', leaf.AGE, loose.part.AGE)"
+    modules = ("packages/leaf/__init__.py", "packages/loose/part.py")
+    commit(root, {"scripts/train.py": script} | dict.fromkeys(modules, "AGE = 'old'"))
+    commit(root, dict.fromkeys(modules, "AGE = 'new'"))
+    work.env["PYTHONPATH"] = str(root / "packages")  # As `pip install -e` would do.
+    flags = ("--engine", "process", "--ref", "HEAD~1", "--out", work.out, *ONCE)
+
+    done = work.runner("compare", "train.py", *flags)
+
+    assert (done.code, done.log("HEAD~1").strip()) == (0, "got old old")
+
+
+@pytest.mark.real
+def test_a_script_that_goes_back_to_the_users_folder_is_stopped(work):
+    root = project(work)
+    work.write("run.sh", f"cd '{root}'\npython -c \"open('model.pt', 'w')\"")
+
+    done = work.runner("compare", "--engine", "process", "--out", work.out, *ONCE, "--", "run.sh")
+
+    assert done.code == 1
+    assert "left the run's copy of the project" in done.runs("cpu")[0]["cause"]
+    assert not (root / "model.pt").exists()
+
+
+@pytest.mark.real
 def test_the_shared_case_with_data_beside_its_folder(work):
     work.write("data/numbers.txt", "1 2 3")
     work.write("job/train.py", 'print(sum(map(int, open("../data/numbers.txt").read().split())))')
@@ -118,6 +161,31 @@ def test_a_missing_module_of_the_project_is_never_to_be_installed(scripted, file
 
     assert remedy in said
     assert ("pip install" in said) == (not files or module == "yaml")
+
+
+@pytest.mark.parametrize(
+    ("error", "remedy"),
+    [
+        ("No module named 'helpers'", "helpers is the project's own, and is not committed in main"),
+        ("No module named 'vendored'", "add to .runnerignore:  !vendor"),
+        ("No module named 'google'", "google.colab exists only on Colab"),
+        ("No such file or directory: 'words.txt'", "words.txt is not committed in main"),
+        ("Parent directory checkpoints does not exist.", "let it make the folder"),
+    ],
+)
+def test_advice_neither_installs_a_stranger_nor_shares_old_checkpoints(scripted, error, remedy):
+    root = project(scripted)
+    commit(root, {".gitignore": "vendor\ncheckpoints"})
+    for name in ("helpers.py", "vendor/vendored/a.py", "words.txt", "checkpoints/last.pt"):
+        scripted.write(name, "")
+    name, refs = ("main", ("--ref", "main")) if "main" in remedy else ("cpu", ())
+    scripted.script(name, crashes(output=error))
+
+    done = scripted.runner(
+        "compare", *refs, "--out", scripted.out, *ONCE, "--", "python", "helpers.py"
+    )
+
+    assert remedy in done.runs(name)[0]["remedy"]
 
 
 @pytest.mark.parametrize(

@@ -1,6 +1,8 @@
 """What a typed command, a notebook and `root` resolve to, and what their runs get."""
 
 import json
+import os
+import re
 import subprocess
 import tarfile
 from pathlib import Path
@@ -80,6 +82,8 @@ def test_without_a_repository_the_root_has_a_project_file_and_is_never_home(tmp_
         # On PYTHONPATH, this src/datasets would hide Hugging Face's.
         ({"src/datasets/a.py": "", "train.py": "import datasets\nfrom src.datasets import a"}, []),
         ({"src/__init__.py": "", "setup.py": ""}, ["."]),
+        ({"setup.py": "setup(package_dir={'': 'lib'})", "lib/pkg/a.py": ""}, ["lib"]),
+        ({"pyproject.toml": '[project]\nwhere = ["python"]', "python/pkg/a.py": ""}, ["python"]),
     ],
 )
 def test_the_copy_of_an_installed_project_is_the_one_that_is_imported(repo, files, python_path):
@@ -154,12 +158,41 @@ def test_large_data_is_shared_and_not_copied(repo, monkeypatch):
     assert copy_of(job)[2] == {"s/train.py"}
 
 
-def test_data_at_an_absolute_path_is_brought_in_but_a_folder_for_outputs_is_not(repo, tmp_path):
+def test_data_at_an_absolute_path_is_brought_in_and_outputs_go_to_the_copy(repo, tmp_path):
     write(tmp_path, {"repo/train.py": "", "images/a": "", "old/a": ""})
-    job = typed(repo, "python", "train.py", f"{tmp_path}/images", "--output-dir", f"{tmp_path}/old")
+    outputs = ("--output-dir", f"{tmp_path}/old", f"--save={tmp_path}/new/model.pt")
+    job = typed(repo, "python", "train.py", f"{tmp_path}/images", *outputs)
 
     assert job.data == {"runner-data/1/images": tmp_path / "images"}
-    assert launch(job).command[2:] == ("runner-data/1/images", "--output-dir", f"{tmp_path}/old")
+    assert launch(job).command[2:] == (
+        *("runner-data/1/images", "--output-dir", "runner-output/4"),
+        "--save=runner-output/5/model.pt",
+    )
+    with snapshot(job, Observer()) as code, tarfile.open(code.copies["cpu"].archive) as tar:
+        assert all(tar.getmember(f"job/runner-output/{number}").isdir() for number in (4, 5))
+
+
+def test_paths_through_a_link_to_the_project_are_pointed_at_the_copy(repo, tmp_path):
+    write(repo, {"train.py": ""})
+    (link := tmp_path / "link").symlink_to(repo)
+    job = typed(repo, "env", f"PYTHONPATH={link}/lib:{repo}", "python", f"{link}/train.py")
+
+    assert launch(job).command == ("python", "train.py")
+    assert launch(job).env["PYTHONPATH"] == "lib:."
+
+
+def test_found_data_brings_no_checkpoint_no_credential_and_nothing_forbidden(repo):
+    kept = ["data/a.bin", "data/output/mask.png", "data/ckpt/base.pt", "images/a.png"]
+    left = ["data/.env", "data/kaggle.json", "data/checkpoints/last.pt", "data/private/a"]
+    left += ["models/a.pt", "nets/ckpt-3.index", "weights.hdf5", "data/ckpt/last.pt"]
+    write(repo, dict.fromkeys([*kept, *left, "train.py"], ""))
+    write(repo, {".gitignore": "data\nmodels\nnets\n*.hdf5\nimages/*"})
+    write(repo, {".runnerignore": "data/private"})
+    options = ["--model_dir", "models", "--dir=nets", "images", "--init-ckpt", "data/ckpt/base.pt"]
+
+    files = copy_of(typed(repo, "python", "train.py", *options))[2]
+
+    assert files == {*kept, "train.py", ".gitignore", ".runnerignore"}
 
 
 def test_a_job_file_gets_the_data_beside_its_folder_and_nothing_else_from_there(tmp_path):
@@ -272,6 +305,47 @@ def test_each_revision_runs_its_own_code_with_the_users_data(history, caplog):
     assert "feature/x runs as it was committed, without your changes since" in caplog.text
     assert (history / ".git/index").read_bytes() == before[1]
     assert git(history, "status", "--porcelain", "--ignored") == before[0]
+
+
+@pytest.mark.parametrize("ref", [None, "HEAD"])
+def test_a_project_is_copied_as_git_sees_it(history, ref):
+    write(history, {"pkg/data/__init__.py": "", "pkg/data/old.bin": "", "token.txt": ""})
+    write(history, {".git/info/exclude": "token.txt"})
+    git(history, "add", "--force", "pkg/data/__init__.py")
+    commit(history, {"job.yaml": json.dumps({"command": ["true"], "root": ".", "ref": ref})})
+
+    files = copy_of(load_job(history))[2]
+
+    assert "pkg/data/__init__.py" in files
+    assert not files & {"token.txt", "pkg/data/old.bin"}
+
+
+@pytest.mark.parametrize("max_copied_bytes", [1, 10**8])
+def test_a_revision_keeps_its_own_code_in_a_data_folder(history, monkeypatch, max_copied_bytes):
+    monkeypatch.setattr("runner.job.found_data._MAX_COPIED_BYTES", max_copied_bytes)
+    commit(history, {"datasets/load.py": "old"})
+    commit(history, {"datasets/load.py": "new", "datasets/added.py": ""})
+    write(history, {"datasets/untracked.bin": ""})
+    job = typed(history, "true", refs=("HEAD~1", "HEAD"), devices=("cpu",))
+
+    with snapshot(job, Observer()) as code, tarfile.open(code.copies["HEAD~1"].archive) as tar:
+        assert tar.extractfile("job/datasets/load.py").read() == b"old"
+        assert "job/datasets/added.py" not in tar.getnames()
+        assert "job/datasets/untracked.bin" in tar.getnames()
+
+
+def test_what_cannot_follow_a_revision_is_warned_of(history, caplog):
+    commit(history, {"tables/a": "1", "same/a": "1", "pkg/__init__.py": "", ".gitignore": "*.so"})
+    commit(history, {"tables/a": "2", "pkg/fast.so": ""})
+    write(history, {"job.yaml": "command: [sh]\ndata: {tables: tables, same: same}"})
+    os.utime(history / "same/a", (1, 1))
+    index = (history / ".git/index").read_bytes()
+
+    with snapshot(load_job(history, Overrides(refs=("HEAD~1", "HEAD"))), Observer()):
+        warned = re.findall(r"Every revision gets (\S+) from your folder", caplog.text)
+
+    assert warned == ["pkg/fast.so", "tables"]
+    assert (history / ".git/index").read_bytes() == index
 
 
 def test_several_targets_are_named_after_both_and_flags_take_the_written_name(history):

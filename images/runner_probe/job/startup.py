@@ -3,7 +3,7 @@
 import os
 
 from runner_probe import variables
-from runner_probe.job import compile_caches, seeding
+from runner_probe.job import compile_caches, project_copy, seeding
 from runner_probe.job.hooks import HOOKS
 from runner_probe.job.imports import before_import
 from runner_probe.job.settings import APPLIERS
@@ -15,6 +15,8 @@ options = {name: value for name, value in os.environ.items() if name.startswith(
 def start() -> None:
     if variables.SCRATCH not in options:
         return
+    if variables.ORIGINAL_PROJECT in options:
+        project_copy.install(options[variables.ORIGINAL_PROJECT], options[variables.COPIED_PROJECT])
     compile_caches.install(options[variables.SCRATCH])
     if variables.SEED in options:
         seeding.install(int(options[variables.SEED]), options[variables.SCRATCH])

@@ -18,6 +18,8 @@ class Spec:
         self.workdir: str = os.path.abspath(keys["workdir"])
         self.root: str = os.path.abspath(keys.get("root") or self.workdir)
         self.python_path: List[str] = keys.get("python_path") or []
+        self.original_project: Optional[str] = keys.get("original_project")
+        self.copied_project = os.path.join(self.workdir, keys.get("copied_project") or ".")
         self.scratch: str = os.path.abspath(keys["scratch"])
         self.timeout_seconds: Optional[float] = keys.get("timeout_seconds")
         self.epoch_pattern: Optional[str] = keys.get("epoch_pattern")
@@ -61,6 +63,9 @@ class Spec:
             variables.WARMUP: self.warmup,
             variables.WRITABLE: self.root if self.protect_user_files else None,
         }
+        if self.original_project and self.protect_user_files:
+            added[variables.ORIGINAL_PROJECT] = self.original_project
+            added[variables.COPIED_PROJECT] = self.copied_project
         inherited.update((name, str(value)) for name, value in added.items() if value is not None)
         inherited.update(compile_caches.for_job(inherited, self.scratch))
         return inherited
