@@ -61,8 +61,8 @@ def snapshot(
     """Packs each revision into a temporary tar. If `only` is given, other code is left out."""
     for note in job.notes:
         observer.note(note)
-    for name in same_in_all_revisions(job):
-        observer.warn(f"Every revision gets {name} from your folder, so no change in it is timed.")
+    for path in same_in_all_revisions(job):
+        observer.warn(f"Every revision gets {path} from your folder, so no change in it is timed.")
     working_folder = _working_folder(job)
     hashes: dict[str, str] = {}
     copies: dict[str, Copy] = {}
@@ -134,9 +134,8 @@ def _write_tar(job: Job, files: JobFiles, base: str, tar: tarfile.TarFile) -> di
     def inside(name: Path | str) -> str:
         return posixpath.normpath(f"{base}/{name}")
 
-    paths = [
-        PurePosixPath(inside(name)) for name in (Path(), *files.folders, *_output_folders(job))
-    ]
+    paths = [PurePosixPath(inside(name)) for name in (Path(), *files.folders)]
+    paths += [PurePosixPath(inside(name)) for name in _output_folders(job)]
     paths += [PurePosixPath(inside(name)).parent for name in job.copied]
     for folder in sorted({up for path in paths for up in (path, *path.parents) if up.parts[1:]}):
         tar.addfile(folder_member(str(folder)))
