@@ -111,6 +111,10 @@ def test_a_tape_loops_validation_is_found_from_its_dataset_or_its_function(tape,
     assert tape.case(name).each("epoch", "validation_seconds") == pytest.approx([validation] * 3)
 
 
+def test_a_dataset_of_one_batch_gives_exact_steps(tape):
+    check_steps(tape, "one_batch_in_each_epoch", 3, 12, [1] * 3, (4, 1))
+
+
 def test_a_scan_over_steps_counts_each_of_them(jax):
     events = jax.case("scan_over_steps")
 

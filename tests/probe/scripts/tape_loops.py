@@ -149,6 +149,12 @@ def passes_without_named_epochs():
 
 
 @case
+def one_batch_in_each_epoch():
+    batches = dataset(4)
+    train(tf.function(Trainer().step), lambda: batches)
+
+
+@case
 def no_epochs():
     step, batches = tf.function(Trainer().step), iter(dataset(40).repeat())
     for _ in range(40):

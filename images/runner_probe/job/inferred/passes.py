@@ -47,7 +47,8 @@ class Passes:
         self._leave_last()
         self._drop([reading for reading in self.unused if reading.loader == loader])
         last = self.last
-        if last and last.loader == loader and last.has_trained and last.batches == 1 != length:
+        took_one = last and last.has_trained and last.batches == 1 and not last.is_whole
+        if last and took_one and last.loader == loader:
             last.batches = 0  # Each step takes `next(iter(loader))`.
             return last
         # A step may take its batches from two loaders.
