@@ -155,7 +155,7 @@ def unmask_from_environment(text: str) -> str:
     def value_of(mask: re.Match[str]) -> str:
         if mask[1] not in os.environ:
             raise UsageError(
-                f"--set gave the secret in {mask[1]}, which was not stored",
+                f"the command line gave the secret in {mask[1]}, which was not stored",
                 f"Export {mask[1]} with that secret, and resume again.",
             )
         return os.environ[mask[1]]

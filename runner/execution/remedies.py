@@ -6,23 +6,34 @@ from collections.abc import Collection
 from dataclasses import dataclass
 from pathlib import Path
 
+from runner.engines.archives import JOB_FOLDER
 from runner.execution.listing import top_of
 from runner.execution.snapshot import Copy, add_to_job, data_line
 from runner.job.model import Job
 from runner.job.path_names import holds_output
-from runner.job.project import find_depth
+from runner.job.project import PROJECT_FILES, find_depth
 from runner.machines.prepare import ReadyTarget
 from runner.results.events import Settings
 
 # The name to install, for common modules that are imported under another name.
 _DISTRIBUTIONS = {
+    "absl": "absl-py",
     "bs4": "beautifulsoup4",
     "cv2": "opencv-python-headless",
     "dotenv": "python-dotenv",
+    "faiss": "faiss-cpu",
+    "haiku": "dm-haiku",
+    "hydra": "hydra-core",
+    "imblearn": "imbalanced-learn",
     "keras_tuner": "keras-tuner",
+    "open_clip": "open-clip-torch",
     "PIL": "pillow",
+    "pkg_resources": "setuptools",
     "skimage": "scikit-image",
     "sklearn": "scikit-learn",
+    "tree": "dm-tree",
+    "umap": "umap-learn",
+    "whisper": "openai-whisper",
     "yaml": "pyyaml",
 }
 _MISSING_MODULE = re.compile(r"No module named '([\w.]+)'")
@@ -31,6 +42,7 @@ _MISSING_FILE = re.compile(
     r"|(\S+) not found\.$|Could not find directory (\S+)|Parent directory (\S+) does not exist",
     re.MULTILINE,
 )
+_PATH_IN_COPY = re.compile(rf"(?:/runner|/.*/scratch/[^/]+)/{JOB_FOLDER}/(.+)")
 _NO_NETWORK = re.compile(r"name resolution|Network is unreachable|Name or service not known")
 _NO_CUDA = re.compile(r"not compiled with CUDA|No CUDA GPUs are available|Found no NVIDIA driver")
 _NO_RANKS = re.compile(r"elastic/agent/server/api\.py.* in __post_init__")
@@ -115,6 +127,13 @@ class Advisor:
         if "." in module:
             package = module.partition(".")[0]
             return f"This {package} has no {module}. Name a version that has in `requirements`."
+        listings = [name for name in PROJECT_FILES if os.path.isfile(self.job.root / name)]
+        is_users_python = not ready.facts.environment and not ready.placement.image
+        if self.job.is_project and is_users_python and listings:
+            return (
+                f"{ready.placement.python} lacks {module}. Install the packages that the "
+                f"project lists in {' or '.join(listings)}, and add it there if it is missing."
+            )
         package = _DISTRIBUTIONS.get(module, module)
         lines = [self._add(f"requirements: [{package}]")]
         if file := ready.facts.environment:
@@ -131,7 +150,7 @@ class Advisor:
         return "\n".join(lines)
 
     def _missing_file(self, text: str, ready: ReadyTarget) -> str:
-        path = Path(text)
+        path = self._from_job_folder(text)
         if "://" in text:
             return "The job took an address for a path. Download the data, and name the copy."
         for name in self.code.ignored:
@@ -141,15 +160,23 @@ class Advisor:
         is_in_root = path.parts.count("..") <= self.job.depth
         if ready.target.ref and is_own and is_in_root:
             return f"{path} is not committed in {ready.target.ref}. {self._add(data_line(path))}"
-        if path.parts[:1] == ("..",) and (self.job.folder / path).exists():
+        if is_own and not is_in_root:
             return f"{path} is above the copied folder. {self._add(data_line(top_of(path)))}"
-        if not path.is_absolute() and not (self.job.folder / path).exists():
+        if is_own:
+            return f"{path} is in the job's folder, so the job may have looked in another one."
+        if not path.is_absolute():
             return f"{path} is not in the job's folder either. A run starts in a copy of that."
         line = f"data: {{{path.name}: {path}}}"
         return (
             f"A run sees only a copy of the job's folder. If {path} is outside it, read "
             f"./{path.name} instead, and {add_to_job(self.job, line)}"
         )
+
+    def _from_job_folder(self, text: str) -> Path:
+        """Turns an absolute path in the run's copy, which is gone by now, into a relative one."""
+        if match := _PATH_IN_COPY.fullmatch(text):
+            return Path(os.path.relpath(f"/{match[1]}", f"/{self.code.working_folder}"))
+        return Path(text)
 
     def _ignored_file(self, name: Path) -> str:
         path = self.job.folder / name

@@ -2,6 +2,7 @@
 
 import os
 import re
+import shlex
 from collections.abc import Collection, Sequence
 from pathlib import Path
 from typing import Any
@@ -25,6 +26,7 @@ _FRAMEWORK_VARIABLE = re.compile(
 )
 _PLACE_VARIABLE = re.compile(r".*_(HOME|DIR|PATH|PLATFORMS?|PLATFORM_NAME|VERSION)")
 _ASSIGNMENT = re.compile(r"([A-Za-z_]\w*)=(.*)", re.DOTALL)
+_PLAIN_ASSIGNMENTS = re.compile(r"^\s*([A-Za-z_]\w*=[\w./:@+,=-]* +)+(?=\S)")
 _SYSTEM_FOLDERS = ("dev", "proc", "sys", "bin", "usr", "etc")
 
 
@@ -71,8 +73,10 @@ def _split_if_quoted(words: list[str], folder: Path) -> list[str]:
     """Takes a whole command in one pair of quotes, as hyperfine does."""
     if len(words) > 1 or " " not in words[0].strip() or os.path.exists(folder / words[0]):
         return words
+    # A variable must reach `env`, where its value is masked if it is a secret.
+    rest = _PLAIN_ASSIGNMENTS.sub("", words[0])
     try:
-        return values.split_command(words[0])
+        return [*shlex.split(words[0].removesuffix(rest)), *values.split_command(rest)] or words
     except ValueError:
         return ["sh", "-c", words[0]]
 

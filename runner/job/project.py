@@ -9,7 +9,7 @@ from runner.imports import read_imports
 from runner.job.files import absolute_path, why_missing
 from runner.job.mistakes import Mistakes
 
-_PROJECT_FILES = (
+PROJECT_FILES = (
     *("pyproject.toml", "setup.py", "requirements.txt", "uv.lock"),
     *("environment.yml", "environment.yaml", "Dockerfile"),
 )
@@ -27,7 +27,7 @@ def find_depth(folder: Path) -> int:
     """
     too_wide = (Path.home(), *Path.home().parents, Path("/tmp"))
     levels = [folder, *(each for each in folder.parents if each not in too_wide)]
-    for markers in ((".git",), _PROJECT_FILES):
+    for markers in ((".git",), PROJECT_FILES):
         for level in levels:
             if any(os.path.exists(level / name) for name in markers):
                 return len(folder.parts) - len(level.parts)

@@ -89,7 +89,9 @@ def _write_files(repository: Path, commit: str, destination: Path) -> None:
 
 
 def _find_commit(folder: Path, ref: str) -> str:
-    return _git_or_nothing(folder, "rev-parse", "--verify", "--end-of-options", f"{ref}^{{commit}}")
+    name = f"{ref}^{{commit}}"
+    commit = _git_or_nothing(folder, "rev-parse", "--verify", "--end-of-options", name)
+    return "" if commit.startswith("^") else commit  # ^main is a range, and no revision.
 
 
 def _git_or_nothing(folder: Path, *arguments: str) -> str:

@@ -170,12 +170,15 @@ def test_a_missing_module_of_the_project_is_never_to_be_installed(scripted, file
         ("No module named 'vendored'", "add to .runnerignore:  !vendor"),
         ("No module named 'google'", "google.colab exists only on Colab"),
         ("No such file or directory: 'words.txt'", "words.txt is not committed in main"),
+        ("No module named 'clip'", "Install the packages that the project lists in setup.py"),
+        ("open file '/a/scratch/b/job/scripts/trian.py'", "trian.py is not in the job's folder"),
+        ("open file '/runner/job/conf/b'", "../conf/b is not in the job's folder"),
         ("Parent directory checkpoints does not exist.", "let it make the folder"),
     ],
 )
 def test_advice_neither_installs_a_stranger_nor_shares_old_checkpoints(scripted, error, remedy):
     root = project(scripted)
-    commit(root, {".gitignore": "vendor\ncheckpoints"})
+    commit(root, {".gitignore": "vendor\ncheckpoints", "setup.py": ""})
     for name in ("helpers.py", "vendor/vendored/a.py", "words.txt", "checkpoints/last.pt"):
         scripted.write(name, "")
     name, refs = ("main", ("--ref", "main")) if "main" in remedy else ("cpu", ())

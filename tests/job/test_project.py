@@ -96,6 +96,9 @@ def test_the_copy_of_an_installed_project_is_the_one_that_is_imported(repo, file
     [
         (["python train.py --name 'a b'"], ("python", "train.py", "--name", "a b")),
         (["cd . && python train.py"], ("sh", "-c", "cd . && python train.py")),
+        (["HF_TOKEN=hf_abc A=1 python train.py"], ("python", "train.py")),
+        (["A=1 cd . && B=2 true"], ("sh", "-c", "A=1 cd . && B=2 true")),
+        (["# no command"], ("# no command",)),
         (["train.py", "--fast"], ("python", "train.py", "--fast")),
         (["run.sh"], ("bash", "run.sh")),
         (["sh", "-c", "echo ${HOME} ${gpus}"], ("sh", "-c", "echo ${HOME} 0")),
@@ -375,6 +378,7 @@ def test_a_revision_has_its_submodules_as_they_were(history, tmp_path):
     ("refs", "message"),
     [
         (("mian",), "--ref: git knows no revision 'mian'"),
+        (("^main",), "--ref: git knows no revision"),
         (("--all",), "--ref: git knows no revision '--all'"),
         (("main", "main"), "--ref: a revision is named twice"),
         (("",), "--ref: the revision is empty"),
