@@ -17,6 +17,8 @@ DIAGNOSE = PREFIX + "DIAGNOSE"
 QUICK = PREFIX + "QUICK"
 """The least seconds over which `--quick` takes a pace."""
 WARMUP = PREFIX + "WARMUP"
+COMPILED = PREFIX + "COMPILED"
+"""The folder for the caches of compilers."""
 WRITABLE = PREFIX + "WRITABLE"
 """The run's copy, if callbacks must stay inside it."""
 

@@ -51,6 +51,7 @@ class ProbeSpec(RunOptions):
     gpu_uuids: Sequence[str] = ()
     cache_kernels: bool = False
     cache_folder: str | None = None
+    compiled_in: str | None = None
     memory_bytes: int | None = None
     isolate_network: bool = False
     protect_user_files: bool = False

@@ -56,7 +56,7 @@ class DockerEngine:
     @contextmanager
     def start(self, request: RunRequest) -> Iterator[Container]:
         placement = request.placement
-        spec = replace(request.spec(_JOB, _SCRATCH), cache_folder=_CACHE)
+        spec = replace(request.spec(_JOB, _SCRATCH), cache_folder=_CACHE, compiled_in=_CACHE)
         if not self.info.get("MemoryLimit"):
             # Rootless engines often lack the cgroup, and would drop the limit with a warning.
             spec = replace(spec, memory_bytes=placement.memory_bytes)

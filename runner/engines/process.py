@@ -11,6 +11,7 @@ from pathlib import Path
 
 import psutil
 
+from runner import resources
 from runner.engines.archives import JOB_FOLDER, PROBE_MAIN, probe_files
 from runner.engines.base import ANSWER_SECONDS, Ending, Placement, Question, RunRequest, whole_lines
 from runner.hosts.base import Answer
@@ -99,6 +100,7 @@ def _write_job_and_spec(request: RunRequest, root: Path) -> None:
         memory_bytes=request.placement.memory_bytes,
         isolate_network=not request.placement.network,
         protect_user_files=True,
+        compiled_in=str(resources.cache_dir() / "compiled"),
         parent_pid=os.getpid(),
     )
     with writing_scratch():

@@ -179,7 +179,7 @@ class Session:
         self, run: ActiveRun, ended: RunEnded, evidence: Evidence
     ) -> str | None:
         if evidence.cache_grew and ended.status in ("ok", "timeout"):
-            return "it filled a cache of downloads or GPU kernels"
+            return "it filled a cache of downloads or compiled code"
         # An engine that is restarting, or a link that is breaking, spoils a start in many ways.
         disturbed = evidence.engine_fault or ended.status == "interrupted"
         gone = isinstance(evidence.engine_fault, OutOfTime) or any(

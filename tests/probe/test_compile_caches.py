@@ -1,4 +1,4 @@
-"""Each run compiles for itself, with real torch.compile and real JAX."""
+"""Compiled code is kept between runs, with real torch.compile and real JAX."""
 
 import pytest
 
@@ -39,11 +39,12 @@ TORCH = """
     ],
     ids=["option", "variable"],
 )
-def test_a_jax_cache_works_within_a_run_and_starts_empty_in_the_next(tmp_path, script):
+def test_a_jax_cache_is_filled_by_the_first_run_and_only_read_by_the_next(tmp_path, script):
     mine = tmp_path / "mine"
-    for name in "ab":
-        result = run(tmp_path / name, script.replace("MINE", repr(str(mine)))).ok()
-        assert result.said == ["cache_misses", "cache_hits"]
+    script, kept = script.replace("MINE", repr(str(mine))), str(tmp_path / "kept")
+    first, second = (run(tmp_path / name, script, compiled_in=kept).ok() for name in "ab")
+    assert (first.said, first.exit.cache_grew) == (["cache_misses", "cache_hits"], True)
+    assert (second.said, second.exit.cache_grew) == (["cache_hits", "cache_hits"], False)
     assert not mine.exists()
 
 
@@ -73,13 +74,12 @@ def test_inductor_keeps_nothing_outside_the_run(tmp_path, torch_python):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("after", ["", "os.environ['TORCHINDUCTOR_CACHE_DIR'] = os.getenv('MINE')"])
-def test_torch_compile_finds_nothing_of_the_run_before(tmp_path, torch_python, after):
+def test_torch_compile_fills_the_cache_once(tmp_path, torch_python, after):
     shared = tmp_path / "shared"
     shared.mkdir()
     env = {"TMPDIR": shared, "MINE": shared / "mine"}
-    for name in "ab":
-        said = (
-            run(tmp_path / name, TORCH.format(after=after), python=torch_python, env=env).ok().said
-        )
-        assert (said.get("fxgraph_cache_miss"), said.get("fxgraph_cache_hit")) == (1, None)
+    options = {"python": torch_python, "env": env, "compiled_in": str(tmp_path / "kept")}
+    first, second = (run(tmp_path / n, TORCH.format(after=after), **options).ok() for n in "ab")
+    assert (first.said.get("fxgraph_cache_miss"), first.exit.cache_grew) == (1, True)
+    assert (second.said.get("fxgraph_cache_hit"), second.exit.cache_grew) == (1, False)
     assert list(shared.iterdir()) == []

@@ -1,7 +1,6 @@
-"""Gives each run empty caches for torch.compile, Triton and JAX, in its own scratch folder.
+"""Points the caches of torch.compile, Triton and JAX at a folder that the runner keeps and watches.
 
-So every run compiles for itself, and the user's own caches are neither read nor written. A
-folder that the job names is replaced by one of the same path below the scratch folder.
+So all runs that count start alike, and the user's own caches are neither read nor written.
 
 This loads with every Python process of the job, so it imports only what `startup` does.
 """
@@ -12,59 +11,54 @@ from runner_probe.job.imports import after_import, before_import
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from typing import Any, Dict, MutableMapping
+    from typing import Any, Dict
 
-_INDUCTOR, _TRITON = "TORCHINDUCTOR_CACHE_DIR", "TRITON_CACHE_DIR"
+ENTRIES = ("inductor/fxgraph/*/*/*", "inductor/*/*.so", "triton/*", "jax/*-cache")
+"""The paths that a compilation adds. Locks and logs change in every run, and are not among them."""
+_FOLDERS = {"TORCHINDUCTOR_CACHE_DIR": "inductor", "TRITON_CACHE_DIR": "triton"}
 _JAX_OPTION = "jax_compilation_cache_dir"
 
 
-def own_folder(folder: str, scratch: str) -> str:
-    """Returns the run's stand-in for a cache folder. A stand-in is returned as it is."""
-    root = os.path.join(scratch, "compiled")
-    path = os.path.abspath(folder)
-    return path if path.startswith(root + os.sep) else root + path
-
-
-def for_job(inherited: "Dict[str, str]", scratch: str) -> "Dict[str, str]":
+def for_job(inherited: "Dict[str, str]", root: str) -> "Dict[str, str]":
     """Returns the variables that the job starts with. JAX has a cache only if the job asks."""
-    folders = {_INDUCTOR: "/inductor", _TRITON: "/triton"}
+    folders = dict(_FOLDERS)
     if inherited.get(_JAX_OPTION.upper()):
-        folders[_JAX_OPTION.upper()] = "/jax"
-    return {name: own_folder(folder, scratch) for name, folder in folders.items()}
+        folders[_JAX_OPTION.upper()] = "jax"
+    return {name: os.path.join(root, folder) for name, folder in folders.items()}
 
 
-def install(scratch: str) -> None:
+def install(root: str) -> None:
     """Also catches the folders that the script names after it has started."""
     for package in ("torch._inductor", "triton"):
-        before_import([package], lambda: _move_variables(os.environ, scratch))
-    after_import("torch._inductor.runtime.cache_dir_utils", lambda m: _move_inductor(m, scratch))
-    after_import("jax", lambda jax: _move_jax(jax.config, scratch))
+        before_import([package], lambda: _move_variables(root))
+    after_import("torch._inductor.runtime.cache_dir_utils", lambda m: _move_inductor(m, root))
+    after_import("jax", lambda jax: _move_jax(jax.config, root))
 
 
-def _move_variables(environment: "MutableMapping[str, str]", scratch: str) -> None:
-    for name in (_INDUCTOR, _TRITON):
-        if environment.get(name):
-            environment[name] = own_folder(environment[name], scratch)
+def _move_variables(root: str) -> None:
+    for name, folder in _FOLDERS.items():
+        if not os.getenv(name, "").startswith(root + os.sep):
+            os.environ[name] = os.path.join(root, folder)
 
 
-def _move_inductor(module: "Any", scratch: str) -> None:
-    named, default = module.cache_dir, getattr(module, "default_cache_dir", None)
+def _move_inductor(module: "Any", root: str) -> None:
+    named = module.cache_dir
 
     def cache_dir() -> "Any":
-        _move_variables(os.environ, scratch)
+        _move_variables(root)
         return named()
 
     module.cache_dir = cache_dir
-    if default:
+    if hasattr(module, "default_cache_dir"):
         # Inductor keeps its precompiled headers here, whatever the variable says.
-        module.default_cache_dir = lambda: own_folder(default(), scratch)
+        module.default_cache_dir = lambda: os.path.join(root, "inductor")
 
 
-def _move_jax(config: "Any", scratch: str) -> None:
+def _move_jax(config: "Any", root: str) -> None:
     original = config.update
 
     def update(name: str, val: "Any") -> None:  # The names are JAX's.
-        original(name, own_folder(str(val), scratch) if name == _JAX_OPTION and val else val)
+        original(name, os.path.join(root, "jax") if name == _JAX_OPTION and val else val)
 
     config.update = update
     if getattr(config, _JAX_OPTION, None):

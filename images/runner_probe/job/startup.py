@@ -17,7 +17,8 @@ def start() -> None:
         return
     if variables.ORIGINAL_PROJECT in options:
         project_copy.install(options[variables.ORIGINAL_PROJECT], options[variables.COPIED_PROJECT])
-    compile_caches.install(options[variables.SCRATCH])
+    if variables.COMPILED in options:
+        compile_caches.install(options[variables.COMPILED])
     if variables.SEED in options:
         seeding.install(int(options[variables.SEED]), options[variables.SCRATCH])
     for variable, packages, applier in APPLIERS:

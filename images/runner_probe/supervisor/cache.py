@@ -1,9 +1,11 @@
-"""Watches the folders that a first run fills: frameworks' downloads, and compiled GPU kernels."""
+"""Watches the folders that a first run fills: frameworks' downloads, and compiled code."""
 
 import glob
 import os
 from contextlib import suppress
 from typing import List, NamedTuple, Optional, Set, Tuple
+
+from runner_probe.job.compile_caches import ENTRIES
 
 
 class _Cache(NamedTuple):
@@ -40,7 +42,9 @@ _KERNEL_CACHE = _Cache("ComputeCache", ("~/.nv/ComputeCache", "$CUDA_CACHE_PATH"
 
 
 class Caches:
-    def __init__(self, kept_in: Optional[str], kernels: bool) -> None:
+    def __init__(
+        self, kept_in: Optional[str], kernels: bool, compiled: Optional[str] = None
+    ) -> None:
         """Notes what the caches hold. With `kept_in`, each first becomes a link into it."""
         self._patterns: List[str] = []
         for cache in _FRAMEWORK_CACHES + ([_KERNEL_CACHE] if kernels else []):
@@ -50,6 +54,8 @@ class Caches:
                 if kept_in and cache.kept_as:
                     _link(folder, os.path.abspath(os.path.join(kept_in, cache.kept_as)))
                 self._patterns += [os.path.join(glob.escape(folder), e) for e in cache.entries]
+        if compiled:
+            self._patterns += [os.path.join(glob.escape(compiled), each) for each in ENTRIES]
         self._before = self._contents()
 
     def grew(self) -> bool:

@@ -22,7 +22,8 @@ def supervise(spec: Spec) -> None:
     stream, alarm = Stream(spec.all_output), Alarm()
     try:
         _prepare(spec)
-        cache, files = Caches(spec.cache_folder, spec.cache_kernels), JobFiles(spec)
+        cache = Caches(spec.cache_folder, spec.cache_kernels, spec.compiled)
+        files = JobFiles(spec)
         watch = Watch(spec, stream, alarm, Telemetry(spec.gpus))
     except (OSError, ValueError, re.error, subprocess.SubprocessError) as error:
         stream.note(f"cannot start {spec.command[0]!r}: {_why_it_cannot_start(error, spec)}")

@@ -32,6 +32,9 @@ class Spec:
         self.protect_user_files = bool(keys.get("protect_user_files"))
         self.parent_pid: Optional[int] = keys.get("parent_pid")
         self.cache_folder: Optional[str] = keys.get("cache_folder")
+        # Images may run as different users, who could not write to each other's files.
+        kept = keys.get("compiled_in") or self.scratch
+        self.compiled: str = os.path.join(os.path.abspath(kept), f"compiled-{os.getuid()}")
         self.cache_kernels = bool(keys.get("cache_kernels"))
         self.gpu_uuid: Optional[str] = keys.get("gpu_uuid")
         self.gpu_uuids: List[str] = keys.get("gpu_uuids") or []
@@ -54,6 +57,7 @@ class Spec:
             "PYTHONUNBUFFERED": 1,
             "PWD": self.workdir,
             variables.SCRATCH: self.scratch,
+            variables.COMPILED: self.compiled,
             variables.SEED: self.seed,
             variables.PRECISION: self.precision,
             variables.XLA: self.xla,
@@ -67,5 +71,5 @@ class Spec:
             added[variables.ORIGINAL_PROJECT] = self.original_project
             added[variables.COPIED_PROJECT] = self.copied_project
         inherited.update((name, str(value)) for name, value in added.items() if value is not None)
-        inherited.update(compile_caches.for_job(inherited, self.scratch))
+        inherited.update(compile_caches.for_job(inherited, self.compiled))
         return inherited
