@@ -131,8 +131,8 @@ class Advisor:
         is_users_python = not ready.facts.environment and not ready.placement.image
         if self.job.is_project and is_users_python and listings:
             return (
-                f"{ready.placement.python} lacks {module}. Install the packages that the "
-                f"project lists in {' or '.join(listings)}, and add it there if it is missing."
+                f"The environment lacks {module}. Install the packages that the project lists in "
+                f"{' or '.join(listings)}, and add it there if it is missing."
             )
         package = _DISTRIBUTIONS.get(module, module)
         lines = [self._add(f"requirements: [{package}]")]

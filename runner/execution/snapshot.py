@@ -17,7 +17,7 @@ from runner.job.found_data import same_in_all_revisions
 from runner.job.ignores import holds_at_least
 from runner.job.implied import OUTPUT_FOLDER
 from runner.job.model import Job, Target
-from runner.job.path_names import holds_output
+from runner.job.path_names import holds_output, is_checkpoint
 from runner.job.project import import_folders
 from runner.job.revisions import copy_revision, has_uncommitted_changes
 from runner.lifetime.ownership import scratch_folder, writing_scratch
@@ -28,6 +28,7 @@ _LARGE_IGNORED_BYTES = 10**7
 _LARGE_COPY_BYTES = 5 * 10**8
 # Changing these changes no training, so they are not part of the code's hash.
 _NOT_CODE = (".log", ".out", ".md", ".html")
+_WEIGHTS = (".pt", ".pth", ".ckpt", ".safetensors", ".bin", ".h5", ".keras", ".index")
 
 
 @dataclass(frozen=True)
@@ -77,6 +78,7 @@ def snapshot(
                     if only is not None and f"{prefix}{name}" not in only:
                         del files.sizes[name]
                 _warn_of_large_files(job, files, observer)
+                _warn_of_checkpoints(job, files, observer)
                 with writing_scratch(), tarfile.open(archive, "w") as tar:
                     written = _write_tar(job, files, f"{JOB_FOLDER}/{working_folder}", tar)
                 hashes |= {f"{prefix}{name}": digest for name, digest in written.items()}
@@ -169,6 +171,17 @@ def _output_folders(job: Job) -> set[str]:
 def _is_code(job: Job, name: Path) -> bool:
     is_job_file = job.has_job_file and job.folder / name == job.source
     return not is_job_file and name.suffix not in _NOT_CODE
+
+
+def _warn_of_checkpoints(job: Job, files: JobFiles, observer: Observer) -> None:
+    """Warns of one that git does not ignore, and that so reaches every run."""
+    held = {*files.sizes, *(name.parent for name in files.sizes if name.suffix in _WEIGHTS)}
+    found = sorted(name for name in held if is_checkpoint(name) and str(name) not in job.copied)
+    if job.is_project and found:
+        observer.warn(
+            f"Each run gets a copy of {found[0]}, and one that resumes from it does less work. "
+            "To keep it out, name it in .runnerignore."
+        )
 
 
 def _warn_of_large_files(job: Job, files: JobFiles, observer: Observer) -> None:

@@ -152,6 +152,16 @@ def test_ignored_data_is_copied_and_earlier_outputs_are_not(repo):
     assert "data looks like the job's data, so each run gets a copy of it" in job.notes
 
 
+@pytest.mark.parametrize(
+    ("name", "is_warned_of"),
+    [("out/ckpt.pt", True), ("checkpoints/best.pt", True), ("pkg/checkpoint/save.py", False)],
+)
+def test_a_checkpoint_that_git_does_not_ignore_is_warned_of(repo, caplog, name, is_warned_of):
+    write(repo, {name: ""})
+    copy_of(typed(repo, "true"))
+    assert ("resumes from it" in caplog.text) == is_warned_of
+
+
 def test_large_data_is_shared_and_not_copied(repo, monkeypatch):
     monkeypatch.setattr("runner.job.found_data._MAX_COPIED_BYTES", 10)
     write(repo, {"s/train.py": "", "data/a": "x" * 10})
