@@ -21,11 +21,6 @@ def tape(request, tmp_path_factory):
     return run_paced(tmp_path_factory.mktemp("tape"), "tape_loops.py", args=[request.param])
 
 
-def skip_if_not_run(run, name):
-    if isinstance(error := run.case(name).result, str):
-        pytest.skip(error)
-
-
 def check_steps(run, name, steps, samples, epochs, pace):
     """The case runs twice. In milliseconds, most of its steps are counted as a routine."""
     for events, unit in ((run.case(name), 1), (run.case(name + "/ms"), 0.001)):
@@ -62,7 +57,6 @@ def check_steps(run, name, steps, samples, epochs, pace):
     ],
 )
 def test_jax_steps_samples_epochs_pace_and_loss(jax, name, steps, samples, epochs, pace):
-    skip_if_not_run(jax, name)
     check_steps(jax, name, steps, samples, epochs, pace)
 
 
@@ -97,7 +91,6 @@ def test_tape_steps_samples_epochs_pace_and_loss(tape, name, steps, epochs):
     ],
 )
 def test_a_compiled_function_that_only_reads_the_weights_validates(jax, name, seconds, validation):
-    skip_if_not_run(jax, name)
     events = jax.case(name)
     assert events.each("epoch", "seconds") == pytest.approx(seconds)
     assert events.each("epoch", "validation_seconds") == pytest.approx([validation] * 3)

@@ -178,10 +178,8 @@ def gradient_and_update_apart():
 
 @case
 def flax_nnx():
-    try:
-        from flax import nnx
-    except ImportError as error:  # It uses JAX's private names, and so lags behind its releases.
-        return str(error)
+    from flax import nnx
+
     model = nnx.Linear(2, 3, rngs=nnx.Rngs(0))
     optimizer = nnx.Optimizer(model, ADAM, wrt=nnx.Param)
 

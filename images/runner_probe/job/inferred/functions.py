@@ -25,6 +25,7 @@ from runner_probe.job.recorder import current
 Arguments = Tuple[Tuple[Any, ...], Dict[str, Any]]
 # This many frames reach from the probe, through Flax or Equinox, to the script.
 _SITE_FRAMES = 4
+_WHOLE_RESULT: Any = [()]
 _UNCOUNTED = "its steps run in a compiled loop or branch, where the probe cannot count them"
 
 
@@ -128,7 +129,9 @@ class Function(ABC):
             if not routine.reading:
                 routine.samples.append(trace.count_samples((args, kwargs)))
                 routine.waits.append((routine.idle_since, of_thread.step_entered or begun))
-            routine.losses.append((result,) if trace.losses == [()] else trace.take_losses(result))
+            routine.losses.append(
+                (result,) if trace.losses == _WHOLE_RESULT else trace.take_losses(result)
+            )
             if not trace.updater and not routine.reading:
                 routine.idle_since = routine.mark()
         if trace.updater:

@@ -10,7 +10,7 @@ from weakref import WeakKeyDictionary, finalize
 from runner_probe.job import frameworks
 from runner_probe.job.faults import attempt
 from runner_probe.job.hooks.tensorflow.weights import Weights, key_of
-from runner_probe.job.inferred import trees, updates
+from runner_probe.job.inferred import of_thread, trees, updates
 from runner_probe.job.inferred.functions import Arguments, Function, Trace, tracing
 
 
@@ -95,6 +95,8 @@ class _Function(Function):
     def __init__(self) -> None:
         super().__init__()
         self._count = 0
+        self.eager_at = -1
+        """`tracing.count` at its latest call from outside a graph."""
         self._updater: Optional[Weights] = None
 
     def is_outermost(self) -> bool:
@@ -174,7 +176,6 @@ def _find_losses(graph: Any, targets: List[Optional[str]], result: Any) -> List[
 def install(tf: Any) -> None:
     function_class = sys.modules["tensorflow.python.eager.def_function"].Function
     graph_class = sys.modules["tensorflow.python.framework.func_graph"].FuncGraph
-    context = sys.modules["tensorflow.python.eager.context"]
     call, make_graph = function_class.__call__, graph_class.__init__
     watched: Dict[int, _Function] = {}
 
@@ -189,11 +190,11 @@ def install(tf: Any) -> None:
         if function is None:
             function = watched[id(args[0])] = _Function()
             finalize(args[0], watched.pop, id(args[0]), None)
-        try:  # This saves two Python calls in each step.
-            is_eager = context._context._thread_local_data.is_eager
-        except AttributeError:
-            is_eager = tf.executing_eagerly()
-        follow = function.call if is_eager else function.call_in_graph
-        return follow(call.__get__(args[0]), args[1:], kwargs)
+        # A routine's thread is outside any graph for as long as no new graph is made.
+        if function.eager_at != tracing.count or not of_thread.recorder.routine:
+            if not tf.executing_eagerly():
+                return function.call_in_graph(call.__get__(args[0]), args[1:], kwargs)
+            function.eager_at = tracing.count
+        return function.call(call.__get__(args[0]), args[1:], kwargs)
 
     graph_class.__init__, function_class.__call__ = counting_init, watched_call

@@ -66,11 +66,19 @@ class _Method:
     MLflow and Ray use cloudpickle, which saves a class of the script with all its methods.
     """
 
-    def __init__(self, wrapper: Any) -> None:
-        self._wrapper = wrapper
+    def __init__(self, wrapper: Any, owner: type, own: Any) -> None:
+        self._wrapper, self._owner, self._own = wrapper, owner, own
+        self._is_grad_enabled = sys.modules["torch"].is_grad_enabled
 
     def __get__(self, module: Any, owner: Any = None) -> Any:
-        return self._wrapper if module is None else MethodType(self._wrapper, module)
+        if module is None:
+            return self._wrapper
+        routine = of_thread.recorder.routine
+        # A routine has its samples from the loader, so this call need not pass through the wrapper.
+        is_routine = routine and routine.reading and not self._own and self._is_grad_enabled()
+        if is_routine and getattr(module, "training", False):
+            return super(self._owner, module).__call__  # type: ignore[arg-type]
+        return MethodType(self._wrapper, module)
 
     def __reduce__(self) -> Any:
         method = self._wrapper
@@ -123,7 +131,7 @@ def _wrap(owner: type, wrapper_of: Callable[[Any], Any]) -> None:
         wrapper: Any = functools.wraps(owner.__call__)(wrapper_of(original))
         compiler.never_compiled(wrapper)
         if wrapper_of is _model_call:
-            wrapper = _Method(wrapper)
+            wrapper = _Method(wrapper, owner, own)
         _wrapped[owner] = wrapper, own
         owner.__call__ = wrapper  # type: ignore[method-assign]
 

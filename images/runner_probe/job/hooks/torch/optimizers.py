@@ -19,7 +19,9 @@ from runner_probe.job.settings import forced
 _SEARCH_STEPS = 2
 
 
-class _Thread(threading.local):
+class _State:
+    """What one thread is in the middle of."""
+
     updates = 0
     """How many calls of `step` are running: a subclass and a GradScaler each add one."""
     closure_losses = 0
@@ -27,6 +29,11 @@ class _Thread(threading.local):
     """The id of what a GradScaler last returned, and the loss that it had been given."""
     has_updated = False
     """True if an optimizer has stepped since the latest backward pass began."""
+
+
+class _Thread(threading.local):
+    def __init__(self) -> None:
+        self.state = _State()  # A step reads it often, and a plain object is quicker to read.
 
 
 _thread = _Thread()
@@ -193,15 +200,18 @@ def _as_update(step: Callable[..., Any], position: int) -> Callable[..., Any]:
 
     @functools.wraps(step)
     def timed_step(*args: Any, **kwargs: Any) -> Any:
-        if (compiler.is_used and compiler.is_tracing()) or _thread.updates:
+        if compiler.is_used and compiler.is_tracing():
             return step(*args, **kwargs)
-        _thread.updates = 1
+        state = _thread.state
+        if state.updates:
+            return step(*args, **kwargs)
+        state.updates = 1
         try:
             result = step(*args, **kwargs)
         finally:
-            _thread.updates = _thread.closure_losses = 0
+            state.updates = state.closure_losses = 0
         optimizer = args[position] if len(args) > position else kwargs["optimizer"]
-        routine, _thread.has_updated = of_thread.recorder.routine, True
+        routine, state.has_updated = of_thread.recorder.routine, True
         if not routine or not routine.end_step(_updaters.get(id(optimizer))):
             compiler.observe(_end_update, optimizer)
         return result
@@ -241,16 +251,19 @@ def _wrap_backward(autograd: Any, tensor_type: Any) -> None:
         # Checkpointing runs a backward pass for each part of the model, on a list of tensors.
         if (compiler.is_used and compiler.is_tracing()) or not isinstance(tensors, tensor_type):
             return backward(tensors, *args, **kwargs)
-        _thread.has_updated = False
+        state = _thread.state
+        state.has_updated = False
         result = backward(tensors, *args, **kwargs)
-        if _thread.has_updated:  # A hook has already stepped the optimizer, inside this pass.
+        if state.has_updated:  # A hook has already stepped the optimizer, inside this pass.
             return result
-        loss, scaled = tensors, _thread.scaled
+        loss, scaled = tensors, state.scaled
         if scaled and scaled[0] == id(loss):
-            loss, _thread.scaled = scaled[1], None
-        if _thread.updates:  # LBFGS evaluates its closure many times in a step.
-            _thread.closure_losses += 1
-        loss = loss.detach() if loss.numel() == 1 and _thread.closure_losses < 2 else None
+            loss, state.scaled = scaled[1], None
+        if state.updates:  # LBFGS evaluates its closure many times in a step.
+            state.closure_losses += 1
+        # Only one number needs no gradient to be given. `data` is quicker than `detach`.
+        is_number = (args and args[0] is None) or loss.numel() == 1
+        loss = loss.data if is_number and state.closure_losses < 2 else None
         routine = of_thread.recorder.routine
         if routine and loss is not None and len(routine.losses) < routine.max_losses:
             routine.losses.append(loss)
@@ -282,7 +295,7 @@ def _wrap_scaler(scaler: Any) -> None:
     def remembering_scale(self: Any, outputs: Any) -> Any:
         scaled = scale(self, outputs)
         if not (compiler.is_used and compiler.is_tracing()) and hasattr(outputs, "detach"):
-            _thread.scaled = id(scaled), outputs.detach()
+            _thread.state.scaled = id(scaled), outputs.detach()
         return scaled
 
     scaler.scale = compiler.never_compiled(remembering_scale)
