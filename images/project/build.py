@@ -47,7 +47,9 @@ class Environment:
     def make(self) -> None:
         before = set(PROJECT.rglob("*"))
         if self.plan["conda"]:
-            self._make_with_conda()
+            *stricter, last = self.plan["conda"]
+            if not any(map(self._tries_conda, stricter)):
+                self._make_with_conda(last)
         else:
             python = self.plan["interpreter"] or self.tools.python(self.plan["python"])
             self._uv("venv", "--quiet", "--no-project", "--python", python, self.prefix)
@@ -79,16 +81,26 @@ class Environment:
         if {"opencv-python", "opencv-contrib-python"} & self._installed().keys():
             self.tools.add_system_packages("libgl1", "libglib2.0-0")
 
-    def _make_with_conda(self) -> None:
-        (HERE / "conda.yml").write_text(self.plan["conda"])
-        home = self.tools.downloads / "conda"
-        home.mkdir(parents=True, exist_ok=True)
-        (home / ".mambarc").write_text("register_envs: false\n")  # It is not one of the user's.
-        create = ("create", "--yes", "--quiet", "--prefix", self.prefix, "-f", HERE / "conda.yml")
+    def _tries_conda(self, file: str) -> bool:
+        """Makes the environment, unless conda finds no set of packages that fits the file."""
+        try:
+            self._make_with_conda(file)
+        except StepFailed as error:
+            if "Could not solve" not in str(error):
+                raise
+            print("Trying again without asking conda for builds with CUDA", flush=True)
+            shutil.rmtree(self.prefix, ignore_errors=True)
+            return False
+        return True
+
+    def _make_with_conda(self, file: str) -> None:
+        (HERE / "conda.yml").write_text(file)
+        # With --quiet, micromamba would not say why it fails.
+        create = ("create", "--yes", "--prefix", self.prefix, "-f", HERE / "conda.yml")
         run(
             self.tools.micromamba(),
             *create,
-            MAMBA_ROOT_PREFIX=str(home),
+            MAMBA_ROOT_PREFIX=str(self.tools.downloads / "conda"),
             XDG_CACHE_HOME=str(self.tools.downloads),
             # A build sees no GPU. Any CUDA 12 runs on the drivers that the runner accepts.
             CONDA_OVERRIDE_CUDA="12.9" if self.plan["conda_cuda"] else "",

@@ -66,7 +66,7 @@ def plan_for(source: Source, target: Target, uv: UvRun | None, gpus: Sequence[Gp
         "locked": source.kind == "uv",
         "options": _options(source, uv),
         "preferred": preferred_versions(gpus),
-        "conda": None,
+        "conda": [],
         "conda_variables": {},
     }
     plan = Plan(source, settings)
@@ -161,8 +161,8 @@ def _python_version(source: Source, folder: Path) -> str:
     return exact[0] if exact else _PYTHONS[0]
 
 
-def _conda_part(keys: Mapping[str, Any], python: str | None, cuda: bool) -> str:
-    """Returns environment.yml without its name, its prefix, its variables and its pip section."""
+def _conda_part(keys: Mapping[str, Any], python: str | None, cuda: bool) -> list[str]:
+    """Returns the files for micromamba to try: environment.yml's channels and conda packages."""
     packages = [each for each in keys["dependencies"] if isinstance(each, str) or "pip" not in each]
     if python:
         packages = [each for each in packages if not re.match(r"python\b(?!-)", str(each))]
@@ -170,7 +170,11 @@ def _conda_part(keys: Mapping[str, Any], python: str | None, cuda: bool) -> str:
     if cuda:
         packages = [_for_gpu(each) for each in packages if not str(each).startswith("cpuonly")]
     channels = keys.get("channels") or ["conda-forge"]
-    return yaml.safe_dump({"channels": channels, "dependencies": [*packages, "pip"]})
+    # conda would take a newer version for the CPU over an older one with CUDA.
+    named = re.findall(r"(?m)(?:^|::)(pytorch|tensorflow)(?![\w-])", "\n".join(map(str, packages)))
+    extras = [[f"{name}=*=*cuda*" for name in named], []] if cuda and named else [[]]
+    lists = ([*packages, "pip", *extra] for extra in extras)
+    return [yaml.safe_dump({"channels": channels, "dependencies": each}) for each in lists]
 
 
 def _for_gpu(package: object) -> object:

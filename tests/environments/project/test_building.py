@@ -173,6 +173,13 @@ def test_a_package_in_an_odd_place_is_imported_from_the_runs_copy(work, engine, 
 
 
 @pytest.mark.slow
+def test_a_conflict_in_environment_yml_is_shown(project, tmp_path, monkeypatch):
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
+    with pytest.raises(NotReadyError, match=r"(?s)idna.*0\.0\.1.*Could not solve"):
+        build(project({"environment.yml": "dependencies: [idna=0.0.1]"}))
+
+
+@pytest.mark.slow
 @pytest.mark.docker
 def test_another_machine_builds_the_environment_and_keeps_no_credentials(index, work, daemon, uv):
     """That machine has no network, so its base gets our uv, and the project holds its wheels."""

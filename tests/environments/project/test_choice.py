@@ -172,11 +172,13 @@ def test_the_python_is_one_that_the_project_allows(project, files, version):
 def test_a_gpu_takes_condas_builds_for_the_cpu_out_but_keeps_the_versions(project):
     packages = "[python=3.10, cpuonly, pytorch-cpu=2.5, jaxlib=0.4.30=cpu_py310, {pip: [timm]}]"
     job = project({"environment.yml": f"name: x\nprefix: /home/x\ndependencies: {packages}"})
-    assert yaml.safe_load(plan(job, [gpu(8.0)]).settings["conda"]) == {
+    first, second = map(yaml.safe_load, plan(job, [gpu(8.0)]).settings["conda"])
+    assert second == {
         "channels": ["conda-forge"],
         "dependencies": ["python=3.10", "pytorch=2.5", "jaxlib=0.4.30", "pip"],
     }
-    assert "cpuonly" in plan(job).settings["conda"]
+    assert first["dependencies"] == [*second["dependencies"], "pytorch=*=*cuda*"]
+    assert ["cpuonly" in file for file in plan(job).settings["conda"]] == [True]
 
 
 def test_the_preferred_torch_is_the_same_with_and_without_a_gpu_unless_that_is_a_p100():
