@@ -54,6 +54,14 @@ def check_steps(run, name, steps, samples, epochs, pace):
         ("accumulated_in_a_scan", 30, 114, EPOCHS, (4, 1)),
         ("unrolled_steps", 20, 40, [], (3.5, 0.5)),
         ("picks_its_own_batch", 30, None, EPOCHS, (4, 1)),
+        ("one_matrix_by_hand", 30, 114, EPOCHS, (4, 1)),
+        ("adversarial_training", 30, 114, EPOCHS, (4, 1)),
+        ("attack_after_each_epoch", 30, 114, EPOCHS, (4, 1)),
+        ("saliency_after_each_epoch", 30, 114, EPOCHS, (4, 1)),
+        ("eager_saliency_after_each_epoch", 30, 114, EPOCHS, (4, 1)),
+        ("rounds_on_the_same_weights", 40, 160, [10] * 4, (4, 1)),
+        ("shorter_last_epoch", 29, 116, [10, 10, 9], (4, 1)),
+        ("last_epoch_ended_by_a_limit", 29, 116, [10, 10], (4, 1)),
     ],
 )
 def test_jax_steps_samples_epochs_pace_and_loss(jax, name, steps, samples, epochs, pace):
@@ -75,6 +83,9 @@ def test_jax_steps_samples_epochs_pace_and_loss(jax, name, steps, samples, epoch
         ("eager_gan", 30, EPOCHS),
         ("scaled_loss", 30, EPOCHS),
         ("mirrored", 30, EPOCHS),
+        ("adversarial_training", 30, EPOCHS),
+        ("attack_after_each_epoch", 30, EPOCHS),
+        ("eager_attack_after_each_epoch", 30, EPOCHS),
     ],
 )
 def test_tape_steps_samples_epochs_pace_and_loss(tape, name, steps, epochs):
@@ -88,6 +99,8 @@ def test_tape_steps_samples_epochs_pace_and_loss(tape, name, steps, epochs):
         ("method_with_a_static_switch", [51, 52, 52], 12),
         ("gradient_and_update_apart", [41, 42, 42], 2),
         ("flax_nnx", [41, 43, 43], 3),
+        ("attack_after_each_epoch", [51, 52, 52], 12),
+        ("saliency_after_each_epoch", [51, 52, 52], 12),
     ],
 )
 def test_a_compiled_function_that_only_reads_the_weights_validates(jax, name, seconds, validation):
@@ -102,6 +115,49 @@ def test_a_compiled_function_that_only_reads_the_weights_validates(jax, name, se
 )
 def test_a_tape_loops_validation_is_found_from_its_dataset_or_its_function(tape, name, validation):
     assert tape.case(name).each("epoch", "validation_seconds") == pytest.approx([validation] * 3)
+
+
+@pytest.mark.parametrize("name", ["eagerly", "between_functions", "by_a_switch"])
+def test_batches_that_a_tape_loop_accumulates_are_one_step(tape, name):
+    check_steps(tape, "accumulated_" + name, 15, 114, [5] * 3, (8, 2))
+
+
+@pytest.mark.parametrize("name", ["the_optimizer", "a_compiled_optimizer"])
+def test_batches_that_a_keras_optimizer_accumulates_are_one_step(tape, name):
+    if "accumulated_by_" + name not in tape.said:
+        pytest.skip("The optimizers of Keras 2 cannot accumulate.")
+    check_steps(tape, "accumulated_by_" + name, 15, 114, [5] * 3, (8, 2))
+
+
+@pytest.mark.parametrize(("name", "seconds"), [("multi_steps", 8), ("multi_steps/ms", 0.008)])
+def test_batches_that_optax_accumulates_are_one_step(jax, name, seconds):
+    events = jax.case(name)
+
+    assert events.each("epoch", "steps") == [5] * 3
+    assert events.each("epoch", "samples") == [38] * 3
+    assert events.timed.steady_step == pytest.approx(seconds)
+    assert events.one("fit-end").loss == pytest.approx(mean(events.result))
+    assert set(events.each("steps", "input_wait_seconds")) == {None}
+
+
+@pytest.mark.parametrize(("name", "unit"), [("folds", 1), ("folds/ms", 0.001)])
+def test_folds_that_share_a_compiled_function_are_separate_fits(jax, name, unit):
+    events = jax.case(name)
+
+    assert events.each("epoch", "fit") == [0, 0, 0, 1, 1, 1]
+    assert events.each("fit-end", "seconds") == pytest.approx([119 * unit] * 2)
+
+
+def test_an_accumulation_of_unknown_length_is_untimed(jax):
+    events = jax.case("multi_steps_on_a_schedule")
+    assert "accumulates" in events.all("untimed")[0].reason
+    assert not events.timed.fits
+
+
+@pytest.mark.parametrize("name", ["changed", "missing"])
+def test_a_jax_whose_private_functions_differ_is_untimed(jax, name):
+    (event,) = jax.case(name).events
+    assert event.reason.startswith("the probe cannot read the compiled functions of JAX 0.")
 
 
 def test_a_dataset_of_one_batch_gives_exact_steps(tape):
@@ -124,7 +180,9 @@ def test_averaging_the_weights_is_no_validation_and_a_batch_may_have_their_shape
     assert sum(events.each("steps", "samples")) == 80
 
 
-@pytest.mark.parametrize("name", ["loop_of_unknown_length", "scan_outside_jit", "eager_by_hand"])
+@pytest.mark.parametrize(
+    "name", ["loop_of_unknown_length", "scan_outside_jit", "eager_by_hand", "only_an_attack"]
+)
 def test_jax_steps_that_cannot_be_counted_are_said_to_be_untimed(jax, name):
     assert [event.type for event in jax.case(name).events] == ["untimed"]
 

@@ -5,6 +5,7 @@ import functools
 import gc
 import inspect
 import pickle
+import types
 import weakref
 
 import jax
@@ -16,6 +17,7 @@ from flax.training.train_state import TrainState
 from paced import in_milliseconds, run_cases, sleep
 
 import runner_probe
+from runner_probe.job.hooks import jax as hook
 
 CASES = {}
 ADAM = optax.adam(0.01)
@@ -322,6 +324,119 @@ def eager_by_hand():
 
 
 @case
+def folds():
+    step, losses = jit(by_hand), []
+    for _fold in range(2):
+        sleep(50)
+        losses = train(step, weights())
+    return losses
+
+
+@case
+def rounds_on_the_same_weights():
+    step, params = jit(by_hand), weights()
+    for _round in range(2):
+        for _epoch in range(2):
+            for x in batches(40):
+                params, _ = step(params, x)
+
+
+@case
+def shorter_last_epoch():
+    step, params = jit(by_hand), weights()
+    for _epoch, samples in enumerate([40, 40, 36]):
+        for x in batches(samples):
+            params, _ = step(params, x)
+
+
+@case
+def last_epoch_ended_by_a_limit():
+    step, params = jit(by_hand), weights()
+    for epoch in range(3):
+        for index, x in enumerate(batches(40)):
+            if (epoch, index) == (2, 9):
+                break
+            params, _ = step(params, x)
+
+
+@case
+def one_matrix_by_hand():
+    def step(w, x):
+        loss, gradient = jax.value_and_grad(lambda w: jnp.mean((x @ w) ** 2))(w)
+        return w - 0.01 * gradient, loss
+
+    return train(jit(step), jnp.ones((2, 3)))
+
+
+def attack(params, x):
+    return x + 0.01 * jnp.sign(jax.grad(loss_of, 1)(params, x))
+
+
+@case
+def adversarial_training():
+    step, perturb = jit(by_hand, 1), jit(attack, 1)
+    return train(lambda params, x: step(params, perturb(params, perturb(params, x))), weights())
+
+
+def train_and_examine(examine):
+    step, params, losses = jit(by_hand), weights(), []
+    for _epoch in range(3):
+        for x in batches():
+            params, loss = step(params, x)
+            losses.append(float(loss))
+        for _ in range(4):
+            examine(params, x)
+    for x in batches(12):
+        examine(params, x)
+    return losses
+
+
+@case
+def attack_after_each_epoch():
+    return train_and_examine(jit(attack))
+
+
+@case
+def saliency_after_each_epoch():
+    return train_and_examine(jit(jax.grad(loss_of, 1)))
+
+
+@case
+def eager_saliency_after_each_epoch():
+    return train_and_examine(jax.grad(lambda params, x: sleep(3) or loss_of(params, x), 1))
+
+
+@case
+def only_an_attack():
+    perturb, params = jit(attack), weights()
+    for x in batches():
+        for _ in range(3):
+            x = perturb(params, x)
+
+
+def train_with_multi_steps(every):
+    optimizer = optax.MultiSteps(optax.sgd(0.01), every)
+
+    def step(both, x):
+        loss, gradients = jax.value_and_grad(loss_of)(both[0], x)
+        updates, state = optimizer.update(gradients, both[1])
+        return (optax.apply_updates(both[0], updates), state), loss
+
+    losses = train(jit(step), (weights(), optimizer.init(weights())))
+    return np.reshape(losses, (-1, 2)).mean(1).tolist()
+
+
+@case
+def multi_steps():
+    return train_with_multi_steps(2)
+
+
+@case
+def multi_steps_on_a_schedule():
+    train_with_multi_steps(lambda step: step + 1)
+
+
+@case
 def marked():
     step, params = jit(by_hand), weights()
     for _ in runner_probe.epochs(range(3)):
@@ -360,5 +475,28 @@ def left_as_it_was():
     }
 
 
+def with_another_jax(change):
+    """JAX still works after the change, but the probe cannot read its traces."""
+    pjit = jax._src.pjit
+    usual = pjit._infer_params
+    pjit._infer_params = change(usual)
+    train(jit(by_hand), weights())
+    eager()
+    pjit._infer_params, hook.compiled.traces.are_readable = usual, True
+
+
+def changed(usual):
+    return hook.compiled.noting_lookups(lambda *args: iter(usual.__wrapped__(*args)))
+
+
+def missing(usual):
+    del jax._src.pjit._infer_params
+    hook._wrap_jax(types.SimpleNamespace(grad=jax.grad, value_and_grad=jax.value_and_grad))
+    return usual.__wrapped__
+
+
+OTHER_JAX = {
+    each.__name__: functools.partial(with_another_jax, each) for each in (changed, missing)
+}
 jax.config.update("jax_num_cpu_devices", 2)
-run_cases(CASES | in_milliseconds(CASES))
+run_cases(CASES | in_milliseconds(CASES) | OTHER_JAX)

@@ -253,6 +253,86 @@ def updated_by_hand():
     train(step)
 
 
+def accumulate(gradients_of, apply, batches=dataset):
+    for _epoch in range(3):
+        for index, x in enumerate(batches()):
+            gradients = gradients_of(x)[0]
+            if index % 2 == 0:
+                first = gradients
+            else:
+                apply([a + b for a, b in zip(first, gradients, strict=True)])
+
+
+@case
+def accumulated_eagerly():
+    trainer = Trainer()
+    accumulate(trainer.gradients, trainer.apply)
+
+
+@case
+def accumulated_between_functions():
+    trainer = Trainer()
+    accumulate(tf.function(trainer.gradients), tf.function(trainer.apply), arrays)
+
+
+@case
+def accumulated_by_a_switch():
+    trainer = Trainer()
+    sums = [tf.Variable(tf.zeros_like(x)) for x in trainer.model.trainable_variables]
+
+    @tf.function
+    def step(x, is_due):
+        for total, gradient in zip(sums, trainer.gradients(x)[0], strict=True):
+            total.assign_add(gradient)
+        if is_due:
+            trainer.apply([total.read_value() for total in sums])
+
+    for _epoch in range(3):
+        for index, x in enumerate(arrays()):
+            step(x, index % 2 == 1)
+
+
+def accumulating_trainer():
+    return Trainer(keras.optimizers.SGD(0.01, gradient_accumulation_steps=2))
+
+
+if sys.argv[1] == "keras":  # The optimizers of Keras 2 cannot accumulate.
+    CASES["accumulated_by_the_optimizer"] = lambda: train(accumulating_trainer().step) and None
+    CASES["accumulated_by_a_compiled_optimizer"] = lambda: (
+        train(tf.function(accumulating_trainer().step)) and None
+    )
+
+
+def attack_on(trainer):
+    def attack(x):
+        x = tf.convert_to_tensor(x)
+        with tf.GradientTape() as tape:
+            tape.watch(x)
+            loss = trainer.loss(x)
+        return x + 0.01 * tf.sign(tape.gradient(loss, x))
+
+    return attack
+
+
+@case
+def adversarial_training():
+    trainer = Trainer(seconds=1.5)
+    attack, step = attack_on(trainer), tf.function(trainer.step)
+    return train(lambda x: step(attack(x)))
+
+
+@case
+def eager_attack_after_each_epoch():
+    trainer = Trainer()
+    return train(tf.function(trainer.step), evaluate=attack_on(trainer))
+
+
+@case
+def attack_after_each_epoch():
+    trainer = Trainer()
+    return train(tf.function(trainer.step), arrays, tf.function(attack_on(trainer)))
+
+
 @case
 def marked():
     step = tf.function(Trainer().step)

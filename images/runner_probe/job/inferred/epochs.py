@@ -8,6 +8,9 @@ from runner_probe.job.inferred.loops import Nest
 from runner_probe.job.inferred.passes import Pass, Passes
 from runner_probe.job.inferred.sources import Trainer
 
+# A judgement. Epochs differ by up to this share of their steps if batches are packed or sampled.
+_USUAL_VARIATION = 0.1
+
 
 class Epochs:
     """Follows the epochs of one fit. It is made in the fit's first step."""
@@ -40,6 +43,11 @@ class Epochs:
         # Not `==`, which could run the script's own code.
         return values is not None and all(map(operator.is_, values, self.current))
 
+    def has_restarted(self) -> bool:
+        """True in another turn of a loop around the epochs, or another call of their function."""
+        values = self.nest.epoch() if self.nest else None
+        return values is not None and not self.is_current(values[:-1])
+
     def is_in_loop(self) -> bool:
         """False once the script is known to have left the fit's loop."""
         loop = self.nest and self.nest.main_loop
@@ -61,5 +69,13 @@ class Epochs:
         if fit.plan.steps:
             return fit.epoch_steps >= fit.plan.steps
         if fit.fewest_epoch_steps:
-            return is_pass_whole or fit.epoch_steps >= fit.fewest_epoch_steps
+            missing = fit.fewest_epoch_steps - fit.epoch_steps
+            is_usual = missing <= max(1, _USUAL_VARIATION * fit.fewest_epoch_steps)
+            return is_pass_whole or missing <= 0 or (is_usual and not self._may_be_cut_short())
         return is_pass_whole or self._last_pass is None
+
+    def _may_be_cut_short(self) -> bool:
+        nest = self.nest
+        if self._last_pass or not nest or not nest.epoch_loop:
+            return True
+        return any(loop.can_end_early for loop in nest.loops[nest.loops.index(nest.epoch_loop) :])

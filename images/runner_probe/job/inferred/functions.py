@@ -109,6 +109,10 @@ class Function(ABC):
     @abstractmethod
     def wait_for(self, result: Any) -> None: ...
 
+    def has_new_weights(self, fit: Any, arguments: Arguments) -> bool:
+        """True if the call trains other weights than the fit's, though with the same updater."""
+        return False
+
     def call(self, run: Callable[..., Any], args: Any, kwargs: Dict[str, Any]) -> Any:
         trace, recorder, count = self._only, of_thread.recorder, tracing.count
         routine = recorder.routine
@@ -200,6 +204,10 @@ class Function(ABC):
                 return None
             recorder.begin_validation(None if recorder.passes.unused else at)
             return "validation"
+        is_new_loop = trace.updater and at is None and recorder.has_restarted_epochs()
+        if is_new_loop and self.has_new_weights(recorder.fit, arguments):  # It is the next fold.
+            recorder.look_for_new_epoch()
+            recorder.end_fit()
         if trace.takes_gradient:
             begin_work(recorder, trace.count_samples(arguments), trace.steps or 1, at)
         return "training"
@@ -226,7 +234,8 @@ class Function(ABC):
         if trace.updater:
             if trace.weight is not None:
                 trace.updater.note_result(trees.follow(trace.weight, result))
-            trace.updater.steps_per_call, trace.updater.has_routine = trace.steps, trace.steps == 1
+            trace.updater.steps_per_call = trace.steps
+            trace.updater.has_routine = trace.steps == trace.updater.calls_per_step == 1
             end_update(trace.updater)
 
     def _end_validation(self, recorder: StepRecorder, result: Any) -> None:

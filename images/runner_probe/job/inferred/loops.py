@@ -13,6 +13,7 @@ from typing import Any, Dict, List, Optional, Set, Tuple
 _STANDARD_LIBRARY = os.path.dirname(os.__file__) + os.sep
 _PROBE = os.path.dirname(os.path.dirname(os.path.dirname(__file__))) + os.sep
 _LOOPS = (ast.For, ast.While, ast.ListComp, ast.GeneratorExp)
+_EXITS = (ast.Break, ast.Return, ast.While)
 # `epoch`, `ep`, `cur_epoch` and `epoch_idx` count epochs. `steps_per_epoch` does not.
 _COUNTER = re.compile(
     r"(?i)(?!.*(per|in|of|this)_)((\w*_|i)?epoch|ep)(_?(i|id|idx|index|num|no))?$"
@@ -29,6 +30,7 @@ class Loop:
         self.counter = _counter(node)
         """The variable that changes once in each turn of the loop, if there is one."""
         self.counts_epochs = self.counter is not None and _is_about_epochs(node, self.counter)
+        self.can_end_early = any(isinstance(each, _EXITS) for each in ast.walk(node))
         self._is_inside: Dict[int, bool] = {}
 
     def frame(self) -> Optional[FrameType]:

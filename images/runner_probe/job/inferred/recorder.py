@@ -183,6 +183,8 @@ class StepRecorder:
             self._batches = len(routine.samples) - batches
         for loss in routine.losses[losses:]:
             self.end_work(loss)
+        if not shape.reading and len(routine.samples) == len(routine.losses) > losses:
+            self.idle_since = routine.idle_since  # The wait began at the last gradient, not now.
 
     def expect_last_step(self) -> None:
         """Ends the window now, and again after one more step, if a loader had read ahead."""
@@ -223,6 +225,10 @@ class StepRecorder:
     def is_in_loop(self) -> bool:
         """False once the script is known to have left the loop of the current fit."""
         return self.fit is None or bool(self._epochs.is_in_loop())
+
+    def has_restarted_epochs(self) -> bool:
+        """True if the fit's loop over epochs has begun anew since the last step."""
+        return self.fit is not None and bool(self._epochs.has_restarted())
 
     def end_fit(self, later_work_queued: bool = False) -> None:
         if self.routine:

@@ -5,7 +5,7 @@ import itertools
 import threading
 from abc import ABC, abstractmethod
 from collections import deque
-from typing import Any, Callable, Deque, List, Optional, Tuple
+from typing import Any, Callable, Collection, Deque, List, Optional, Tuple
 
 from runner_probe.job.frameworks import Clock
 from runner_probe.job.inferred import of_thread, step_recorder
@@ -23,6 +23,14 @@ last_gradient: List[Any] = []
 """For the last call that only took a gradient: its function's training sites, and its own site."""
 
 
+class _Doubtful(threading.local):
+    begun: Optional[float] = None
+    """When an eager forward pass began, on a batch of a loader that has fed no step yet."""
+
+
+_doubtful = _Doubtful()
+
+
 class FunctionUpdater(Updater, ABC):
     """Each of its losses is a tuple of arrays, which is empty if the loss is not known."""
 
@@ -30,6 +38,9 @@ class FunctionUpdater(Updater, ABC):
     traces = 0
     sees_input = True
     """False if the step fetches its own batch."""
+    calls_per_step = 1
+    """More than 1 if the optimizer itself accumulates gradients. It then has no routine."""
+    calls = 0
 
     def __init__(self) -> None:
         # Nothing shows when an eager optimizer was made. A GAN's second one joins the first step.
@@ -50,6 +61,19 @@ class FunctionUpdater(Updater, ABC):
     def note_result(self, array: Any) -> None:
         """Is given one of the arrays that each update returns."""
 
+    def accumulate(self, counts: Collection[Optional[int]], updates: Optional[int] = 1) -> None:
+        """Takes the number of batches that each of its optimizers accumulates, or None if unknown.
+
+        `updates` is how often one call runs those optimizers.
+        """
+        if set(counts) <= {1}:
+            return
+        count = next(iter(counts))
+        if count is None or len(set(counts)) > 1 or updates != 1:
+            give_up("its optimizer accumulates gradients, and the probe cannot tell for how long")
+        else:
+            self.calls_per_step, self.has_routine = count, False
+
     def wait(self) -> None:
         self.wait_for_device()
         begun, self.lone_step_begun = self.lone_step_begun, None
@@ -68,7 +92,7 @@ class FunctionUpdater(Updater, ABC):
         if not read:
             return []
         means = iter(read)
-        sums = [sum(itertools.islice(means, len(arrays))) for arrays in chosen]
+        sums = [sum(itertools.islice(means, len(each))) / self.calls_per_step for each in chosen]
         # Each loss that was read stands for the steps up to the next one.
         filled = [loss for loss in sums[: -len(last)] for _ in range(stride)][: len(early)]
         return filled + sums[-len(last) :]
@@ -99,7 +123,8 @@ def begin_work(
     updater = fit and fit.updater
     if fit and isinstance(updater, FunctionUpdater) and updater.queues_steps:
         # The last step of each window runs alone, which shows how long the device needs for one.
-        if at is not None:
+        # With several batches in a step, that time would hold the waits for them too.
+        if at is not None or not (is_first or recorder.is_within_turn()):
             updater.lone_step_begun = None
         elif is_first and fit.windows.steps + steps >= fit.windows.steps_due:
             updater.wait_for_device()
@@ -112,6 +137,9 @@ def end_update(updater: FunctionUpdater) -> None:
         if last_gradient:
             last_gradient[0].update(last_gradient[1:])
             del last_gradient[:]
+        updater.calls += 1
+        if updater.calls % updater.calls_per_step:
+            return
         if updater.fit is not recorder.fit:
             updater.lone_steps.clear()
         recorder.end_update(updater)
@@ -145,7 +173,14 @@ def begin_eager_work() -> None:
             routine.waits.append((routine.idle_since, routine.mark()))
         return
     recorder = step_recorder()
-    if recorder and not recorder.is_working:
+    if not recorder or recorder.is_working:
+        return
+    passes = recorder.passes
+    if recorder.fit and passes.unused and not passes.holds_training_batch():
+        # An attack on the validation data begins in the same way, so only its gradient can tell.
+        _doubtful.begun = recorder.watch.now()
+    else:
+        _doubtful.begun = None
         begin_work(recorder, None)
 
 
@@ -157,6 +192,9 @@ def end_eager_work(loss: Tuple[Any, ...]) -> None:
         return
     recorder = step_recorder()
     if recorder:
+        begun, _doubtful.begun = _doubtful.begun, None
+        if begun is not None and not recorder.is_working:
+            begin_work(recorder, None, at=begun)
         recorder.end_work(loss)
 
 

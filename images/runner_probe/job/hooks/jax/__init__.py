@@ -7,11 +7,11 @@ import functools
 import os
 import re
 import sys
-from typing import Any, Callable, Dict, Tuple
+from typing import Any, Callable, Dict, Optional, Tuple
 
 from runner_probe.job.faults import attempt
 from runner_probe.job.hooks.jax import compiled
-from runner_probe.job.hooks.jax.programs import shape
+from runner_probe.job.hooks.jax.programs import is_batch, shape
 from runner_probe.job.hooks.jax.weights import Weights
 from runner_probe.job.imports import after_import
 from runner_probe.job.inferred import updates
@@ -36,11 +36,14 @@ def _wrap_library_calls(module: Any) -> None:
 
 
 def _wrap_jax(jax: Any) -> None:
-    pjit: Any = sys.modules.get("jax._src.pjit")
-    if pjit is None:  # A module of the user's own.
+    if "jax._src" not in sys.modules:  # A module of the user's own.
         return
     jax.grad = _watching_gradients(jax.grad, has_value=False)
     jax.value_and_grad = _watching_gradients(jax.value_and_grad, has_value=True)
+    pjit: Any = sys.modules.get("jax._src.pjit")
+    if not hasattr(pjit, "_infer_params") or attempt(compiled.is_outermost) is None:
+        compiled.traces.are_readable = False
+        return
     pjit._infer_params = compiled.noting_lookups(pjit._infer_params)
     jax.jit = _watching_calls(jax.jit, is_pmap=False)
     jax.pmap = _watching_calls(jax.pmap, is_pmap=True)
@@ -68,12 +71,13 @@ def _watching_gradients(transform: Callable[..., Any], has_value: bool) -> Calla
     @functools.wraps(transform)
     def differentiate(*args: Any, **options: Any) -> Any:
         gradient_of = transform(*args, **options)
+        position = args[1] if len(args) > 1 else options.get("argnums", 0)
 
         @functools.wraps(gradient_of)
         def take_gradient(*args: Any, **kwargs: Any) -> Any:
             # Looked up here, so that cloudpickle saves none of the probe's state with the function.
             hook = __import__("sys").modules.get("runner_probe.job.hooks.jax")
-            is_eager = hook and hook.attempt(hook._begin_gradient)
+            is_eager = hook and hook.attempt(hook._begin_gradient, args, position)
             result = gradient_of(*args, **kwargs)
             if is_eager:
                 hook.attempt(hook._end_gradient, result if has_value else None)
@@ -85,10 +89,16 @@ def _watching_gradients(transform: Callable[..., Any], has_value: bool) -> Calla
     return differentiate
 
 
-def _begin_gradient() -> bool:
-    """Returns True for a gradient that is taken now, and not just traced."""
+def _begin_gradient(args: Tuple[Any, ...], position: Any) -> bool:
+    """Returns True for a gradient of weights that is taken now, and not just traced."""
+    if not compiled.traces.are_readable:
+        compiled.give_up_on_version()
+        return False
     if not compiled.is_outermost():
         updates.note_traced_gradient()
+        return False
+    is_one_array = isinstance(position, int) and hasattr(args[position], "shape")
+    if is_one_array and is_batch([args[position]], sys.modules["jax"].tree_util.tree_leaves(args)):
         return False
     updates.begin_eager_work()
     return True
@@ -111,9 +121,28 @@ def _wrap_optax(optax: Any) -> None:
 
     watched_updates.__module__ = "optax"
     optax.apply_updates = watched_updates
+    accumulate = optax.MultiSteps.update
+
+    @functools.wraps(accumulate)
+    def watched_accumulation(self: Any, *args: Any, **kwargs: Any) -> Any:
+        compiled.thread.accumulations.add(attempt(_batches_per_step, self))
+        return accumulate(self, *args, **kwargs)
+
+    optax.MultiSteps.update = watched_accumulation
+
+
+def _batches_per_step(optimizer: Any) -> Optional[int]:
+    """Returns None if the script gave `optax.MultiSteps` a function that decides this."""
+    schedule = optimizer._every_k_schedule
+    for function in (schedule, optimizer._should_skip_update_fn):
+        if not getattr(function, "__qualname__", "").startswith("MultiSteps.__init__"):
+            return None
+    return int(schedule(0))
 
 
 def _after_update(weights: Any) -> None:
+    if not compiled.traces.are_readable:
+        return
     jax = sys.modules["jax"]
     arrays = jax.tree_util.tree_leaves(weights)
     if not compiled.is_outermost():
@@ -123,6 +152,8 @@ def _after_update(weights: Any) -> None:
     if key and key not in _eager:
         _eager[key] = Weights(arrays)
         _eager[key].look_at(arrays)
+        _eager[key].accumulate(compiled.thread.accumulations)
+        compiled.thread.accumulations.clear()
     if key:
         _eager[key].note_result(arrays[-1])
         updates.end_eager_update(_eager[key])

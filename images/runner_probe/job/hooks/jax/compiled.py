@@ -21,9 +21,10 @@ from typing import (
 )
 from weakref import WeakKeyDictionary
 
+from runner_probe.job.faults import attempt
 from runner_probe.job.hooks.jax.programs import Program, shape, size
 from runner_probe.job.hooks.jax.weights import Weights, newest_id
-from runner_probe.job.inferred import of_thread, trees
+from runner_probe.job.inferred import of_thread, trees, updates
 from runner_probe.job.inferred.functions import Arguments, Function, Trace, tracing
 
 # A judgement. While JAX makes a call, it may run a few functions of its own, as to split arrays.
@@ -44,22 +45,31 @@ class _Thread(threading.local):
     def __init__(self) -> None:
         self.lookups: Deque[_Lookup] = deque(maxlen=_MAX_LOOKUPS)
         self.applied: List[Any] = []
+        self.accumulations: Set[Optional[int]] = set()
+        """For each `optax.MultiSteps` since the last update, its batches in a step, if known."""
 
 
-thread = _Thread()
+class _Traces:
+    are_readable = True
+    """False with a JAX whose private functions are not as the probe expects."""
+
+
+thread, traces = _Thread(), _Traces()
 
 
 def noting_lookups(infer: Callable[..., Any]) -> Callable[..., Any]:
     """Wraps the function of JAX that finds a call's trace, so that the probe never traces."""
 
     @functools.wraps(infer)
-    def infer_params(function: Any, *args: Any, **kwargs: Any) -> Any:
-        found = infer(function, *args, **kwargs)
-        with suppress(Exception):
+    def infer_params(*args: Any, **kwargs: Any) -> Any:
+        found = infer(*args, **kwargs)
+        try:
             if is_outermost():
                 jaxpr, ids = found[0].params["jaxpr"], list(map(id, found[1]))
-                thread.lookups.append(_Lookup(id(function), jaxpr, ids, thread.applied))
+                thread.lookups.append(_Lookup(id(args[0]), jaxpr, ids, thread.applied))
                 thread.applied = []
+        except Exception:  # This is private to JAX, so any version may change it.
+            traces.are_readable = False
         tracing.count += 1
         return found
 
@@ -68,6 +78,11 @@ def noting_lookups(infer: Callable[..., Any]) -> Callable[..., Any]:
 
 def is_outermost() -> bool:
     return bool(sys.modules["jax._src.core"].trace_state_clean())
+
+
+def give_up_on_version() -> None:
+    version = getattr(sys.modules["jax"], "__version__", "")
+    updates.give_up(f"the probe cannot read the compiled functions of JAX {version}")
 
 
 class _Trace(Trace):
@@ -107,8 +122,16 @@ class _Function(Function):
         if lookup is None:
             return None
         if lookup.jaxpr not in self._traces:
-            self._traces[lookup.jaxpr] = self._read(lookup, arguments, result)
+            trace = attempt(self._read, lookup, arguments, result)
+            if trace is None:
+                give_up_on_version()
+            self._traces[lookup.jaxpr] = trace or Trace()
         return self._traces[lookup.jaxpr]
+
+    def has_new_weights(self, fit: Any, arguments: Arguments) -> bool:
+        # Of several updaters, only the last one's newest array is known.
+        is_alone = self._updater is not None and self._updater.weights() == fit.model.trained
+        return is_alone and trees.path_to(newest_id(), arguments) is None
 
     def _is_own(self, lookup: _Lookup) -> bool:
         if self._has_device_axis:  # `pmap` compiles a function of its own making.
@@ -118,7 +141,12 @@ class _Function(Function):
     def _read(self, lookup: _Lookup, arguments: Arguments, result: Any) -> Trace:
         program, applied = Program(lookup.jaxpr), lookup.applied
         trace = _Trace(program, self._has_device_axis)
-        if not program.passes and not applied:
+        # A short last batch may happen to have the length of a model's only matrix.
+        known = self._updater.shapes if self._updater else None
+        is_known = known == [shape(program.inputs[i]) for i in program.weights]
+        if not applied and not is_known and program.is_gradient_of_batch(self._has_device_axis):
+            trace.takes_gradient, trace.steps = False, 0
+        if not trace.takes_gradient and not applied:
             return trace
         named = sys.modules["jax"].tree_util.tree_flatten_with_path(result)[0]
         outputs = [array for _, array in named]
@@ -142,6 +170,8 @@ class _Function(Function):
             trace.updater = self._choose_updater(weights, set(lookup.argument_ids))
             trace.updater.look_at(updated)
             trace.updater.traces += 1
+            trace.updater.accumulate(thread.accumulations, trace.steps)
+            thread.accumulations.clear()
             trace.weight = trees.path_to(id(updated[0]), result)
         return trace
 

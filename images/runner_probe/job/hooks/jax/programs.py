@@ -73,11 +73,19 @@ class Program:
             dimensions = 1 + has_device_axis + (i in self._stacked)
             # An array with no further dimension may be one sample, or a random key.
             is_data = (self._read & ~self._picked) >> i & 1 and len(shape(aval)) > dimensions
-            is_key = shape(aval)[-1:] == (2,) and _type(aval) == "uint32"
-            if is_data and not is_key and i not in self._returned and shape(aval) not in gradients:
+            is_trained = i in self._returned or shape(aval) in gradients
+            if is_data and not _is_key(aval) and not is_trained:
                 found = i, dimensions
                 samples.add(size(shape(aval)[:dimensions]))
         return found if len(samples) == 1 else None
+
+    def is_gradient_of_batch(self, has_device_axis: bool) -> bool:
+        """True if its gradient is that of the model's input, as in an attack or a saliency map."""
+        moved = [self.inputs[i] for i in self.weights] or [
+            aval for aval, value in zip(self.outputs, self._results) if value.gradient
+        ]
+        read = [aval for i, aval in enumerate(self.inputs) if self._read >> i & 1]
+        return is_batch(moved, read, has_device_axis)
 
     def find_losses(self) -> List[int]:
         """Returns the outputs whose gradients were taken, or none if that is not clear."""
@@ -181,6 +189,32 @@ class Program:
         is_picking = equation.primitive.name in _PICKS_ROWS
         if is_picking and shape(equation.invars[0].aval)[:1] != shape(equation.outvars[0].aval)[:1]:
             self._picked |= operands[0].sources
+
+
+def is_batch(differentiated: List[Any], read: List[Any], has_device_axis: bool = False) -> bool:
+    """Tells from all the arrays that a function reads whether its gradient is that of a batch.
+
+    Nearly all models have several arrays. A single matrix counts as a model only if the other
+    arrays are plainly a batch: they all have one length, and that is not the matrix's.
+    """
+    moved, others = (
+        [
+            shape(x)[has_device_axis:]
+            for x in arrays
+            if shape(x)[has_device_axis:] and not _is_key(x)
+        ]
+        for arrays in (differentiated, read)
+    )
+    if len(moved) != 1 or len(moved[0]) < 2:
+        return False
+    if moved[0] in others:
+        others.remove(moved[0])
+    lengths = {each[0] for each in others}
+    return len(lengths) != 1 or moved[0][0] in lengths
+
+
+def _is_key(aval: Any) -> bool:
+    return shape(aval)[-1:] == (2,) and _type(aval) == "uint32"
 
 
 def _repeated(value: _Value, operands: List[_Value], turns: float) -> _Value:

@@ -12,7 +12,12 @@ from weakref import WeakKeyDictionary
 
 from runner_probe.job.faults import attempt
 from runner_probe.job.hooks.tensorflow import datasets, graphs
-from runner_probe.job.hooks.tensorflow.weights import Weights, is_variable, plain_variables
+from runner_probe.job.hooks.tensorflow.weights import (
+    Weights,
+    batches_per_step,
+    is_variable,
+    plain_variables,
+)
 from runner_probe.job.imports import after_import
 from runner_probe.job.inferred import updates
 from runner_probe.job.settings import KERAS_2
@@ -144,6 +149,7 @@ def _after_update(optimizer: Any, takes_pairs: bool, args: Any, kwargs: Any) -> 
             graphs.note_update(optimizer, variables)
             return
         updater = _updaters[optimizer] = Weights(variables)
+        updater.accumulate([batches_per_step(optimizer)])
         scale = getattr(optimizer, "loss_scale_factor", None)
         updater.has_scaled_loss = hasattr(optimizer, "inner_optimizer") or bool(scale)
     updates.end_eager_update(updater)

@@ -1,5 +1,6 @@
 """Times the waits for tf.data, and counts the samples that it gives. JAX loops use it too."""
 
+import itertools
 import sys
 from typing import Any, Dict, Optional
 from weakref import finalize
@@ -23,6 +24,9 @@ class _Reading:
 
 _readings: Dict[int, _Reading] = {}
 """By the id of each live iterator. An attribute would be tracked for checkpoints."""
+_dataset_numbers: Dict[int, int] = {}
+"""By the id of each live dataset. A validation's dataset may get the id of a freed training's."""
+_numbers = itertools.count()
 
 
 def install(tf: Any) -> None:
@@ -73,7 +77,10 @@ def _begin_pass(dataset: Any) -> Any:
     recorder = step_recorder()
     if recorder is None:
         return None
-    begun = recorder.passes.begin("tf.data", id(dataset), None)
+    if id(dataset) not in _dataset_numbers:
+        _dataset_numbers[id(dataset)] = next(_numbers)
+        finalize(dataset, _dataset_numbers.pop, id(dataset), None)
+    begun = recorder.passes.begin("tf.data", _dataset_numbers[id(dataset)], None)
     return _Reading(recorder, begun, _batchings(dataset) == 1), recorder.begin_input()
 
 

@@ -4,22 +4,29 @@ import functools
 import sys
 import threading
 from collections import Counter
-from typing import Any, Callable, Dict, List, MutableMapping, Optional, Tuple
+from typing import Any, Callable, Dict, List, MutableMapping, NamedTuple, Optional, Tuple
 from weakref import WeakKeyDictionary, finalize
 
 from runner_probe.job import frameworks
 from runner_probe.job.faults import attempt
-from runner_probe.job.hooks.tensorflow.weights import Weights, key_of
+from runner_probe.job.hooks.tensorflow.weights import Weights, batches_per_step, key_of
 from runner_probe.job.inferred import of_thread, trees, updates
 from runner_probe.job.inferred.functions import Arguments, Function, Trace, tracing
+
+
+class _Source(NamedTuple):
+    """One optimizer in one thread. Each replica is traced by a thread."""
+
+    optimizer: int
+    thread: int
+    batches_per_step: int
 
 
 class _Notes:
     """What was seen while one graph was traced."""
 
     def __init__(self) -> None:
-        self.updates: Dict[Tuple[int, int], int] = Counter()
-        """The updates of each optimizer in each thread. Each replica is traced by a thread."""
+        self.updates: Dict[_Source, int] = Counter()
         self.variables: List[Any] = []
         self.targets: List[Optional[str]] = []
         """The name of each tensor whose gradient is taken, or None if another graph has it."""
@@ -61,7 +68,8 @@ def note_gradient(target: Any) -> None:
 
 
 def note_update(optimizer: Any, variables: List[Any]) -> None:
-    _add_updates({(id(optimizer), threading.get_ident()): 1}, variables)
+    source = _Source(id(optimizer), threading.get_ident(), batches_per_step(optimizer))
+    _add_updates({source: 1}, variables)
 
 
 def note_fetch() -> None:
@@ -69,7 +77,7 @@ def note_fetch() -> None:
         notes.fetches_batches = True
 
 
-def _add_updates(counts: Dict[Tuple[int, int], int], variables: List[Any]) -> None:
+def _add_updates(counts: Dict[_Source, int], variables: List[Any]) -> None:
     for depth, notes in enumerate(_open_notes()):
         if depth:
             notes.has_inner_updates = True
@@ -122,6 +130,7 @@ class _Function(Function):
             if self._updater is None or self._updater.weights() != new.weights():
                 self._updater, new.made_before_step = new, self.made_before_step
             trace.updater = updater = self._updater
+            updater.accumulate([source.batches_per_step for source in notes.updates], trace.steps)
             updater.uses_jit = bool(getattr(function, "_jit_compile", False))
             updater.traces, updater.sees_input = updater.traces + 1, not notes.fetches_batches
         if trace.takes_gradient and self.is_outermost():

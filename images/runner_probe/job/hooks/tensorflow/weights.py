@@ -49,6 +49,12 @@ class Weights(FunctionUpdater):
         return self._policy
 
 
+def batches_per_step(optimizer: Any) -> int:
+    """Returns how many gradients a Keras optimizer accumulates before it changes the weights."""
+    optimizer = getattr(optimizer, "inner_optimizer", optimizer)
+    return getattr(optimizer, "gradient_accumulation_steps", None) or 1
+
+
 def _plain(variable: Any) -> Any:
     """Returns TensorFlow's variable inside one of Keras 3, and anything else as it is."""
     return variable._value if hasattr(variable, "path") else variable
