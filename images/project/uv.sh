@@ -1,6 +1,6 @@
 #!/bin/sh
 # Stands in for uv during a run. The environment was built before, and the real uv would build
-# another in each fresh copy of the project, while the clock runs.
+# another in each fresh copy of the project, while the clock runs. It also stands in for Poetry.
 
 # The options of `uv run` and `uv sync` that take a value. The runner reads this list too.
 with_value="--extra --no-extra --group --no-group --only-group --no-editable-package --env-file
@@ -12,7 +12,7 @@ with_value="--extra --no-extra --group --no-group --only-group --no-editable-pac
 --no-binary-package --cache-dir --refresh-package -p --python --color --allow-insecure-host
 --directory --project --config-file"
 
-action='' module=''
+tool=${0##*/} action='' module=''
 while [ $# -gt 0 ]; do
     option=$1 value=''
     case $option in
@@ -23,6 +23,7 @@ while [ $# -gt 0 ]; do
     esac
     case $option in
     -m | --module) module=1 ;;
+    -C) [ "$tool" != poetry ] || cd "$value" || exit ;;
     --directory) cd "$value" || exit ;;
     --env-file) set -a && eval "$(cat "$value")" && set +a ;;
     esac
@@ -35,7 +36,7 @@ run,1,*) exec "$python" -m "$@" ;;
 run,,*.py) exec "$python" "$@" ;;
 run,,python | run,,python3) shift && exec "$python" "$@" ;;
 run,*) exec "$@" ;;
-sync,* | lock,* | venv,* | pip,,install | pip,,sync | python,,install)
-    echo "runner: skipped uv $action, since the environment is built before the runs" >&2 ;;
-*) echo "runner: only \`uv run\` works during a run, not \`uv $action\`" >&2 && exit 2 ;;
+sync,* | lock,* | venv,* | pip,,install | pip,,sync | python,,install | install,*)
+    echo "runner: skipped $tool $action, since the environment is built before the runs" >&2 ;;
+*) echo "runner: only \`$tool run\` works during a run, not \`$tool $action\`" >&2 && exit 2 ;;
 esac

@@ -186,7 +186,7 @@ class _Preparer:
         machine = self._machine
         if project and project.source:
             return build_project(self._job, project, machine, in_docker)
-        start = launcher() if project else ()
+        start = launcher(project.venv_files) if project else ()
         if not in_docker:
             return None, [Placement(python_for(target, gpu, machine.observer), launcher=start)]
         image = image_for(machine.images, target, gpu, self._locked.get(target.name))

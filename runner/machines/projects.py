@@ -12,7 +12,7 @@ from runner.environments.project.building import IMAGE_PREFIX, Build
 from runner.environments.project.choice import Source, find_source, named_source, unlocked_packages
 from runner.environments.project.dockerfile import dockerfile_image
 from runner.environments.project.plan import plan_for
-from runner.environments.project.uv_run import UvRun, launcher, read_uv_run
+from runner.environments.project.uv_run import UvRun, launcher, read_uv_run, read_venv_files
 from runner.job.environment import AUTO
 from runner.job.model import Job, Target
 from runner.machines.machine import Machine
@@ -20,11 +20,12 @@ from runner.machines.machine import Machine
 
 @dataclass(frozen=True)
 class Project:
-    """What a target takes from its project. Without a `source`, that is only its `uv run`."""
+    """What a target takes from its project. Without a `source`, that is only how it starts."""
 
     target: Target  # with the packages of `uv run --with` among its requirements
     source: Source | None
     uv: UvRun | None
+    venv_files: tuple[str, ...] = ()  # such as .venv/bin/activate, which a run's copy lacks
 
 
 def choose_projects(
@@ -58,7 +59,7 @@ def _choose(job: Job, target: Target, in_docker: bool) -> tuple[Project | None, 
     uv = read_uv_run(job.folder_of(target), command)
     if uv:
         target = replace(target, requirements=(*target.requirements, *uv.packages))
-    note = None
+    note, venv_files = None, read_venv_files(job.folder_of(target), job.root_of(target), command)
     if not (source or target.python_path):
         source = find_source(job, target, uv, in_docker)
         if source and not (in_docker or target.python_version) and (active := _activated()):
@@ -68,8 +69,10 @@ def _choose(job: Job, target: Target, in_docker: bool) -> tuple[Project | None, 
             )
             source = None
     if source:
-        note = _describe(source)
-    return (Project(target, source, uv) if source or uv else None), note
+        note = _describe(source, is_named=target.environment not in (None, AUTO))
+    elif not note:
+        venv_files = ()  # The runner's own Python cannot stand for the project's environment.
+    return (Project(target, source, uv, venv_files) if source or uv or venv_files else None), note
 
 
 def _activated() -> str | None:
@@ -81,12 +84,14 @@ def _activated() -> str | None:
     return next((prefix for prefix in prefixes if os.path.exists(f"{prefix}/bin/python")), None)
 
 
-def _describe(source: Source) -> str:
+def _describe(source: Source, is_named: bool) -> str:
     text = f"comes from {source.name}"
     if source.package and source.kind not in ("uv", "package"):
         text += f" and {source.package.relative_to(source.root)}"
     if others := [str(file.relative_to(source.root)) for file in source.passed_over]:
         text += f". For {' or '.join(others)} instead, name it in `environment`"
+    elif source.kind == "dockerfile" and not is_named:
+        text += ". If that is not for training, give the job `environment: none`"
     return text
 
 
@@ -98,7 +103,8 @@ def build_project(
     assert source
     if source.kind == "dockerfile":
         image, entry = dockerfile_image(source, target.requirements, machine.images, observer)
-        start = (*entry, *launcher())
+        # Only an image's .venv is put on the PATH.
+        start = (*entry, *launcher([f for f in project.venv_files if f.startswith(".venv/")]))
         return image, [Placement(name, image.id, launcher=start) for name in ("python", "python3")]
 
     gpus = _gpus_of_peers(job, target, machine)
@@ -108,7 +114,8 @@ def build_project(
     built = build.in_image(machine.images, observer) if in_docker else None
     prefix = IMAGE_PREFIX if built else build.in_folder(observer)
     # The scripts that activate conda's packages are written for bash.
-    start = ("bash" if source.kind == "conda" else "sh", f"{prefix}/activate.sh", *launcher())
+    shell = "bash" if source.kind == "conda" else "sh"
+    start = (shell, f"{prefix}/activate.sh", *launcher(project.venv_files))
     return built, [Placement(f"{prefix}/bin/python", built.id if built else None, launcher=start)]
 
 

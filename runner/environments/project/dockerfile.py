@@ -154,11 +154,21 @@ def _entrypoint(
     if "-c" in words and names[0] in ("sh", "bash"):
         scripts.append(" ".join(words[words.index("-c") + 1 :]))
     is_shell = [name for name in names if not name.startswith("-")] in (["sh"], ["bash"])
-    passes_on = all(re.search(r"\$\{?[@*]", script) for script in scripts)
+    passes_on = all(map(_runs_its_arguments, scripts))
     if is_shell or not passes_on or any(map(_PROGRAMS.fullmatch, names)):
         observer.note(f"The entrypoint {names[0]} runs no other command, so yours takes its place")
         return []
     return words
+
+
+def _runs_its_arguments(script: str) -> bool:
+    """True for `exec "$@"`. False for `python train.py "$@"`, which takes them as options."""
+    code = re.sub(r"(?m)^\s*#.*", "", script).replace("\\\n", " ")
+    for before in re.findall(r"([^\n;&|]*?)\$\{?[@*]", code):
+        names = (os.path.basename(word.strip("\"'")) for word in before.split())
+        if not any(map(_PROGRAMS.fullmatch, names)):
+            return True
+    return False
 
 
 def _with_requirements(

@@ -12,6 +12,7 @@ from typing import Any
 
 import yaml
 from packaging.specifiers import InvalidSpecifier, SpecifierSet
+from packaging.utils import canonicalize_name
 
 from runner.devices.inventory import Gpu
 from runner.environments.project.additions import preferred_versions
@@ -65,7 +66,7 @@ def plan_for(source: Source, target: Target, uv: UvRun | None, gpus: Sequence[Gp
         "python": target.python_version or (uv and uv.python) or _python_version(source, folder),
         "locked": source.kind == "uv",
         "options": _options(source, uv),
-        "preferred": preferred_versions(gpus),
+        "preferred": preferred_versions(gpus) | _poetry_versions(source),
         "conda": [],
         "conda_variables": {},
     }
@@ -97,6 +98,10 @@ def _attempts(plan: Plan, lists: list[str], folder: Path) -> list[list[str]]:
         _add_code(plan)
     if not package or source.kind == "uv":
         return [lists] if lists else []
+    if _poetry_of(package).get("package-mode") is False:
+        name = str(package.relative_to(source.root))
+        plan.files[name] = _as_poetry_package(package).encode()
+        return [[*lists, name], *([lists] if lists else [])]
     attempts = [[*lists, str(package.relative_to(source.root))], *([lists] if lists else [])]
     if _is_installable(package):
         line = f"-e ./{os.path.relpath(package.parent, folder)}"
@@ -112,6 +117,32 @@ def _is_installable(package: Path) -> bool:
         return True
     tables = toml_of(package)
     return "build-system" in tables or "scripts" in table(tables, "project")
+
+
+def _poetry_of(package: Path) -> dict[str, Any]:
+    return table(toml_of(package), "tool", "poetry") if package.suffix == ".toml" else {}
+
+
+def _as_poetry_package(package: Path) -> str:
+    """Returns a pyproject.toml without `package-mode`, since Poetry's backend reads no other."""
+    tables = toml_of(package)
+    given = {*table(tables, "project"), *_poetry_of(package)}
+    needed = {"name": '"project"', "version": '"0"', "description": '""', "authors": "[]"}
+    keys = "\n".join(f"{key} = {value}" for key, value in needed.items() if key not in given)
+    text = re.sub(r"(?m)^[ \t]*package-mode\s*=.*", keys, text_of(package))
+    backend = '\n[build-system]\nrequires=["poetry-core"]\nbuild-backend="poetry.core.masonry.api"'
+    return text if "build-system" in tables else text + backend
+
+
+def _poetry_versions(source: Source) -> dict[str, str]:
+    """Returns the versions in poetry.lock, but for packages that it has in several."""
+    if source.kind != "package":
+        return {}
+    found: dict[str, set[str]] = {}
+    for package in toml_of(source.file.with_name("poetry.lock")).get("package", ()):
+        version = str(package.get("version")).partition("+")[0]
+        found.setdefault(canonicalize_name(str(package.get("name"))), set()).add(version)
+    return {name: versions.pop() for name, versions in found.items() if len(versions) == 1}
 
 
 def _working_folder(source: Source) -> Path:

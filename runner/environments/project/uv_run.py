@@ -1,5 +1,6 @@
-"""Reads what a command's `uv run` asks for, and starts runs in which it installs nothing."""
+"""Reads what a command asks of uv or of a .venv, and starts runs that install nothing."""
 
+import os
 import re
 import shlex
 from collections.abc import Iterator, Sequence
@@ -19,6 +20,8 @@ _SELECTING = (
     *("--extra", "--all-extras", "--no-extra", "--group", "--all-groups", "--no-group"),
     *("--only-group", "--no-dev", "--no-default-groups", "--package", "--all-packages"),
 )
+# Only the usual names count. Others, such as env-old and env-new, may be what a job compares.
+_VENV_FILE = re.compile(r"(?:\.\.?/)*\.?v?env/bin/[\w.-]+")
 
 
 @dataclass
@@ -58,9 +61,22 @@ def read_uv_run(folder: Path, command: Sequence[str]) -> UvRun | None:
     return asked if calls else None
 
 
-def launcher() -> tuple[str, ...]:
+def read_venv_files(folder: Path, root: Path, command: Sequence[str]) -> tuple[str, ...]:
+    """Returns what the command takes from a virtual environment, such as .venv/bin/activate.
+
+    The paths are from the project's root. A script that makes its own environment takes nothing.
+    """
+    commands = list(_commands(folder, command))
+    if any(re.search(r"-m venv\b|\bvirtualenv\b", " ".join(each)) for each in commands):
+        return ()
+    named = (word for each in commands for word in each if _VENV_FILE.fullmatch(word))
+    paths = (os.path.relpath(folder / word, root) for word in named)
+    return tuple(sorted({path for path in paths if not path.startswith("..")}))
+
+
+def launcher(venv_files: Sequence[str] = ()) -> tuple[str, ...]:
     """Returns the words that go before the probe's command, in a project's environment."""
-    return ("sh", "-c", _script("enter.sh"), "enter.sh", _script("uv.sh"))
+    return ("sh", "-c", _script("enter.sh"), "enter.sh", _script("uv.sh"), " ".join(venv_files))
 
 
 def _commands(folder: Path, command: Sequence[str]) -> Iterator[list[str]]:

@@ -53,6 +53,18 @@ def test_a_locked_project_is_built_once_and_its_runs_import_their_own_copy(index
     assert "venvs" in cli.runner("clean", "--caches").stderr
 
 
+def test_a_script_that_uses_its_venv_or_poetry_gets_the_activated_environment(cli):
+    cli.write("requirements.txt", "tiny")
+    lines = ["set -e", ". .venv/bin/activate", ".venv/bin/python train.py", "poetry install"]
+    cli.write("run.sh", "\n".join([*lines, "poetry run python train.py", "deactivate"]))
+    script = "import sys; print(sys.prefix)"
+    cli.job(script, command="sh run.sh", engine="process", environment="auto")
+    done = cli.compare()
+    assert done.code == 0
+    assert done.log().splitlines().count(cli.env["VIRTUAL_ENV"]) == 2
+    assert not (cli.folder / ".venv").exists()
+
+
 def test_a_gpu_gets_cuda_for_the_same_versions_and_an_imported_framework_is_added(index, project):
     cuda = "Provides-Extra: {0}\nRequires-Dist: {1}; extra == '{0}'"
     add_wheel(index, "tensorflow-cpu", "2.20.0")

@@ -12,8 +12,9 @@ from runner import resources
 from runner.devices.inventory import Gpu
 from runner.environments.project.additions import additions_for, preferred_versions
 from runner.environments.project.choice import find_source, named_source
+from runner.environments.project.files import toml_of
 from runner.environments.project.plan import plan_for
-from runner.environments.project.uv_run import read_uv_run
+from runner.environments.project.uv_run import read_uv_run, read_venv_files
 from runner.errors import JobError
 from runner.machines.projects import choose_projects
 from tests.support.projects import PYPROJECT
@@ -228,3 +229,52 @@ def test_uv_only_starts_the_command_during_a_run(tmp_path, words, started):
     command = ["sh", resources.IMAGES / "project/uv.sh", *words.split()]
     printed = subprocess.check_output(command, env={"PATH": f"{tmp_path}:/usr/bin:/bin"}, text=True)
     assert printed.strip() == started
+
+
+@pytest.mark.parametrize(
+    ("script", "files"),
+    [
+        ("source .venv/bin/activate && python train.py", ("sub/.venv/bin/activate",)),
+        ("../venv/bin/torchrun train.py", ("venv/bin/torchrun",)),
+        ("python -m venv .venv\n. .venv/bin/activate", ()),
+        ("env-old/bin/python a.py; /opt/venv/bin/python a.py; ../../env/bin/python a.py", ()),
+    ],
+)
+def test_only_the_projects_usual_venv_is_stood_in_for(tmp_path, script, files):
+    assert read_venv_files(tmp_path / "sub", tmp_path, ["sh", "-c", script]) == files
+
+
+def test_the_runners_own_python_does_not_stand_in_for_a_venv(project):
+    job = project({}, command=".venv/bin/python train.py")
+    assert choose_projects(job, job.targets, (), None) == {}
+
+
+def test_a_dockerfile_that_was_not_named_comes_with_a_way_out(project):
+    files = {"Dockerfile": "FROM nginx"}
+    assert "`environment: none`" in choose(project(files))[1]
+    assert "none" not in choose(project(files, "environment: Dockerfile"))[1]
+
+
+def test_poetrys_lock_wins_over_the_runners_versions(project):
+    lock = "".join(
+        f'[[package]]\nname = "{name}"\nversion = "{version}"\n'
+        for name, version in (("Torch", "2.1.0+cpu"), ("tiny", "1"), ("tiny", "2"))
+    )
+    job = project({"pyproject.toml": '[tool.poetry]\nname = "a"', "poetry.lock": lock})
+    assert plan(job).settings["preferred"] == preferred_versions(()) | {"torch": "2.1.0"}
+
+
+def test_a_poetry_project_that_is_no_package_gives_its_dependencies(project, tmp_path):
+    text = '[tool.poetry]\npackage-mode = false\n[tool.poetry.dependencies]\ntiny = "^1"'
+    planned = plan(project({"pyproject.toml": text}))
+    assert planned.settings["attempts"] == [["pyproject.toml"]]
+    (tmp_path / "sent.toml").write_bytes(planned.files["pyproject.toml"])
+    sent = toml_of(tmp_path / "sent.toml")
+    assert {*sent["tool"]["poetry"]} == {
+        "name",
+        "version",
+        "description",
+        "authors",
+        "dependencies",
+    }
+    assert sent["build-system"]["requires"] == ["poetry-core"]

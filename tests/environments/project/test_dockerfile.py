@@ -73,6 +73,9 @@ def test_buildkits_cache_is_left_out_and_its_other_features_are_refused(build):
         (["conda", "run", "-n", "train"], True),
         (["bash", "-c", 'source /setup && exec "$@"', "--"], True),
         (["/serve.sh"], False),
+        (["/train.sh"], False),
+        (["sh", "-c", 'python prepare.py; exec gosu me "$@"', "--"], True),
+        (["sh", "-c", 'exec torchrun -m flowers "$@"', "--"], False),
         (["python", "train.py"], False),
         (["/bin/sh", "-c", "python train.py"], False),
         (["/bin/bash", "-l"], False),
@@ -80,5 +83,6 @@ def test_buildkits_cache_is_left_out_and_its_other_features_are_refused(build):
 )
 def test_an_entrypoint_is_run_only_if_it_passes_the_command_on(build, entrypoint, runs):
     files = {"Dockerfile": "FROM a\nCOPY *.sh /", "enter.sh": 'exec "$@"', "serve.sh": "serve"}
+    files["train.sh"] = '# Not exec "$@"\nexec python \\\n train.py "$@"'
     _, entry = build(files, Store(entrypoint))
     assert (list(entry[: len(entrypoint)]) == entrypoint) is runs
