@@ -59,6 +59,8 @@ def check_steps(run, name, steps, samples, epochs, pace):
         ("attack_after_each_epoch", 30, 114, EPOCHS, (4, 1)),
         ("saliency_after_each_epoch", 30, 114, EPOCHS, (4, 1)),
         ("eager_saliency_after_each_epoch", 30, 114, EPOCHS, (4, 1)),
+        ("loss_under_attack_after_each_epoch", 30, 114, EPOCHS, (4, 1)),
+        ("updated_if_the_loss_is_finite", 30, 114, EPOCHS, (4, 1)),
         ("rounds_on_the_same_weights", 40, 160, [10] * 4, (4, 1)),
         ("shorter_last_epoch", 29, 116, [10, 10, 9], (4, 1)),
         ("last_epoch_ended_by_a_limit", 29, 116, [10, 10], (4, 1)),
@@ -181,7 +183,14 @@ def test_averaging_the_weights_is_no_validation_and_a_batch_may_have_their_shape
 
 
 @pytest.mark.parametrize(
-    "name", ["loop_of_unknown_length", "scan_outside_jit", "eager_by_hand", "only_an_attack"]
+    "name",
+    [
+        "loop_of_unknown_length",
+        "scan_outside_jit",
+        "eager_by_hand",
+        "only_an_attack",
+        "updated_when_a_counter_says",
+    ],
 )
 def test_jax_steps_that_cannot_be_counted_are_said_to_be_untimed(jax, name):
     assert [event.type for event in jax.case(name).events] == ["untimed"]

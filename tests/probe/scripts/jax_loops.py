@@ -314,6 +314,25 @@ def loop_of_unknown_length():
 
 
 @case
+def updated_when_a_counter_says():
+    def step(params, x, count):
+        new, loss = by_hand(params, x)
+        return jax.lax.cond(count % 2 == 1, lambda: new, lambda: params), loss
+
+    step, counts = jit(step), iter(range(30))
+    train(lambda params, x: step(params, x, next(counts)), weights())
+
+
+@case
+def updated_if_the_loss_is_finite():
+    def step(params, x):
+        new, loss = by_hand(params, x)
+        return jax.lax.cond(jnp.isfinite(loss), lambda: new, lambda: params), loss
+
+    return train(jit(step), weights())
+
+
+@case
 def scan_outside_jit():
     jax.lax.scan(lambda *a: by_hand(*a), weights(), np.ones((10, 4, 2), "float32"))
 
@@ -394,6 +413,11 @@ def train_and_examine(examine):
 @case
 def attack_after_each_epoch():
     return train_and_examine(jit(attack))
+
+
+@case
+def loss_under_attack_after_each_epoch():
+    return train_and_examine(jit(lambda params, x: loss_of(params, attack(params, x))))
 
 
 @case

@@ -7,10 +7,11 @@ returned. That holds for any optimizer, and for an update written by hand.
 
 import functools
 import operator
-from typing import Any, Dict, List, NamedTuple, Optional, Set, Tuple
+from typing import Any, Dict, List, NamedTuple, Optional, Sequence, Set, Tuple
 
 _FORWARD, _BACKWARD = "jvp", "transpose"
-_ENDLESS = float("inf")
+_UNKNOWN = float("inf")
+"""The number of updates where a loop or a branch decides that while it runs."""
 _PICKS_ROWS = ("gather", "dynamic_slice")
 _PRODUCTS = ("dot_general", "conv_general_dilated")
 # What scripts do to a loss before they return it, such as taking the mean over devices.
@@ -61,7 +62,7 @@ class Program:
                     self.weights[i], counts[i] = output, updates
         # One turn of a GAN's optimizers is one step, even if the critic is updated more often.
         steps = min(counts.values(), default=0)
-        self.steps = None if steps == _ENDLESS else int(steps)
+        self.steps = None if steps == _UNKNOWN else int(steps)
 
     def find_batch(self, has_device_axis: bool) -> Optional[Tuple[int, int]]:
         """Returns an input that holds the batch, and how many of its dimensions count samples."""
@@ -85,7 +86,11 @@ class Program:
             aval for aval, value in zip(self.outputs, self._results) if value.gradient
         ]
         read = [aval for i, aval in enumerate(self.inputs) if self._read >> i & 1]
-        return is_batch(moved, read, has_device_axis)
+        # An evaluation that makes its own attack returns only numbers, such as an accuracy.
+        only_measures = self.multiplies_matrices and not any(
+            shape(aval)[has_device_axis:] for aval in moved
+        )
+        return (only_measures and not self.weights) or is_batch(moved, read, has_device_axis)
 
     def find_losses(self) -> List[int]:
         """Returns the outputs whose gradients were taken, or none if that is not clear."""
@@ -158,7 +163,9 @@ class Program:
         name, parameters = equation.primitive.name, equation.params
         if name == "cond":
             each = [self._run(_open(branch), operands[1:]) for branch in parameters["branches"]]
-            return [max(values, key=_updates) for values in zip(*each)]
+            # A test of the gradient or loss skips a rare step. A counter may accumulate batches.
+            is_counted = bool(operands[0].sources)
+            return [_either(values, is_counted) for values in zip(*each)]
         if name == "while":
             body, operands = parameters["body_jaxpr"], operands[parameters["cond_nconsts"] :]
         else:
@@ -181,7 +188,7 @@ class Program:
                     if shape(self.inputs[i])[-len(whole) :] == whole
                     and len(shape(self.inputs[i])) > len(whole)
                 )
-        turns = parameters.get("length", _ENDLESS)
+        turns = parameters.get("length", _UNKNOWN)
         return [_repeated(value, operands, turns) for value in results]
 
     def _note_picking(self, equation: Any, operands: List[_Value]) -> None:
@@ -226,6 +233,16 @@ def _repeated(value: _Value, operands: List[_Value], turns: float) -> _Value:
             before + (updates - before) * turns if updates > before else updates,
             last_pass,
         )
+    return value._replace(versions=versions)
+
+
+def _either(values: Sequence[_Value], is_counted: bool) -> _Value:
+    """Returns a branching's result. `is_counted` is True if an input chooses the branch."""
+    value = max(values, key=_updates)
+    versions = dict(value.versions)
+    for i, (updates, last_pass) in value.versions.items():
+        if is_counted and any(i in x.versions and x.versions[i][0] < updates for x in values):
+            versions[i] = _UNKNOWN, last_pass
     return value._replace(versions=versions)
 
 
