@@ -61,6 +61,7 @@ def check_steps(run, name, steps, samples, epochs, pace):
         ("eager_saliency_after_each_epoch", 30, 114, EPOCHS, (4, 1)),
         ("loss_under_attack_after_each_epoch", 30, 114, EPOCHS, (4, 1)),
         ("updated_if_the_loss_is_finite", 30, 114, EPOCHS, (4, 1)),
+        ("gradient_checked_before_training", 30, 114, EPOCHS, (4, 1)),
         ("rounds_on_the_same_weights", 40, 160, [10] * 4, (4, 1)),
         ("shorter_last_epoch", 29, 116, [10, 10, 9], (4, 1)),
         ("last_epoch_ended_by_a_limit", 29, 116, [10, 10], (4, 1)),
@@ -148,6 +149,10 @@ def test_folds_that_share_a_compiled_function_are_separate_fits(jax, name, unit)
 
     assert events.each("epoch", "fit") == [0, 0, 0, 1, 1, 1]
     assert events.each("fit-end", "seconds") == pytest.approx([119 * unit] * 2)
+
+
+def test_a_gradient_that_is_only_checked_does_not_begin_the_training(jax):
+    assert jax.case("gradient_checked_before_training").one("fit-end").seconds == pytest.approx(119)
 
 
 def test_an_accumulation_of_unknown_length_is_untimed(jax):

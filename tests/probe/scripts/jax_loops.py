@@ -387,6 +387,13 @@ def one_matrix_by_hand():
     return train(jit(step), jnp.ones((2, 3)))
 
 
+@case
+def gradient_checked_before_training():
+    jax.grad(loss_of)(weights(), np.ones((7, 2), "float32"))
+    sleep(100)
+    return train(jit(by_hand), weights())
+
+
 def attack(params, x):
     return x + 0.01 * jnp.sign(jax.grad(loss_of, 1)(params, x))
 
@@ -483,6 +490,7 @@ def left_as_it_was():
         params, _ = step(params, self=x)
     last = weakref.ref(params["w"])
     step.lower(params, self=x).compile()
+    square = jax.jit(lambda x: x * x)
     del params
     gc.collect()
     return {
@@ -495,6 +503,7 @@ def left_as_it_was():
         "pickled": "runner_probe" not in str(step.__reduce_ex__(4)),
         "transforms": pickle.loads(pickle.dumps([jax.jit, jax.grad])) == [jax.jit, jax.grad],
         "copied": float(copy.deepcopy(step)(weights(), x)[1]) == 4,
+        "wrapped": float(jax.jit(jax.grad(square)).lower(3.0).compile()(3.0)) == 6,
         "decorator": jax.jit(static_argnums=0)(lambda n: jnp.ones(n))(2).shape == (2,),
     }
 

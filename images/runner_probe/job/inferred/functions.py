@@ -204,6 +204,9 @@ class Function(ABC):
                 return None
             recorder.begin_validation(None if recorder.passes.unused else at)
             return "validation"
+        is_whole_step = trace.takes_gradient and self._only is trace
+        if is_whole_step and trace.updater and not trace.updater.calls and recorder.fit is None:
+            recorder.forget_work()  # Any earlier gradient was only a check.
         is_new_loop = trace.updater and at is None and recorder.has_restarted_epochs()
         if is_new_loop and self.has_new_weights(recorder.fit, arguments):  # It is the next fold.
             recorder.look_for_new_epoch()

@@ -112,6 +112,13 @@ class StepRecorder:
         self._samples = total([self._samples, samples])
         self.has_worked, self._used_waits = True, len(self._waits)
 
+    def forget_work(self) -> None:
+        """Notes that the gradients since the last step were no part of a step."""
+        if self.has_worked:
+            self._start_step()
+            self.is_working, self.idle_since, self._carried = False, None, 0.0
+            self._begun = self._begun if self.passes.unused else None
+
     def repeat_work(self) -> None:
         """Notes another forward pass before the backward pass, which may be on other samples."""
         if not self._has_batch or any(reading.unused > 1 for reading in self.passes.unused):

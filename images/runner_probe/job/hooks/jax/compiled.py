@@ -211,9 +211,17 @@ class Compiled:
                 watched = _functions.setdefault(function, watched)
         self._probe_original, self._probe_call = original, watched.call
         vars(self).update(vars(original))
-        for name in functools.WRAPPER_ASSIGNMENTS + ("lower", "trace"):  # noqa: RUF005
+        for name in functools.WRAPPER_ASSIGNMENTS:
             with suppress(AttributeError):
                 setattr(self, name, getattr(original, name))
+
+    # `isinstance` looks for these without `__getattr__`. They must not be in `__dict__`, which JAX
+    # copies to any function that it makes from this one: that would then compile this one instead.
+    def lower(*args: Any, **kwargs: Any) -> Any:
+        return args[0]._probe_original.lower(*args[1:], **kwargs)
+
+    def trace(*args: Any, **kwargs: Any) -> Any:
+        return args[0]._probe_original.trace(*args[1:], **kwargs)
 
     def __call__(*args: Any, **kwargs: Any) -> Any:  # The script may have an argument named `self`.
         self = args[0]
