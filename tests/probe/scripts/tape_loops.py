@@ -278,6 +278,7 @@ def accumulated_between_functions():
 @case
 def accumulated_by_a_switch():
     trainer = Trainer()
+    trainer.optimizer.build(trainer.model.trainable_variables)
     sums = [tf.Variable(tf.zeros_like(x)) for x in trainer.model.trainable_variables]
 
     @tf.function
