@@ -42,7 +42,10 @@ _BUILDER = (
 _SHOWN_LINES = 15  # A judgement: enough for uv's and micromamba's account of a conflict.
 _MIN_SECRET_LENGTH = 6  # A judgement: a shorter value matches ordinary output too often.
 _CONDA_TOKEN = re.compile(r"/t/[\w-]{16,}(?=/)")
+# uv takes a URL in a mistyped line for a path, and prints it with one slash.
+_LOGIN_IN_PATH = re.compile(r"(?<=:/)[^/\s]+@")
 _ADVICE = {
+    "couldn't parse requirement": "Correct that line. pip's form is `name` or `name==1.2`.",
     "no space left on device": "The disk is full: see `df -h` and `docker system df`.",
     "name resolution|dns error|resolve host|connection refused|network is unreachable": (
         "The machine that builds cannot reach the index. Check its network, and your proxy."
@@ -72,7 +75,7 @@ class BuildLog:
     def add(self, line: str) -> None:
         for name, value in self._secrets.items():
             line = line.replace(value, f"${{{name}}}")
-        line = _CONDA_TOKEN.sub("", without_url_users(line))
+        line = _LOGIN_IN_PATH.sub("", _CONDA_TOKEN.sub("", without_url_users(line)))
         if line.startswith("runner: "):
             self._observer.warn(line.removeprefix("runner: "))
             return

@@ -150,13 +150,17 @@ def _entrypoint(
     """Returns the entrypoint if it sets things up and runs its arguments, and else nothing."""
     words = store.entrypoint(image)
     names = [os.path.basename(word) for word in words]
-    scripts = [text_of(file) for file in files if file.name in names and file.suffix in ("", ".sh")]
+    copied = (f.read_bytes() for f in files if f.name in names and f.suffix in ("", ".sh"))
+    # A compiled program, such as tini, cannot be read, and is taken to run its arguments.
+    scripts = [content.decode(errors="replace") for content in copied if b"\0" not in content]
     if "-c" in words and names[0] in ("sh", "bash"):
         scripts.append(" ".join(words[words.index("-c") + 1 :]))
     is_shell = [name for name in names if not name.startswith("-")] in (["sh"], ["bash"])
     passes_on = all(map(_runs_its_arguments, scripts))
     if is_shell or not passes_on or any(map(_PROGRAMS.fullmatch, names)):
-        observer.note(f"The entrypoint {names[0]} runs no other command, so yours takes its place")
+        note = f"The entrypoint {names[0]} runs no other command, so yours takes its place"
+        how = '. What it sets up is lost, unless you end it with `exec "$@"` instead'
+        observer.note(note if passes_on or names[0] in ("sh", "bash") else note + how)
         return []
     return words
 

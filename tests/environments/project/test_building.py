@@ -10,7 +10,7 @@ import pytest
 from runner.devices.inventory import Gpu
 from runner.engines.archives import pack
 from runner.environments.project.additions import additions_for
-from runner.environments.project.building import Build
+from runner.environments.project.building import Build, BuildLog
 from runner.environments.project.choice import find_source
 from runner.environments.project.plan import plan_for
 from runner.errors import NotReadyError
@@ -106,6 +106,18 @@ def test_a_package_that_cannot_be_installed_leaves_its_dependencies(index, proje
     without_its_code = {".python-version": PYTHON, "pyproject.toml": PYPROJECT}
     assert build(project(without_its_code)) == {"tiny-2"}
     assert "The project's package failed to install" in caplog.text
+
+
+def test_a_broken_line_is_not_blamed_on_the_python(index, project):
+    with pytest.raises(NotReadyError, match="tiny=1") as raised:
+        build(project({".python-version": PYTHON, "requirements.txt": "tiny=1"}))
+    assert raised.value.remedy.startswith("Correct that line")
+
+
+def test_a_mistyped_url_is_shown_without_its_login():
+    log = BuildLog(Observer(), {})
+    log.add("error: Distribution not found at: file:///a/@%20https:/me:swordfish@host/b.whl")
+    assert log.last_lines.endswith("https:/host/b.whl")
 
 
 def test_a_failed_build_says_why_without_its_credentials(index, project, monkeypatch):

@@ -86,3 +86,10 @@ def test_an_entrypoint_is_run_only_if_it_passes_the_command_on(build, entrypoint
     files["train.sh"] = '# Not exec "$@"\nexec python \\\n train.py "$@"'
     _, entry = build(files, Store(entrypoint))
     assert (list(entry[: len(entrypoint)]) == entrypoint) is runs
+
+
+def test_a_compiled_entrypoint_from_the_project_is_run(build, tmp_path):
+    (tmp_path / "project").mkdir()
+    (tmp_path / "project/tini").write_bytes(b"\x7fELF\x02\x01\x01\0\xff")
+    _, entry = build({"Dockerfile": "FROM a\nCOPY tini /"}, Store(["/tini", "--"]))
+    assert entry[:2] == ("/tini", "--")
