@@ -514,7 +514,7 @@ def with_another_jax(change):
     usual = pjit._infer_params
     pjit._infer_params = change(usual)
     train(jit(by_hand), weights())
-    eager()
+    optax.apply_updates(weights(), weights())
     pjit._infer_params, hook.compiled.traces.are_readable = usual, True
 
 
