@@ -40,11 +40,20 @@ assert torch.version.cuda.startswith("12.")
 print(torch._C._cuda_getArchFlags())
 """,
     JAX: r"""
-import pathlib, re, jax_cuda12_plugin._versions as cuda
+import pathlib, re, struct, jax_cuda12_plugin._versions as cuda
 assert cuda.cuda_runtime_build_version() // 1000 == 12
 assert cuda.cudnn_build_version() // 100 <= cuda.cudnn_get_version() // 100 == 910
 code = b"".join(path.read_bytes() for path in pathlib.Path(cuda.__file__).parent.glob("*.so"))
-print(b" ".join(set(re.findall(rb"(?:sm|compute)_[0-9]+", code))).decode())
+# Most kernels are compressed, so only the headers of each fat binary name their architectures.
+found = set()
+for header in re.finditer(re.escape(struct.pack("<IHH", 0xBA55ED50, 1, 16)), code):
+    at = header.end() + 8
+    end = at + struct.unpack_from("<Q", code, header.end())[0]
+    while at < end:
+        header_bytes, size, architecture = struct.unpack_from("<4xIQ12xI", code, at)
+        found.add(f"sm_{architecture}")
+        at += header_bytes + size
+print(*found)
 """,
 }
 
