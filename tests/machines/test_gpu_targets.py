@@ -49,6 +49,7 @@ def test_each_kind_of_device_option_gets_its_card(machine, device, chosen):
 @pytest.mark.docker
 def test_the_container_gets_exactly_the_chosen_card_and_an_unusable_one_stops_it(work, daemon):
     work.env["DOCKER_HOST"] = daemon.url
+    daemon.granted()  # This forgets the containers of earlier tests.
     install_cards(work, *FOUR)
     work.job(targets={"cpu": {}, "gpu": {"device": 1}})
     done = work.compare()

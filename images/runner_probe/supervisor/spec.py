@@ -32,9 +32,7 @@ class Spec:
         self.protect_user_files = bool(keys.get("protect_user_files"))
         self.parent_pid: Optional[int] = keys.get("parent_pid")
         self.cache_folder: Optional[str] = keys.get("cache_folder")
-        # Images may run as different users, who could not write to each other's files.
-        kept = keys.get("compiled_in") or self.scratch
-        self.compiled: str = os.path.join(os.path.abspath(kept), f"compiled-{os.getuid()}")
+        self.compiled_in: str = os.path.abspath(keys.get("compiled_in") or self.scratch)
         self.cache_kernels = bool(keys.get("cache_kernels"))
         self.gpu_uuid: Optional[str] = keys.get("gpu_uuid")
         self.gpu_uuids: List[str] = keys.get("gpu_uuids") or []
@@ -48,6 +46,11 @@ class Spec:
     def gpus(self) -> List[str]:
         """The UUIDs of the job's GPUs, whether it has none, one or several."""
         return self.gpu_uuids or ([self.gpu_uuid] if self.gpu_uuid else [])
+
+    @property
+    def compiled(self) -> str:
+        # Images may run as different users, who could not write to each other's files.
+        return os.path.join(self.compiled_in, f"compiled-{os.getuid()}")
 
     def job_environment(self) -> Dict[str, str]:
         inherited = {k: v for k, v in os.environ.items() if not k.startswith(variables.PREFIX)}
