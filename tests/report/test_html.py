@@ -73,7 +73,7 @@ def test_thinning_keeps_the_ends_and_a_lone_spike():
     assert {points[0], points[7777], points[-1]} <= set(kept)
 
 
-@pytest.mark.parametrize("count", [2, 5_000])
+@pytest.mark.parametrize("count", [2, pytest.param(5_000, marks=pytest.mark.slow)])
 def test_a_hundred_thousand_epochs_stay_under_five_megabytes(count):
     seconds = [1 + at * 7919 % 101 / 100 for at in range(100_000 // count)]
     side = [log(seconds, loss=seconds)] * (count // 2)
