@@ -28,12 +28,7 @@ class JobFiles:
         self._mounted = {Path(name) for name in (*job.data, *job.host_data)}
         self._data = {path.resolve() for path in job.data.values()}
         self._own_output = own_output_files()
-        self._scripts = {
-            Path(word)
-            for case in job.cases
-            for launch in case.launches.values()
-            for word in launch.command[:2]
-        }
+        self._scripts = {Path(word) for command in job.commands for word in command[:2]}
         self._total_bytes = 0
         self._is_revision, self._is_found_data = bool(target.commit), False
         with reading():

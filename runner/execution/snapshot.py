@@ -164,8 +164,7 @@ def _write_tar(job: Job, files: JobFiles, base: str, tar: tarfile.TarFile) -> di
 
 
 def _output_folders(job: Job) -> set[str]:
-    commands = {launch.command for case in job.cases for launch in case.launches.values()}
-    return set(re.findall(rf"{OUTPUT_FOLDER}/\d+", " ".join(map(" ".join, commands))))
+    return set(re.findall(rf"{OUTPUT_FOLDER}/\d+", " ".join(map(" ".join, job.commands))))
 
 
 def _is_code(job: Job, name: Path) -> bool:
@@ -175,9 +174,11 @@ def _is_code(job: Job, name: Path) -> bool:
 
 def _warn_of_checkpoints(job: Job, files: JobFiles, observer: Observer) -> None:
     """Warns of one that git does not ignore, and that so reaches every run."""
+    if not job.is_project:
+        return
     held = {*files.sizes, *(name.parent for name in files.sizes if name.suffix in _WEIGHTS)}
     found = sorted(name for name in held if is_checkpoint(name) and str(name) not in job.copied)
-    if job.is_project and found:
+    if found:
         observer.warn(
             f"Each run gets a copy of {found[0]}, and one that resumes from it does less work. "
             "To keep it out, name it in .runnerignore."

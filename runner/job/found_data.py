@@ -56,8 +56,7 @@ def _differs_in_a_revision(job: Job, path: Path) -> bool:
 
 def _find_data(job: Job) -> dict[Path, bool]:
     """Returns each path that looks like data, and whether a plain copy would leave it out."""
-    commands = {launch.command for case in job.cases for launch in case.launches.values()}
-    arguments = {value for command in commands for _, value in input_arguments(command)}
+    arguments = {value for command in job.commands for _, value in input_arguments(command)}
     named = {Path(os.path.normpath(job.folder / value)) for value in arguments if job.is_project}
     root = job.root
     # A sweep changes a command's arguments, and hardly ever its script.

@@ -121,6 +121,11 @@ class Job:
         return self.source if self.is_typed else self.source.parent
 
     @property
+    def commands(self) -> set[tuple[str, ...]]:
+        """The commands of all cases and targets."""
+        return {launch.command for case in self.cases for launch in case.launches.values()}
+
+    @property
     def has_job_file(self) -> bool:
         return not self.is_typed and self.source.suffix.lower() not in (".py", ".ipynb")
 
