@@ -33,6 +33,7 @@ class RunOptions:
     quick_seconds: float | None = None
     warmup: int | None = None
     all_output: bool = False
+    compile_afresh: bool = False
     python_path: Sequence[str] = ()
     original_project: str | None = None
     copied_project: str = "."

@@ -100,6 +100,7 @@ def _request(
             quick_seconds=QUICK_WINDOW_SECONDS if job.quick else None,
             warmup=job.warmup,
             all_output=all_output,
+            compile_afresh=job.is_trial,
             python_path=code.python_path,
             original_project=str(job.root) if job.is_project else None,
             copied_project=posixpath.relpath(job.root, job.folder),

@@ -55,7 +55,8 @@ class Ignores:
 
 def is_never_copied(path: Path) -> bool:
     # These show a virtual environment, a conda environment and a results folder, even half made.
-    markers = ("pyvenv.cfg", "conda-meta", f"{layout.RUNS}/../{layout.MANIFEST}", layout.DRAFT)
+    results = (f"{layout.RUNS}/../{layout.MANIFEST}", f"{layout.ROUNDS}/../{layout.TUNING}")
+    markers = ("pyvenv.cfg", "conda-meta", *results, layout.DRAFT)
     return path.name in _NEVER_COPIED or any(os.path.exists(path / marker) for marker in markers)
 
 

@@ -9,7 +9,7 @@ from runner.errors import UsageError
 from runner.job import limits, remote, targets, values
 from runner.job.cases import CasePlanner
 from runner.job.document import read_document
-from runner.job.files import resolve_data, script_problem, why_missing
+from runner.job.files import absolute_path, resolve_data, script_problem, why_missing
 from runner.job.found_data import with_found_data
 from runner.job.implied import command_job, name_of_command, script_job
 from runner.job.mistakes import Mistakes, quote
@@ -67,7 +67,8 @@ def _resolve(
     commits: Mapping[str, str],
     mistakes: Mistakes,
 ) -> Job:
-    folder = source if overrides.command else source.parent
+    named_folder = _named_folder(spec.folder, source, mistakes) if spec.folder else None
+    folder = named_folder or (source if overrides.command else source.parent)
     drafts = targets.draft_targets(spec, overrides, mistakes)
     drafts = targets.at_revisions(drafts, overrides.refs, mistakes)
     selected = targets.select_only(drafts, overrides.only, mistakes)
@@ -88,6 +89,7 @@ def _resolve(
     resolved = {
         "name": spec.name or _default_name(source),
         "source": source,
+        "named_folder": named_folder,
         "targets": chosen,
         "is_typed": bool(overrides.command),
         "is_project": has_refs or spec.root is not None,
@@ -107,6 +109,16 @@ def _resolve(
     job = Job(cases=cases, **settings)
     _check_scripts(job, selected, mistakes)
     return job
+
+
+def _named_folder(written: str, source: Path, mistakes: Mistakes) -> Path:
+    """Checks the job key `folder`. If it is wrong, so would be every path that starts from it."""
+    folder = absolute_path(written, source.parent)
+    if not os.path.isdir(folder):
+        problem = f"{folder} is not a folder" if os.path.exists(folder) else why_missing(folder)
+        mistakes.add(("folder",), f"folder: {problem}")
+        raise mistakes.error()
+    return folder.resolve()
 
 
 def _resolve_targets(

@@ -115,10 +115,14 @@ class Job:
     """What was decided for the user, who should be told."""
     checkouts: Mapping[str, Path] = field(default_factory=dict)
     """For each target that runs a git revision, the job's folder in a copy of that revision."""
+    named_folder: Path | None = None
+    """The job's folder, if the key `folder` says that it is not the one that holds the file."""
+    is_trial: bool = False
+    """True for a round of `runner tune`. Its runs record their loss and compile from scratch."""
 
     @property
     def folder(self) -> Path:
-        return self.source if self.is_typed else self.source.parent
+        return self.named_folder or (self.source if self.is_typed else self.source.parent)
 
     @property
     def commands(self) -> set[tuple[str, ...]]:

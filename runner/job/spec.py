@@ -92,6 +92,9 @@ class JobSpec(TargetSpec):
     """A training job, and the targets to compare it on. Target keys here are their defaults."""
 
     name: fields.Name | None = _key("The job's name in reports.")
+    folder: fields.PathText | None = _key(
+        "The job's folder. Default: the one that holds this file."
+    )
     root: fields.PathText | None = _key("The project's folder, which is copied: `.` or above.")
     targets: dict[fields.TargetName, TargetSpec] | None = _key("By name. Default: cpu and gpu.")
     sweep: dict[fields.ParamName, fields.Axis] | None = _key(

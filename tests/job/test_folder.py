@@ -42,3 +42,16 @@ def test_a_script_that_a_run_could_not_start_is_a_mistake(mistake, text, said):
 )
 def test_a_script_that_may_be_elsewhere_is_let_through(load, text):
     assert launch(load(text)).command[0] == "python"
+
+
+def test_the_key_folder_lets_a_job_file_be_kept_elsewhere(load, folder):
+    project = folder / "project"
+    (project / "images").mkdir(parents=True)
+    (project / "main.py").touch()
+    job = load("{folder: project, command: python main.py, data: {pictures: images}}")
+    assert (job.folder, job.data) == (project, {"pictures": project / "images"})
+
+
+def test_a_wrong_folder_is_the_only_mistake(mistake):
+    assert "folder: " in mistake("{folder: gone, command: python main.py}")
+    assert "train.py is not a folder" in mistake("{folder: train.py, command: python main.py}")

@@ -48,6 +48,19 @@ def test_a_jax_cache_is_filled_by_the_first_run_and_only_read_by_the_next(tmp_pa
     assert not mine.exists()
 
 
+def test_a_run_that_compiles_afresh_finds_no_earlier_code_and_is_not_set_aside(tmp_path):
+    script = """
+        import json, os
+        entry = os.path.join(os.environ["TRITON_CACHE_DIR"], "kernel")
+        print("SAID", json.dumps(os.path.exists(entry)))
+        os.makedirs(entry, exist_ok=True)
+    """
+    kept = str(tmp_path / "kept")
+    assert run(tmp_path / "a", script, compiled_in=kept).ok().exit.cache_grew
+    fresh = run(tmp_path / "b", script, compiled_in=kept, compile_afresh=True).ok()
+    assert (fresh.said, fresh.exit.cache_grew) == (False, False)
+
+
 def test_the_variables_name_the_runs_own_folders(tmp_path):
     script = """
         import json, os

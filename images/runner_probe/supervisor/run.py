@@ -22,7 +22,8 @@ def supervise(spec: Spec) -> None:
     stream, alarm = Stream(spec.all_output), Alarm()
     try:
         _prepare(spec)
-        cache = Caches(spec.cache_folder, spec.cache_kernels, spec.compiled)
+        kept_code = None if spec.compile_afresh else spec.compiled
+        cache = Caches(spec.cache_folder, spec.cache_kernels, kept_code)
         files = JobFiles(spec)
         watch = Watch(spec, stream, alarm, Telemetry(spec.gpus))
     except (OSError, ValueError, re.error, subprocess.SubprocessError) as error:

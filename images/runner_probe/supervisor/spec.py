@@ -33,6 +33,7 @@ class Spec:
         self.parent_pid: Optional[int] = keys.get("parent_pid")
         self.cache_folder: Optional[str] = keys.get("cache_folder")
         self.compiled_in: str = os.path.abspath(keys.get("compiled_in") or self.scratch)
+        self.compile_afresh = bool(keys.get("compile_afresh"))
         self.cache_kernels = bool(keys.get("cache_kernels"))
         self.gpu_uuid: Optional[str] = keys.get("gpu_uuid")
         self.gpu_uuids: List[str] = keys.get("gpu_uuids") or []
@@ -50,7 +51,8 @@ class Spec:
     @property
     def compiled(self) -> str:
         # Images may run as different users, who could not write to each other's files.
-        return os.path.join(self.compiled_in, f"compiled-{os.getuid()}")
+        parent = self.scratch if self.compile_afresh else self.compiled_in
+        return os.path.join(parent, f"compiled-{os.getuid()}")
 
     def job_environment(self) -> Dict[str, str]:
         inherited = {k: v for k, v in os.environ.items() if not k.startswith(variables.PREFIX)}
