@@ -30,6 +30,7 @@ class RunOptions:
     seed: int | None = None
     outputs: Sequence[str] = ()
     diagnose: bool = False
+    record_curve: bool = False
     quick_seconds: float | None = None
     warmup: int | None = None
     all_output: bool = False

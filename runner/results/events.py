@@ -101,6 +101,28 @@ class Steps(_Timing):
     rss_bytes: Count | None = None
 
 
+class SeenBatch(Record):
+    """How much of a batch was new to its fit. The tuples have an entry for each of its arrays."""
+
+    rows: Count
+    """The number of samples that were looked at."""
+    new_rows: tuple[Count, ...]
+    is_new: tuple[bool, ...]
+    """False if an earlier batch had the same rows in the same order."""
+
+
+class Curve(_Event):
+    """Some of a fit's first steps, in a run that asked for them. Only rank 0 sends it."""
+
+    type: Literal["curve"] = "curve"
+    fit: Count
+    losses: tuple[tuple[Count, float], ...] = ()
+    """Each is a step's number in the fit, from 1, and the mean loss since the entry before it."""
+    as_logged: bool = False
+    """True if each loss is instead what a model's own `train_step` logged at that step."""
+    batches: tuple[SeenBatch, ...] = ()
+
+
 class Untimed(_Event):
     """The job trains, but the probe cannot tell what its steps are."""
 
@@ -343,6 +365,7 @@ Event = Annotated[
     | FitEnd
     | Epoch
     | Steps
+    | Curve
     | Untimed
     | Phase
     | Device

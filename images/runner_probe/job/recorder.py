@@ -63,6 +63,7 @@ class Recorder:
         # Closing a window is part of the epoch and the fit, so the windows have their own watch.
         self._steps_watch = Stopwatch(self._clock)
         self._windows = StepWindows(self._training, self._steps_watch, self._ranked_names)
+        self.curve = self._windows.curve
         self._epoch = EpochTimer(self._training, self._clock, self._windows)
         if self._is_fit:
             channel.send(
@@ -131,6 +132,7 @@ class Recorder:
     def begin_callbacks(self) -> bool:
         """Returns False if the epoch was abridged: then skip its callbacks and `end_epoch`."""
         if self._stopper and self._stopper.end_abridged_epoch():
+            self.curve.end()
             return False
         self._end_steps()
         self._epoch.callbacks_begun = self._clock.now()

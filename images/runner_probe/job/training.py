@@ -1,6 +1,10 @@
 """What a hook tells the recorder about one training. Each default means "none" or "not known"."""
 
+import math
 from typing import Any, Callable, Dict, List, NamedTuple, Optional, Sequence, Tuple
+
+# Each loss may be a copy from the device, so of more than these `read_losses` may read a sample.
+MAX_LOSSES_READ = 100
 
 
 class Plan(NamedTuple):
@@ -85,6 +89,8 @@ class Training:
     """True if a step may return before the device has done it."""
     wait: Optional[Callable[[], object]] = None
     """Returns when the steps so far are done. None means a wait for all queued work."""
+    curve_is_as_logged = False
+    """True if `curve_points` gives what the script logged, which may be a running mean."""
 
     def plan(self) -> Plan:
         return Plan()
@@ -104,6 +110,21 @@ class Training:
     def read_losses(self, steps: List[List[Any]]) -> List[float]:
         """Returns the sum of each step's losses. It is asked once the steps are done."""
         return [sum(map(float, losses)) for losses in steps]
+
+    def curve_points(
+        self, steps: int, losses: List[List[Any]], wanted: int
+    ) -> List[Tuple[int, float]]:
+        """Returns the losses of the first `wanted` steps of a window that has just been done.
+
+        Each point is a count of the window's steps, and the mean loss since the point before.
+        """
+        if len(losses) * self.steps_per_call != steps:
+            return []  # Some steps had no loss, and nothing says which.
+        calls = losses[: math.ceil(wanted / self.steps_per_call)]
+        parts = (calls[n : n + MAX_LOSSES_READ] for n in range(0, len(calls), MAX_LOSSES_READ))
+        read = [loss for part in parts for loss in self.read_losses(part)]
+        ends = range(self.steps_per_call, steps + 1, self.steps_per_call)
+        return list(zip(ends, read)) if len(read) == len(calls) else []
 
     def read_waits(
         self, waits: List[Tuple[Any, Any]], seconds: float, steps: int

@@ -11,6 +11,7 @@ from typing import Any, Deque, Dict, Iterator, List, NamedTuple, Optional, Seque
 
 from runner_probe import system
 from runner_probe.job import channel
+from runner_probe.job.curve import Curve
 from runner_probe.job.faults import attempt
 from runner_probe.job.frameworks import Clock
 from runner_probe.job.training import Training
@@ -65,6 +66,7 @@ class StepWindows:
         """`names` holds the event fields that name the fit and its rank."""
         self._training, self._watch, self._names = training, watch, names
         self._wait = training.wait or watch.clock.after_queued_work
+        self.curve = Curve(training, names)
         self.closed: List[Window] = []
         """The windows that were sent. The owner empties this list at the end of each epoch."""
         self.last_losses: Deque[float] = deque(maxlen=LAST_LOSSES)
@@ -171,6 +173,8 @@ class StepWindows:
             **window._asdict(),
             **self._names,
         )
+        if self.curve.is_open:
+            attempt(self.curve.add_window, self.steps, self._losses)
         self.closed.append(window)
         if exact and self._total_seconds and seconds:
             self.pace = seconds / self.steps

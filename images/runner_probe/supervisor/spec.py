@@ -40,6 +40,7 @@ class Spec:
         self.outputs: List[str] = keys.get("outputs") or []
         self.all_output = bool(keys.get("all_output"))
         self.diagnose = bool(keys.get("diagnose"))
+        self.record_curve = bool(keys.get("record_curve"))
         self.quick_seconds: Optional[float] = keys.get("quick_seconds")
         self.warmup: Optional[int] = keys.get("warmup")
 
@@ -68,6 +69,7 @@ class Spec:
             variables.XLA: self.xla,
             variables.GPU: ",".join(self.gpus) or None,
             variables.DIAGNOSE: self.diagnose or None,
+            variables.CURVE: self.record_curve or None,
             variables.QUICK: None if self.epoch_pattern else self.quick_seconds,
             variables.WARMUP: self.warmup,
             variables.WRITABLE: self.root if self.protect_user_files else None,

@@ -80,6 +80,8 @@ def _storable(value: Any) -> Any:
     """Replaces what JSON cannot hold: NaN, infinity, and the surrogates of a bad file name."""
     if isinstance(value, dict):
         return {_storable(key): _storable(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_storable(item) for item in value]
     if isinstance(value, float) and not math.isfinite(value):
         return json.dumps(value)
     if isinstance(value, str):

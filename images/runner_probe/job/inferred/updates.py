@@ -12,12 +12,11 @@ from runner_probe.job.inferred import of_thread, step_recorder
 from runner_probe.job.inferred.recorder import StepRecorder
 from runner_probe.job.inferred.sources import Updater
 from runner_probe.job.recorder import current
+from runner_probe.job.training import MAX_LOSSES_READ
 from runner_probe.job.windows import LAST_LOSSES
 
 # A judgement: the median of this many steps is steady, and still follows a change of pace.
 _LONE_STEPS = 5
-# Each loss is a copy from the device, so a long window reads its last few and a sample.
-_MAX_LOSSES_READ = 100
 
 last_gradient: List[Any] = []
 """For the last call that only took a gradient: its function's training sites, and its own site."""
@@ -86,7 +85,7 @@ class FunctionUpdater(Updater, ABC):
     def read_losses(self, steps: List[List[Any]]) -> List[float]:
         known = list(filter(all, steps))
         early, last = known[:-LAST_LOSSES], known[-LAST_LOSSES:]
-        stride = len(early) // _MAX_LOSSES_READ + 1
+        stride = len(early) // MAX_LOSSES_READ + 1
         chosen = [sum(losses, ()) for losses in early[::stride] + last]
         read = self.read_means([array for arrays in chosen for array in arrays])
         if not read:

@@ -2,13 +2,14 @@
 
 import math
 import sys
-from typing import Any, Callable, Dict, List, Optional, Set
+from typing import Any, Callable, Dict, List, Optional, Set, Tuple
 
 from runner_probe import variables
 from runner_probe.job import channel, evidence
 from runner_probe.job.faults import attempt
 from runner_probe.job.frameworks import Clock
 from runner_probe.job.hooks.keras import inputs, models
+from runner_probe.job.hooks.keras.losses import LoggedLosses
 from runner_probe.job.hooks.keras.plan import FitStopPlan
 from runner_probe.job.quick.stopper import quick_options
 from runner_probe.job.recorder import Recorder
@@ -39,6 +40,8 @@ class KerasFit(Training):
             self.queues_steps = may_queue and not models.is_legacy(model)
             self.steps_per_call = models.steps_per_call(model)
             self._callbacks = callbacks
+            self._losses = LoggedLosses(model)
+            self.curve_is_as_logged = not self._losses.are_running_means
             self._recorder.begin()
             self._wrap_callbacks()
 
@@ -84,6 +87,9 @@ class KerasFit(Training):
         counters = _trace_counters(getattr(self._model, "train_function", None), depth=2)
         return max(count() for count in counters) if counters else None
 
+    def curve_points(self, steps: int, losses: Any, wanted: int) -> List[Tuple[int, float]]:
+        return self._losses.take(steps, wanted)
+
     def epoch_result(self) -> EpochResult:
         logs = self._logs
         if not logs:
@@ -105,6 +111,8 @@ class KerasFit(Training):
         self._surround("on_train_end", before=recorder.guard_model)
         if not models.is_legacy(self._model):
             self._surround("on_train_batch_begin", before=recorder.begin_step)
+            if recorder.curve.is_open:
+                self._wrap("on_train_batch_end", self._keep_loss)
             self._surround("on_train_batch_end", after=recorder.end_step)
             self._surround("on_test_batch_end", after=recorder.end_validation_step)
         elif hasattr(self._callbacks, "_call_batch_hook"):  # TensorFlow 1.13 to 2.1
@@ -138,8 +146,14 @@ class KerasFit(Training):
         if hook == "end":
             (recorder.end_step if is_training else recorder.end_validation_step)()
 
+    def _keep_loss(self, original: Any, batch: int, logs: Any = None) -> None:
+        if self._recorder.curve.is_open:
+            attempt(self._losses.keep, logs)
+        original(batch, logs)
+
     def _on_epoch_begin(self, original: Any, epoch: int, *args: Any, **kwargs: Any) -> None:
         self._recorder.begin_epoch(epoch)
+        self._losses.begin_epoch()
         original(epoch, *args, **kwargs)
         self._recorder.ready_for_steps()
 

@@ -4,6 +4,7 @@ import functools
 import sys
 from typing import Any, NamedTuple, Optional
 
+from runner_probe.job import curve
 from runner_probe.job.hooks.torch import compiler
 from runner_probe.job.inferred import of_thread, step_recorder
 from runner_probe.job.inferred.passes import Pass, batch_length
@@ -64,6 +65,8 @@ def install(torch: Any) -> None:
             routine.waits.append((mark, routine.mark()))
         else:
             compiler.observe(_after_batch, reading, mark, batch)
+        if curve.wants_batches:
+            compiler.observe(curve.note_batch, batch, reading.current_pass)
         return batch
 
     module.DataLoader.__iter__ = compiler.never_compiled(timed_iter)

@@ -1,0 +1,1 @@
+"""Finds settings that make a job faster, and checks that it still trains the same."""
