@@ -8,6 +8,7 @@ from runner.cli.console import plain
 from runner.execution.manifest import manifest_of
 from runner.execution.plan import plan_runs
 from runner.job.model import Job, Overrides
+from runner.job.settings import spell
 from runner.progress import PlannedRun
 from runner.results.manifest import Manifest
 
@@ -37,9 +38,11 @@ def _lines(job: Job, manifest: Manifest, runs: list[PlannedRun]) -> Iterator[str
         yield f"data {'' if name.startswith('../') else './'}{name} is {path}"
     for name, target in manifest.targets.items():
         yield ""
-        yield f"{name}: {_settings(target.model_dump())}"
+        yield f"{name}: {_settings(target.model_dump(exclude={'settings'}))}"
         for case in manifest.cases:
             yield f"  $ {shlex.join(case.launches[name].command)}"
+            if settings := target.settings | case.launches[name].settings:
+                yield f"    settings: {spell(settings)}"
         if names := manifest.cases[0].launches[name].env:
             yield f"  env: {', '.join(names)}"
     yield ""

@@ -27,6 +27,7 @@ class RunOptions:
     epoch_pattern: str | None = None
     precision: str | None = None
     xla: bool | None = None
+    settings: Mapping[str, bool | int | str] = field(default_factory=dict)
     seed: int | None = None
     outputs: Sequence[str] = ()
     diagnose: bool = False

@@ -81,6 +81,7 @@ def _stored_target(target: Target) -> StoredTarget:
         network=target.network,
         precision=target.precision,
         xla=target.xla,
+        settings=dict(target.settings),
         price_per_hour=target.price_per_hour,
     )
 
@@ -88,7 +89,10 @@ def _stored_target(target: Target) -> StoredTarget:
 def _stored_case(case: Case) -> StoredCase:
     launches = {
         name: StoredLaunch(
-            command=launch.command, params=dict(launch.params), env=tuple(launch.env)
+            command=launch.command,
+            params=dict(launch.params),
+            env=tuple(launch.env),
+            settings=dict(launch.settings),
         )
         for name, launch in case.launches.items()
     }

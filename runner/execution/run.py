@@ -94,6 +94,7 @@ def _request(
             epoch_pattern=job.epoch_pattern,
             precision=ready.target.precision,
             xla=ready.target.xla,
+            settings=job.settings_of(ready.target, job.cases[run.case]),
             seed=None if job.seed is None else job.seed + run.repeat,
             outputs=job.outputs,
             diagnose=run.purpose == "diagnose",

@@ -1,4 +1,4 @@
-"""Expands the sweep into cases, and fills in `${name}` in each target's command and `env`."""
+"""Expands the sweep into cases, and fills in `${name}` in commands, `env` and `settings`."""
 
 import itertools
 import math
@@ -10,8 +10,10 @@ from dataclasses import dataclass
 from runner.job import limits, values
 from runner.job.mistakes import Mistakes, Where, quote, suggest
 from runner.job.model import GPUS_REFERENCE, Case, Launch
+from runner.job.settings import contradiction
 from runner.job.spec import JobSpec
-from runner.job.targets import Draft
+from runner.job.targets import Draft, parse_settings
+from runner.results.manifest import SettingValue
 
 _REFERENCE = re.compile(rf"\$\$\{{|\$\{{(?:({values.PARAM_NAME.pattern})\}})?")
 _LITERAL_HINT = "write $${ for a literal ${"
@@ -66,9 +68,10 @@ class CasePlanner:
             variables = _Variables(params, self._budget, self._mistakes, each.gpus)
             command = tuple(variables.fill(word) for word in each.command)
             env = {name: variables.fill(value) for name, value in each.env.items()}
+            settings = each.fill_settings(variables, self._mistakes)
             self._used |= variables.used_names()
             filled = variables.fill_all()
-            launch = Launch(command, filled, env | each.passed_env, variables.awaits_gpus)
+            launch = Launch(command, filled, env | each.passed_env, variables.awaits_gpus, settings)
             if each.selected:
                 launches[each.name] = launch
         shared = _param_templates(self._spec.params, ()) | point | self._set_params
@@ -88,7 +91,7 @@ class CasePlanner:
             raise self._mistakes.error()
 
     def _check_params_are_used(self) -> None:
-        if self._mistakes.was_dropped("command", "env", "params"):
+        if self._mistakes.was_dropped("command", "env", "params", "settings"):
             return
         for name in self._axes.keys() - self._used:
             hint = suggest(name, self._used, f": put ${{{name}}} in the command or in `env`")
@@ -106,6 +109,7 @@ class _LaunchTemplate:
     def __init__(self, draft: Draft, selected: bool, mistakes: Mistakes) -> None:
         self.name = draft.name
         self.selected = selected
+        self._draft = draft
         self.gpus = draft.device.count
         words = draft.settings().get("command", ())
         where = draft.where("command")
@@ -128,6 +132,21 @@ class _LaunchTemplate:
                     f"env.{name}: null passes your own {name} through, but it is not set: "
                     "export it, or give it a value here",
                 )
+
+    def fill_settings(self, variables: "_Variables", mistakes: Mistakes) -> dict[str, SettingValue]:
+        """Returns the settings that hold `${name}`. Checks all against `precision` and `xla`."""
+        written, keys = self._draft.setting_texts(), self._draft.settings()
+        texts = {}
+        for name, (text, where) in written.items():
+            filled = variables.fill(_Template(text, where, f"settings.{name}"))
+            # `fill` has reported any other reference that is left.
+            if "${" not in filled or GPUS_REFERENCE in filled or "$${" in text:
+                texts[name] = filled, where
+        settings = parse_settings(texts, mistakes)
+        for name, value in settings.items():
+            if problem := contradiction({name: value}, keys.get("precision"), keys.get("xla")):
+                mistakes.add(written[name][1], f"settings: {problem}; keep one")
+        return {name: value for name, value in settings.items() if "${" in written[name][0]}
 
 
 def _param_templates(written: Mapping[str, str] | None, base: Where) -> _Templates:

@@ -10,6 +10,7 @@ from runner.job import limits, remote, values
 from runner.job.document import Null
 from runner.job.mistakes import quote
 from runner.job.model import Cloud, EngineName, Precision
+from runner.job.settings import AUTOCAST_TYPES, SETTINGS, Setting, setting_name
 
 _SCALAR = ["string", "number", "boolean"]
 
@@ -31,7 +32,7 @@ def _setting(parse: Callable[[str], object]) -> PlainValidator:
 def _setting_text(value: object) -> str:
     text = _text(value).strip()
     if "${" in text:
-        raise ValueError("${name} is filled in only in command, params and env")
+        raise ValueError("${name} is filled in only in command, params, env and settings")
     if not text:
         raise ValueError("the value is empty")
     return text
@@ -97,6 +98,17 @@ def _env_value(value: object) -> str | None:
     return None if isinstance(value, Null) else _text(value)
 
 
+def _settings_schema() -> WithJsonSchema:
+    def of(setting: Setting) -> dict[str, object]:
+        if setting.kind == "count":
+            return {"type": ["integer", "string", "null"], "minimum": setting.minimum}
+        types = AUTOCAST_TYPES if setting.kind == "autocast" else ()
+        return {"type": ["boolean", "string", "null"], "examples": [True, False, *types]}
+
+    keys = {name: {"description": each.description} | of(each) for name, each in SETTINGS.items()}
+    return _schema("object", properties=keys, additionalProperties=False)
+
+
 _ENGINES, _PRECISIONS = get_args(EngineName), get_args(Precision)
 _COUNT = _schema("integer", "string", minimum=1, pattern="^[0-9]+$")
 _LINE_OR_LIST = _schema("string", "array", items={"type": [*_SCALAR, "null"]})
@@ -106,6 +118,10 @@ Name = Annotated[str, _setting(values.name), _schema(*_SCALAR)]
 ParamName = Annotated[str, AfterValidator(values.param_name)]
 EnvName = Annotated[str, AfterValidator(values.env_name)]
 EnvValue = Annotated[str | None, PlainValidator(_env_value), _schema(*_SCALAR, "null")]
+# The values stay text here, since they may hold ${name}.
+Settings = Annotated[
+    dict[Annotated[str, AfterValidator(setting_name)], EnvValue], _settings_schema()
+]
 TargetName = Annotated[str, AfterValidator(values.name)]
 PathText = Annotated[str, _setting(str), _schema("string", "number")]
 Axis = Annotated[list[Text], AfterValidator(_axis)]

@@ -103,7 +103,7 @@ def _resolve(
     }
     planner = CasePlanner(spec, overrides.params, mistakes)
     cases = tuple(planner.plan(drafts, set(names), count))
-    settings = fields_of(Job, spec.settings() | resolved)
+    settings = fields_of(Job, spec.written() | resolved)
     if "seed" in spec.model_fields_set:
         settings["seed"] = spec.seed  # `seed: null` means no seed, not the default seed.
     job = Job(cases=cases, **settings)

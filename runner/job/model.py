@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Literal
 
 from runner.devices.choice import DeviceOption
+from runner.results.manifest import SettingValue
 
 EngineName = Literal["auto", "docker", "process"]
 Precision = Literal["float", "double", "mixed"]
@@ -45,6 +46,8 @@ class Target:
     network: bool = True
     precision: Precision | None = None
     xla: bool | None = None
+    settings: Mapping[str, SettingValue] = field(default_factory=dict)
+    """The job key `settings`, but for those that params decide: see `Job.settings_of`."""
     price_per_hour: float | None = None
 
     @property
@@ -62,6 +65,8 @@ class Launch:
     """Environment variables. The values often hold tokens: never store or show them."""
     awaits_gpus: bool = False
     """True if `${gpus}` is still to be filled in, since the number depends on the machine."""
+    settings: Mapping[str, SettingValue] = field(default_factory=dict)
+    """The settings that were written with `${name}`, and so may differ between cases."""
 
     def with_gpus(self, count: int) -> "Launch":
         """Returns the launch for a target that was given this many GPUs."""
@@ -69,7 +74,7 @@ class Launch:
             return self
         command = tuple(word.replace(GPUS_REFERENCE, str(count)) for word in self.command)
         env = {name: text.replace(GPUS_REFERENCE, str(count)) for name, text in self.env.items()}
-        return Launch(command, self.params, env)
+        return Launch(command, self.params, env, settings=self.settings)
 
 
 @dataclass(frozen=True)
@@ -136,6 +141,9 @@ class Job:
     @property
     def root(self) -> Path:
         return (self.folder, *self.folder.parents)[self.depth]
+
+    def settings_of(self, target: Target, case: Case) -> dict[str, SettingValue]:
+        return {**target.settings, **case.launches[target.name].settings}
 
     def folder_of(self, target: Target) -> Path:
         """Returns the folder from whose copy the target's command runs."""

@@ -12,6 +12,7 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_valida
 from runner.job import fields
 from runner.job.document import Null
 from runner.job.mistakes import Mistakes, Where, quote
+from runner.job.settings import SETTINGS
 from runner.text import closest
 
 SYNONYMS = {"deviceId": "device"}
@@ -72,6 +73,9 @@ class TargetSpec(BaseModel):
     network: fields.Boolean | None = _key("false cuts the network.")
     precision: fields.PrecisionName | None = _key("float, double or mixed.")
     xla: fields.Boolean | None = _key("Turns XLA compilation on or off.")
+    settings: fields.Settings | None = _key(
+        "Applied to the script with no edit. null leaves one to the script."
+    )
     price_per_hour: fields.Price | None = _key("What this target costs.")
 
     @field_validator("*", mode="before")
@@ -83,7 +87,7 @@ class TargetSpec(BaseModel):
     def key_names(cls) -> list[str]:
         return [field.alias or name for name, field in cls.model_fields.items()]
 
-    def settings(self) -> dict[str, Any]:
+    def written(self) -> dict[str, Any]:
         """Returns the keys that were written, by field name."""
         return {name: getattr(self, name) for name in self.model_fields_set}
 
@@ -155,6 +159,9 @@ def _check_keys(
         elif key in JobSpec.key_names():
             mistakes.add(here, f"{quote(key)} is for the whole job: move it to the top level")
             mistakes.dropped.add(here)
+        elif key in SETTINGS:
+            mistakes.add(here, f"{quote(key)} is a setting: move it under `settings`")
+            mistakes.dropped.add((*where, "settings"))
         elif meant := _NAMES_IN_OTHER_TOOLS.get(key) or closest(key, [*known, *SYNONYMS]):
             mistakes.add(here, f"unknown key {quote(key)}; did you mean {quote(meant)}?")
             if meant in known and meant not in entries and isinstance(value, dict):

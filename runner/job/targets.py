@@ -14,7 +14,9 @@ from runner.job.files import absolute_path, why_missing
 from runner.job.mistakes import Mistakes, Where, quote, suggest
 from runner.job.model import Job, Overrides, Target
 from runner.job.requirements import names_local_paths, notebook_requirements, resolve_requirements
+from runner.job.settings import SETTINGS
 from runner.job.spec import JobSpec, TargetSpec
+from runner.results.manifest import SettingValue
 
 
 @dataclasses.dataclass(frozen=True)
@@ -35,7 +37,7 @@ class Draft:
 
     def settings(self) -> dict[str, Any]:
         """Returns the values that the target or the job sets, by field name. The target's win."""
-        inherited, own = self.job.settings(), self.own.settings()
+        inherited, own = self.job.written(), self.own.written()
         if "host" in own or "cloud" in own:
             inherited |= {"host": None, "cloud": None}
         layered = inherited | own | ({"ref": self.ref} if self.ref else {})
@@ -43,6 +45,15 @@ class Draft:
 
     def layers(self) -> list[tuple[TargetSpec, Where]]:
         return [(self.job, ()), (self.own, ("targets", self.written_name or self.name))]
+
+    def setting_texts(self) -> dict[str, tuple[str, Where]]:
+        """Returns each entry of the key `settings`, and where it was written. The target's win."""
+        written: dict[str, tuple[str | None, Where]] = {}
+        for layer, base in self.layers():
+            if layer.settings is None and "settings" in layer.model_fields_set:
+                written.clear()
+            written |= {k: (v, (*base, "settings", k)) for k, v in (layer.settings or {}).items()}
+        return {name: (text, where) for name, (text, where) in written.items() if text is not None}
 
     def where(self, key: str) -> Where:
         if key == "ref" and self.ref:
@@ -191,6 +202,8 @@ def resolve_target(
     if (program := settings.get("command", [""])[0]).lower().endswith(".ipynb"):
         needed = notebook_requirements(folder / program, draft.where("command"), mistakes)
         settings["requirements"] = (*settings.get("requirements", ()), *needed)
+    fixed = {name: each for name, each in draft.setting_texts().items() if "${" not in each[0]}
+    settings["settings"] = parse_settings(fixed, mistakes)
     target = Target(**fields_of(Target, settings))
     engine_key = "--engine" if "engine" in flags else "engine:"
     _check_combination(target, draft, engine_key, mistakes)
@@ -203,6 +216,19 @@ def resolve_target(
     if target.python_path and target.engine == "auto":
         return dataclasses.replace(target, engine="process")
     return target
+
+
+def parse_settings(
+    texts: Mapping[str, tuple[str, Where]], mistakes: Mistakes
+) -> dict[str, SettingValue]:
+    """Returns the values of the key `settings`. Each bad one is left out, and is a mistake."""
+    parsed = {}
+    for name, (text, where) in texts.items():
+        try:
+            parsed[name] = SETTINGS[name].parse(text.strip())
+        except ValueError as error:
+            mistakes.add(where, f"settings.{name}: {error}")
+    return parsed
 
 
 def _requirements_are_environment(settings: Mapping[str, Any], folder: Path) -> bool:

@@ -3,7 +3,7 @@
 import shlex
 
 from runner.analysis import Report, wording
-from runner.analysis.model.target_values import TargetReport
+from runner.analysis.model.target_values import Setup, TargetReport
 from runner.analysis.model.values import CaseReport
 from runner.frameworks import LIBRARIES
 
@@ -52,8 +52,15 @@ def _software(target: TargetReport) -> str:
         names.append(setup.framework)
     parts = [target.engine, *(f"{name} {setup.versions.get(name, '')}".strip() for name in names)]
     parts += [setup.dtype_policy, "XLA" if setup.xla else None, "TF32" if setup.tf32 else None]
+    parts.append(_applied_settings(setup))
     parts.append(setup.commit and f"commit {setup.commit[:12]}")
     return ", ".join(filter(None, parts))
+
+
+def _applied_settings(setup: Setup) -> str:
+    """Lists what was in effect for each setting that the job asked for."""
+    names = (name for name in setup.settings if name in setup.in_effect)
+    return ", ".join(f"{name} {wording.setting(setup.in_effect[name])}" for name in names)
 
 
 def invocations(report: Report) -> list[str]:
@@ -114,5 +121,6 @@ def _facts(case: CaseReport, target: TargetReport) -> Facts:
         "Precision": setup.dtype_policy,
         "XLA": setup.xla,
         "TF32": setup.tf32,
+        "Settings": _applied_settings(setup),
     }
     return {key: wording.setting(value) for key, value in facts.items() if value not in (None, "")}

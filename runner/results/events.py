@@ -225,6 +225,10 @@ class Settings(_Event):
     dtype_policy: str | None = None
     threads: Count | None = None
     versions: dict[str, str] = Field(default_factory=dict)
+    in_effect: dict[str, bool | int | str] = Field(default_factory=dict)
+    """What held for each name of the job key `settings` that has a meaning in this training."""
+    not_applied: dict[str, str] = Field(default_factory=dict)
+    """For settings that the job asked for, why the probe left them or took them back."""
 
 
 class Diagnosis(_Event):

@@ -10,6 +10,9 @@ FORMAT_VERSION = 1
 PILOT_RUNS = 3
 """The number of runs from which `repeats: auto` decides how many more it needs."""
 
+SettingValue = bool | int | str
+"""A value of the job key `settings`."""
+
 
 class StoredTarget(Record):
     device: str | None = None
@@ -29,6 +32,7 @@ class StoredTarget(Record):
     network: bool | None = None
     precision: str | None = None
     xla: bool | None = None
+    settings: dict[str, SettingValue] = Field(default_factory=dict)
     price_per_hour: Amount | None = None
 
 
@@ -37,6 +41,8 @@ class StoredLaunch(Record):
     params: dict[str, str] = Field(default_factory=dict)
     env: tuple[str, ...] = ()
     """The names of the environment variables, without their values."""
+    settings: dict[str, SettingValue] = Field(default_factory=dict)
+    """The settings that params decide. The target holds the others."""
 
 
 class StoredCase(Record):

@@ -23,7 +23,7 @@ from tests.job.samples import RUN
         ("price_per_hour: -1", "not a price"),
         ("python: 3", "such as 3.11"),
         ("python: 2.7", "too old"),
-        ("image: tf:${version}", "only in command, params and env"),
+        ("image: tf:${version}", "only in command, params, env and settings"),
         ("epoch_pattern: '('", "not a regular expression"),
         ("epoch_pattern: '(?<seconds>.+)'", "(?P<seconds>"),
         ("epoch_pattern: '.*'", "matches an empty line"),

@@ -2,7 +2,7 @@
 
 import json
 import os
-from typing import Dict, List, Optional
+from typing import Any, Dict, List, Optional
 
 from runner_probe import variables
 from runner_probe.job import compile_caches
@@ -25,6 +25,7 @@ class Spec:
         self.epoch_pattern: Optional[str] = keys.get("epoch_pattern")
         self.precision: Optional[str] = keys.get("precision")
         self.xla: Optional[bool] = keys.get("xla")
+        self.settings: Dict[str, Any] = keys.get("settings") or {}
         self.seed: Optional[int] = keys.get("seed")
         self.cpus: List[int] = keys.get("cpus") or []
         self.memory_bytes: Optional[int] = keys.get("memory_bytes")
@@ -74,6 +75,7 @@ class Spec:
             variables.WARMUP: self.warmup,
             variables.WRITABLE: self.root if self.protect_user_files else None,
         }
+        added.update((variables.SETTING + name, value) for name, value in self.settings.items())
         if self.original_project and self.protect_user_files:
             added[variables.ORIGINAL_PROJECT] = self.original_project
             added[variables.COPIED_PROJECT] = self.copied_project

@@ -224,5 +224,7 @@ def _setup(target: TargetCase) -> Setup:
         xla=settings.xla,
         tf32=settings.tf32,
         dtype_policy=settings.dtype_policy,
+        settings=target.asked_settings,
+        in_effect=settings.in_effect,
         versions=target.versions,
     )

@@ -1,7 +1,7 @@
 """Were the job's settings applied, and is the device all that differs from the baseline?"""
 
 from collections.abc import Iterator
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 
 from runner.analysis import wording
 from runner.analysis.model.values import Finding
@@ -31,14 +31,22 @@ def setting_ignored(target: TargetCase, case: Case) -> Finding | None:
     return Finding(
         "setting-ignored",
         "warning",
-        {"settings": {name: asdict(each) for name, each in ignored.items()}, "same_as": alike},
+        {"settings": {name: _evidence(each) for name, each in ignored.items()}, "same_as": alike},
         f"{target.label} asked for {asked}. {outcome}",
-        "The job's log may say why. Make the choice in the script, and pass it in with `params`.",
+        ("" if all(each.reason for each in ignored.values()) else "The job's log may say why. ")
+        + "Make the choice in the script, and pass it in with `params`.",
     )
+
+
+def _evidence(setting: Ignored) -> dict[str, object]:
+    reason = {"reason": setting.reason} if setting.reason else {}
+    return {"asked": setting.asked, "observed": setting.observed, **reason}
 
 
 def _describe(name: str, setting: Ignored) -> str:
     asked = f"`{name}: {str(setting.asked).lower()}`"
+    if setting.reason:
+        return f"{asked}, but {setting.reason}"
     if setting.observed is None:
         return f"{asked}, but nothing shows that it was applied"
     return f"{asked}, but trained with {name} {wording.setting(setting.observed)}"
@@ -101,25 +109,29 @@ def _numerics(base: TargetCase, target: TargetCase) -> Iterator[_Difference]:
     theirs, ours = base.settings, target.settings
     # On one kind of device nothing but the script's own arguments can have changed these.
     by_script = not base.same_job(target) and base.used_device == target.used_device
+
+    def is_asked(name: str) -> bool:
+        return by_script or base.asked_settings.get(name) != target.asked_settings.get(name)
+
     yield _Difference(
         "xla",
         theirs.xla,
         ours.xla,
-        by_script or base.merged.stored.xla != target.merged.stored.xla,
+        is_asked("compile") or base.merged.stored.xla != target.merged.stored.xla,
         "Keras turns XLA on only where it sees a GPU: set `xla` in the job to make it equal.",
     )
     yield _Difference(
         "tf32",
         theirs.tf32,
         ours.tf32,
-        by_script,
-        "TF32 trades digits for speed on newer GPUs: turn it off in the script for full float32.",
+        is_asked("tf32"),
+        "TF32 trades digits for speed on newer GPUs: `settings: {tf32: false}` gives full float32.",
     )
     yield _Difference(
         "precision",
         theirs.dtype_policy,
         ours.dtype_policy,
-        by_script or base.merged.stored.precision != target.merged.stored.precision,
+        is_asked("autocast") or base.merged.stored.precision != target.merged.stored.precision,
         "Set `precision` in the job to make it equal.",
     )
 

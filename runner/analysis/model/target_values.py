@@ -163,6 +163,10 @@ class Setup:
     xla: bool | None
     tf32: bool | None
     dtype_policy: str | None
+    settings: Mapping[str, bool | int | str]
+    """What the job asked for under `settings`."""
+    in_effect: Mapping[str, bool | int | str]
+    """What the probe saw in the training for each of those names, asked for or not."""
     versions: Mapping[str, str]
 
 

@@ -221,4 +221,6 @@ def _identity(target: MergedTarget, points: Sequence[Point]) -> Mapping[str, obj
 
 def _used_settings(case_runs: CaseRuns) -> Mapping[str, object] | None:
     settings = (run.last(Settings) for run in case_runs.runs if run.ended.status == "ok")
-    return next((found.model_dump(exclude={"seq", "t"}) for found in settings if found), None)
+    # Older releases stored no `in_effect`, and `setting-ignored` looks at it in every run.
+    exclude = {"seq", "t", "in_effect", "not_applied"}
+    return next((found.model_dump(exclude=exclude) for found in settings if found), None)

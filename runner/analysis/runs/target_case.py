@@ -19,7 +19,7 @@ from runner.analysis.runs.warmup import find_warmup
 from runner.analysis.statistics import average, total
 from runner.results.events import Device, Diagnosis, Epoch, Settings, Untimed
 from runner.results.journal import GpuFacts, Status, TargetFacts
-from runner.results.manifest import StoredLaunch
+from runner.results.manifest import SettingValue, StoredLaunch
 
 IDLE_GPU_PERCENT = 50  # A judgement: a GPU below this utilisation waits more than it works.
 
@@ -117,6 +117,11 @@ class TargetCase:
     def settings(self) -> Settings:
         found = (run.stored.last(Settings) for run in (*self.ok, *self.runs))
         return next(filter(None, found), Settings())
+
+    @property
+    def asked_settings(self) -> Mapping[str, SettingValue]:
+        """The job key `settings`, as it is in this case."""
+        return self.merged.stored.settings | self.case_runs.launch.settings
 
     @property
     def versions(self) -> Mapping[str, str]:

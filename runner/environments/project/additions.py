@@ -33,6 +33,7 @@ def additions_for(job: Job, target: Target, gpus: Sequence[Gpu], in_docker: bool
             imported.add((framework or TENSORFLOW).name)
         modules |= imported
         compiles |= bool(_COMPILES.search(imports.source))
+        compiles |= bool({**target.settings, **launch.settings}.get("compile"))
     return {
         "requirements": list(target.requirements),
         "imported": [(module, _PACKAGES.get(module, module)) for module in sorted(modules)],

@@ -90,3 +90,32 @@ def test_an_ignored_setting_does_not_win_among_targets_that_beat_the_baseline():
         "mixed": gpu(trained(1, ON_GPU, dtype_policy="float32"), precision="mixed"),
     }
     assert case(targets)["fastest"]["clear"] is False
+
+
+@pytest.mark.parametrize(
+    ("asked", "in_effect", "ignored"),
+    [
+        ({"autocast": True}, {"autocast": "fp16"}, False),
+        ({"autocast": "bf16"}, {"autocast": "fp16"}, True),
+        ({"autocast": False}, {"autocast": False}, False),
+        ({"loader_workers": 0}, {"loader_workers": 0}, False),
+        ({"loader_workers": 0}, {}, True),
+        ({"compile": True}, {"compile": False}, True),
+    ],
+)
+def test_each_of_the_settings_is_judged_by_what_was_in_effect(asked, in_effect, ignored):
+    found = codes({"a": target(trained(in_effect=in_effect), settings=asked)})
+    assert ("setting-ignored" in found) == ignored
+
+
+def test_a_setting_that_the_probe_left_is_named_with_its_reason_and_gets_no_ratio():
+    left = {"in_effect": {"loader_workers": 0}, "not_applied": {"loader_workers": "it is so"}}
+    targets = {
+        "plain": trained(in_effect={"loader_workers": 0}),
+        "four": target(trained(0.5, **left), settings={"loader_workers": 4}),
+    }
+    message = finding("setting-ignored", targets)["message"]
+    assert message.startswith("four asked for `loader_workers: 4`, but it is so. Nothing else")
+    assert case(targets)["speedups"]["four"]["train"] is None
+    two = target(trained(in_effect={"loader_workers": 2}), settings={"loader_workers": 2})
+    assert case(targets | {"plain": two})["speedups"]["four"]["train"] is not None
