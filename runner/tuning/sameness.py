@@ -135,7 +135,7 @@ def _repeated_samples(originals: list[_Fit], trial: _Fit) -> str | None:
     for unit in ("samples", "batches"):
         for array in range(arrays):
             (seen, different), *others = (_counts(fit, array, unit) for fit in fits)
-            usual = np.min([np.interp(seen, *other, right=0) for other in others], axis=0)
+            usual = np.min([np.interp(seen, x, y, right=0) for x, y in others], axis=0)
             # The number of repeats by chance is about Poisson, and so is that of rare samples.
             by_chance = _COUNT_DEVIATIONS * np.sqrt(np.minimum(usual, seen - usual) + 1)
             is_clear = usual - different > np.maximum(by_chance, _MIN_LOST_SHARE * usual)
@@ -236,8 +236,8 @@ def _on_relative_scale(losses: Values, originals: int) -> Values:
     """Returns values in which a difference of 0.01 is about 1% of the loss."""
     usual = losses[:originals]
     if usual.min() >= 0 and (start := usual[:, 0].mean()) > 0:
-        return np.log(np.maximum(losses, 0) + _NEGLIGIBLE_LOSS * start)
-    return losses / (np.abs(usual).mean() or 1.0)
+        return np.asarray(np.log(np.maximum(losses, 0) + _NEGLIGIBLE_LOSS * start))
+    return losses / (float(np.abs(usual).mean()) or 1.0)
 
 
 def _deviations(before: Values, gap: Values, parts: list[NDArray[np.int_]]) -> Values:
@@ -250,7 +250,7 @@ def _deviations(before: Values, gap: Values, parts: list[NDArray[np.int_]]) -> V
     means = np.array([before[:, part].mean(axis=1) for part in parts])
     variances = means.var(axis=1, ddof=1) if len(before) > 1 else np.zeros(len(parts))
     between_seeds = np.sqrt(np.maximum(variances, variances.mean()))
-    return np.maximum(between_seeds, [_standard_error(gap[part]) for part in parts])
+    return np.asarray(np.maximum(between_seeds, [_standard_error(gap[part]) for part in parts]))
 
 
 def _standard_error(values: Values) -> float:

@@ -1,0 +1,75 @@
+"""Finds the places in a user's script where a setting's lines go. The script is only read."""
+
+import ast
+import re
+import warnings
+from collections.abc import Sequence
+from pathlib import Path
+
+from runner.analysis import wording
+
+_MAX_LINES_NAMED = 3  # A judgement: a longer list is no help in finding the place.
+
+
+class Script:
+    """A script that is missing, or is not Python, has no calls and no imports."""
+
+    def __init__(self, path: Path | None) -> None:
+        self._name = path.name if path else ""
+        self._tree = ast.Module([], [])
+        try:
+            with warnings.catch_warnings():
+                warnings.simplefilter("ignore")  # Its invalid escapes are not our business.
+                self._tree = ast.parse(path.read_bytes() if path else "")
+        except (OSError, SyntaxError, ValueError, RecursionError):
+            pass
+
+    def calls(self, pattern: str) -> list[ast.Call]:
+        """Returns the calls whose function's dotted name matches the pattern at its end."""
+        name = re.compile(rf"(?:^|\.)(?:{pattern})$")
+        calls = (node for node in ast.walk(self._tree) if isinstance(node, ast.Call))
+        found = [call for call in calls if name.search(ast.unparse(call.func))]
+        return sorted(found, key=line_of)
+
+    def first_argument(self, pattern: str, keyword: str) -> str | None:
+        """Returns the variable that these calls get first, if it is the same in all of them."""
+        calls = self.calls(pattern)
+        given = [each.value for call in calls for each in call.keywords if each.arg == keyword]
+        given += [call.args[0] for call in calls if call.args]
+        names = {each.id for each in given if isinstance(each, ast.Name)}
+        return names.pop() if len(names) == 1 else None
+
+    def subclasses(self, pattern: str) -> list[ast.ClassDef]:
+        name = re.compile(rf"(?:^|\.)(?:{pattern})$")
+        classes = (node for node in ast.walk(self._tree) if isinstance(node, ast.ClassDef))
+        return [each for each in classes if any(name.search(ast.unparse(b)) for b in each.bases)]
+
+    def imports(self, package: str) -> list[ast.stmt]:
+        """Returns the statements at the top level that import the package, or a part of it."""
+        return [
+            node
+            for node in self._tree.body
+            if (isinstance(node, ast.Import) and any(_is_in(a.name, package) for a in node.names))
+            or (isinstance(node, ast.ImportFrom) and _is_in(node.module or "", package))
+        ]
+
+    def has_import(self, statement: str) -> bool:
+        return any(ast.unparse(node) == statement for node in self._tree.body)
+
+    def at(self, lines: Sequence[int]) -> str:
+        """Returns words such as ` (train.py, line 12)`, or none if the lines would not help."""
+        numbers = [str(line) for line in sorted(set(lines))]
+        if not 0 < len(numbers) <= _MAX_LINES_NAMED:
+            return ""
+        return (
+            f" ({self._name}, {'lines' if len(numbers) > 1 else 'line'} {wording.listing(numbers)})"
+        )
+
+
+def line_of(call: ast.Call) -> int:
+    """Returns the line of the opening bracket, which in a chain of calls is not the first."""
+    return call.func.end_lineno or call.lineno
+
+
+def _is_in(module: str, package: str) -> bool:
+    return module.partition(".")[0] == package

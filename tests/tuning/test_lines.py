@@ -1,0 +1,108 @@
+"""The lines that `runner tune` gives for a script, and where it says that they go."""
+
+import textwrap
+
+import pytest
+
+from runner.tuning.lines import lines_for
+
+TORCH = """\
+    import torch
+    from torch.utils.data import DataLoader
+    torch.set_num_threads(8)
+    loader = DataLoader(data, num_workers=0)
+    net = Net()
+    optimizer = torch.optim.Adam(net.parameters())
+    for x, y in loader:
+        loss = criterion(net(x), y)
+"""
+KERAS = """\
+    import re
+    from tensorflow import keras
+    pattern = re.compile("a")
+    train = (source
+        .map(decode)
+        .batch(32))
+    names = map(str, train)
+    model.compile("adam", "mse")
+    model.fit(x=train)
+"""
+
+
+@pytest.fixture
+def edits(tmp_path):
+    def edits(text, framework, backend=None, on_gpu=False, **settings):
+        script = tmp_path / "train.py"
+        script.write_text(textwrap.dedent(text))
+        found = lines_for(settings, framework, script, on_gpu=on_gpu, backend=backend)
+        return [(edit.where, edit.code) for edit in found]
+
+    return edits
+
+
+def test_a_plain_loop_gets_its_own_names_and_lines(edits):
+    assert edits(TORCH, "torch", loader_workers=4, fused_optimizer=True, compile=True) == [
+        (
+            "in the call of each `DataLoader` (train.py, line 4), in place of `num_workers=0`",
+            "num_workers=4",
+        ),
+        ("in the call of the optimizer (train.py, line 6)", "fused=True"),
+        ("for each model, before its optimizer is made (train.py, line 6)", "net.compile()"),
+    ]
+
+
+def test_a_call_that_would_undo_the_setting_is_replaced(edits):
+    assert edits(TORCH, "torch", threads=1) == [
+        ("in place of the script's own call (train.py, line 3)", "torch.set_num_threads(1)")
+    ]
+
+
+def test_float16_comes_with_loss_scaling_and_bfloat16_without(edits):
+    ((where, code),) = edits(TORCH, "torch", autocast="bf16")
+    assert "(train.py, line 8)" in where
+    assert code == 'with torch.autocast("cpu", dtype=torch.bfloat16):'
+    codes = [code for _, code in edits(TORCH, "torch", on_gpu=True, autocast="fp16")]
+    assert codes[0] == 'with torch.autocast("cuda", dtype=torch.float16):'
+    assert "GradScaler" in codes[1]
+    assert "scaler.step(optimizer)" in codes[2]
+
+
+def test_calls_that_only_share_a_name_are_not_taken_for_those_of_keras(edits):
+    assert edits(KERAS, "keras", "tensorflow", steps_per_execution=8, loader_workers=2) == [
+        ("in the call of the model's `compile` (train.py, line 8)", "steps_per_execution=8"),
+        ("in the call of the dataset's `map` (train.py, line 5)", "num_parallel_calls=2"),
+    ]
+
+
+def test_the_lines_import_what_the_script_does_not(edits):
+    (_, policy), (where, prefetch) = edits(
+        KERAS, "keras", "tensorflow", autocast="bf16", prefetch=True
+    )
+    assert policy.startswith("import tensorflow as tf\ntf.keras.mixed_precision.")
+    assert where == "before the call of `fit` (train.py, line 9)"
+    assert prefetch == "import tensorflow as tf\ntrain = train.prefetch(tf.data.AUTOTUNE)"
+
+
+def test_trainers_get_their_own_arguments(edits):
+    assert edits("t = L.Trainer(precision=32)", "lightning", autocast="bf16") == [
+        (
+            "in the call of `Trainer` (train.py, line 1), in place of `precision=32`",
+            'precision="bf16-mixed"',
+        )
+    ]
+    ((where, code),) = edits("a = Seq2SeqTrainingArguments()", "transformers", loader_workers=2)
+    assert where == "in the call of `TrainingArguments` (train.py, line 1)"
+    assert code == "dataloader_num_workers=2"
+
+
+@pytest.mark.parametrize("content", [None, b"print 'old'", b"\x00\xff", b"x = '\\d'"])
+def test_a_script_that_cannot_be_read_still_gets_lines(tmp_path, content, recwarn):
+    script = tmp_path / "train.py"
+    if content is not None:
+        script.write_bytes(content)
+    (edit,) = lines_for({"threads": 2}, "torch", script)
+    assert (edit.where, edit.code) == (
+        "after the imports",
+        "import torch\ntorch.set_num_threads(2)",
+    )
+    assert not recwarn
