@@ -25,7 +25,7 @@ from runner.results.reader import event_adapter
 from runner.results.writer import RunWriter
 
 # The shortest time over which --quick measures a pace. A judgement: docs/benchmarks.md checks it.
-QUICK_WINDOW_SECONDS = 8
+QUICK_WINDOW_SECONDS = 2
 
 
 def execute(

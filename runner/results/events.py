@@ -264,18 +264,19 @@ class Stretch(Record):
     """True for the fit's first epoch or validation, which pays for tracing and compiling."""
 
 
-class Stalls(Record):
-    """How often TensorFlow stalled when the probe dropped small tf.data iterators."""
+class MayStall(Record):
+    """After which parts of an epoch TensorFlow may stall, as the job drops a tf.data iterator."""
+
+    training: bool
+    validation: bool
+
+
+class Stalls(MayStall):
+    """What older probes sent in its place. The counts of their own trials are no longer used."""
 
     trials: Annotated[Count, Field(gt=0)]
     stalled: Count
-    training: bool
-    validation: bool
-    """`training` and `validation` are true if the job drops such an iterator after that part,
-    and too few of those drops were timed to tell how often they stall.
-    """
     arrays: bool = False
-    """True if the job's input is arrays, from which the framework makes a dataset."""
 
 
 class Stop(_Event):
@@ -299,6 +300,7 @@ class Stop(_Event):
     validations_left: Count = 0
     input_seconds: Seconds | None = None
     """The time that the input takes between two epochs, such as a PyDataset's reshuffle."""
+    may_stall: MayStall | None = None
     stalls: Stalls | None = None
     caveats: tuple[str, ...] = ()
     """Codes for what the projection cannot cover. docs/quick.md lists them."""

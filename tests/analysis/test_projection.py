@@ -159,68 +159,50 @@ def test_callbacks_that_only_the_fast_target_ran_count_on_both_sides():
     assert "taken from another target" in report.verdict[-1]
 
 
+def test_a_single_validation_batch_that_also_traced_only_widens_the_range():
+    traced = ev.Stretch(laps=[(40, 1)], lead=1, steps=1, first=True)
+    run = only(by_steps(stretch(0.1, 1000), validation=traced, validations_left=10))
+    assert run["wall_seconds"] == pytest.approx(5 + 1000 + 40)
+    assert run["projection"]["wall_high"] >= 5 + 1000 + 10 * 40
+
+
 @pytest.mark.parametrize(("life", "stall"), [(0.4, 0.22), (11, 9.46), (50, 31.9), (500, 1.9)])
 def test_a_stall_lasts_until_tensorflows_tuning_thread_next_wakes(life, stall):
     assert stall_after(life) == pytest.approx(stall)
 
 
-def test_the_stalls_of_long_epochs_are_estimated_from_their_chance():
-    def steady(stalled):
-        seen = ev.Stalls(trials=20, stalled=stalled, training=True, validation=False)
-        run = only(by_steps(stretch(0.05, 1000), stalls=seen))
-        return run["steady_epoch_seconds"], run["projection"]["caveats"]
-
-    assert steady(0) == (pytest.approx(50), [])
-    assert steady(10) == (pytest.approx(50 + 31.9 / 2), ["stalls"])
+MAY_STALL = {"may_stall": ev.MayStall(training=True, validation=False)}
+OLDER = {"stalls": ev.Stalls(trials=20, stalled=10, training=True, validation=False)}
 
 
-@pytest.mark.parametrize(
-    ("waits", "stalled", "expected"),
-    [
-        ([0] * 3, 0, 0),
-        ([0] * 3, 10, 0.5 * 2.1 * 6 / 9),
-        ([2.1] * 3, 10, 2.1 * (3 + 0.5 * 6) / 9),
-        ([2.1, 0] * 6, 10, 0.5 * 2.1),
-    ],
-)
-def test_the_waits_of_a_few_whole_epochs_are_pooled_with_the_trials(waits, stalled, expected):
-    seen = ev.Stalls(trials=20, stalled=stalled, training=True, validation=False)
-    waits = [0, *waits]
-    run = only(by_epochs([3 + w for w in waits], 90, wait_seconds=waits, stop={"stalls": seen}))
+@pytest.mark.parametrize("keys", [MAY_STALL, OLDER])
+def test_stalls_that_no_epoch_showed_only_widen_the_range(keys):
+    run = only(by_steps(stretch(0.05, 1000), **keys))
+    projection = run["projection"]
+    assert (run["wall_seconds"], projection["caveats"]) == (pytest.approx(505), ["stalls"])
+    assert projection["wall_low"] == pytest.approx(480)
+    assert projection["wall_high"] == pytest.approx(505 + 10 * 31.9 * 2 / 3, abs=2)
+
+
+@pytest.mark.parametrize("waits", [[0] * 3, [0.05] * 3, [2.1] * 3, [2.1, 0] * 6])
+def test_the_waits_that_whole_epochs_showed_are_projected_as_they_were(waits):
+    expected, waits = sum(waits) / len(waits), [0, *waits]
+    run = only(by_epochs([3 + w for w in waits], 90, wait_seconds=waits, stop=MAY_STALL))
     assert run["steady_epoch_seconds"] == pytest.approx(3 + expected)
     assert run["split"]["waiting"] == pytest.approx(sum(waits) + 90 * expected)
 
 
-NO_STALLS = {"stalls": ev.Stalls(trials=20, stalled=0, training=True, validation=False)}
+def test_many_epochs_without_a_stall_end_the_doubt():
+    def caveats(epochs):
+        stopped = by_epochs([3] * epochs, 900, wait_seconds=0, stop=MAY_STALL)
+        return only(stopped)["projection"]["caveats"]
 
-
-def test_the_set_up_that_every_epoch_waits_for_counts_in_full():
-    run = only(by_epochs([3.05] * 4, 96, wait_seconds=0.05, stop=NO_STALLS))
-    assert run["steady_epoch_seconds"] == pytest.approx(3.05)
-
-
-def test_waits_that_the_trials_cannot_explain_stay_inside_the_range():
-    waits = [0, 2.1, 2.1, 2.1]
-    projection = only(by_epochs([3 + w for w in waits], 96, wait_seconds=waits, stop=NO_STALLS))[
-        "projection"
-    ]
-    assert projection["wall_high"] >= 5 + 3 + 99 * 5.1
-    assert projection["caveats"] == ["stalls"]
+    assert (caveats(6), caveats(40)) == (["stalls"], [])
 
 
 def test_the_stalls_of_keras_2_between_epochs_are_projected_as_waiting():
     run = only(by_epochs([3] * 4, 96, gap_seconds=[None, 2, 2, 2]))
     assert run["split"]["waiting"] == pytest.approx(99 * 2)
-
-
-def test_a_stall_between_the_epochs_before_an_abridged_one_is_not_counted_twice():
-    def train(gap):
-        keys = {"fit": 0, "seconds": 100, "epochs_left": 10} | NO_STALLS
-        stop = ev.Stop(stretches=[stretch(0.05, 1000, first=False)], **keys)
-        epochs = build.fit([50, 50], gap_seconds=[None, gap])[:-1]
-        return only(build.run(*epochs, stop))["train_seconds"]
-
-    assert train(31.9) == pytest.approx(train(0), abs=1.1)
 
 
 def test_training_beside_the_stopped_loop_or_fit_is_said_to_be_left_out():

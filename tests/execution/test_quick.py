@@ -57,7 +57,7 @@ def test_only_quick_gives_the_probe_a_window(scripted):
     scripted.job()
     scripted.compare("--quick")
     scripted.compare()
-    assert [each.options.quick_seconds for each in scripted.engines["a"].requests] == [8, None]
+    assert [each.options.quick_seconds for each in scripted.engines["a"].requests] == [2, None]
 
 
 def test_the_time_left_does_not_count_the_epochs_that_will_be_skipped(scripted):

@@ -73,6 +73,9 @@ class ScriptedPlan(StopPlan):
 class ScriptedFit(Training):
     """`step` is a step's seconds, or a function of the epoch and the step that gives them."""
 
+    dispatch, overlaps = 0.001, False
+    """The host's seconds for each queued step, and whether the device works meanwhile."""
+
     def __init__(self, epochs, steps, step, *, validation=0, wait=0.0, callbacks=0.0, **traits):
         self.epochs, self.steps, self.validation = epochs, steps, validation
         self.step = step if callable(step) else lambda *_: step
@@ -111,10 +114,10 @@ class ScriptedFit(Training):
             recorder.begin_step()
             seconds = self.step(epoch, step) * min(self.steps_per_call, self.steps - step)
             if self.queues_steps:
-                clock.queued += seconds
+                clock.time += self.dispatch
+                clock.queued = max(0.0, clock.queued - self.overlaps * self.dispatch) + seconds
             else:
                 clock.time += seconds
-            clock.time += 0.001 * self.queues_steps
             recorder.end_step()
             if self.leaving:
                 break

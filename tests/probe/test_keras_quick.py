@@ -10,7 +10,7 @@ import pytest
 from tests.probe.harness import SCRIPTS, run
 
 pytestmark = pytest.mark.real
-WINDOW, STEP = 0.6, 0.02
+WINDOW, STEP = 0.2, 0.02
 TENSORFLOW, JAX, KERAS_2 = "keras-tensorflow", "keras-jax", "tf_keras-tensorflow"
 # The last case of each job is the one that the supervisor really ends.
 CASES = {
@@ -59,11 +59,6 @@ def case(job, name):
     return events
 
 
-def busy_epoch(events):
-    """The projected epoch without its stalls, whose estimate rests on real trials."""
-    return events.timed.steady - events.timed.projection.modelled_seconds
-
-
 def written(job):
     return {path.name for path in job.workdir.iterdir()} - {"train.py"}
 
@@ -77,11 +72,11 @@ def test_a_long_epoch_is_stopped_inside_and_no_model_is_saved(job, keras):
     assert [(s.steps, s.first) for s in stop.stretches] == [(2000, True), (2000, False)]
     assert stop.validation.steps == 1000
     assert job.timed.projection.validation_seconds == pytest.approx(5 * 1000 * STEP / 2)
-    assert busy_epoch(job) == pytest.approx(2500 * STEP)
+    assert job.timed.steady == pytest.approx(2500 * STEP)
     assert job.timed.train == pytest.approx(5 * job.timed.steady)
     assert job.one("device").kind == "cpu"
     # Which iterators are dropped: Keras 2 keeps the one over its training arrays.
-    dropped = stop.stalls and (stop.stalls.training, stop.stalls.validation)
+    dropped = stop.may_stall and (stop.may_stall.training, stop.may_stall.validation)
     assert dropped == {TENSORFLOW: (True, True), KERAS_2: (False, True)}.get(keras)
 
 
@@ -99,9 +94,7 @@ def test_short_epochs_run_whole_with_their_checkpoint(job):
     assert 3 <= stop.steady_epochs < len(epochs) == 1000 - stop.epochs_left
     assert (stop.stretches, stop.caveats) == ((), ())
     assert short.written == {"checkpoint.keras"}
-    assert busy_epoch(short) == pytest.approx(5 * STEP + 4 * STEP / 2)
-    assert stop.steady_epochs < 16
-    assert stop.stalls is not None
+    assert short.timed.steady == pytest.approx(5 * STEP + 4 * STEP / 2)
 
 
 @on(TENSORFLOW, KERAS_2)
@@ -112,22 +105,22 @@ def test_validation_that_is_not_due_yet_is_timed_all_the_same(job):
 
 
 @on(JAX, KERAS_2)
-def test_stalls_that_whole_epochs_hold_outside_their_waits_are_not_modelled_too(job):
+def test_a_dataset_may_stall_on_any_backend(job):
     stop = case(job, "tf_data").one("stop")
-    assert stop.steady_epochs
-    assert stop.stalls is None
+    assert stop.steady_epochs >= 5
+    assert stop.may_stall.training
 
 
 @on(TENSORFLOW)
 def test_steps_that_use_up_the_dataset_drop_its_iterator(job):
-    assert case(job, "all_steps_given").one("stop").stalls.training
+    assert case(job, "all_steps_given").one("stop").may_stall.training
 
 
 @on(TENSORFLOW)
 def test_a_dataset_that_caches_is_timed_in_a_cached_epoch(job):
     cached = case(job, "cached")
     assert cached.all("epoch")[0].seconds == pytest.approx(60 * 5 * STEP)
-    assert busy_epoch(cached) == pytest.approx(60 * STEP)
+    assert cached.timed.steady == pytest.approx(60 * STEP)
     assert cached.one("stop").caveats == ("early-stopping",)
     assert "caches" in cached.one("unstopped").reason
 
@@ -136,14 +129,14 @@ def test_a_dataset_that_caches_is_timed_in_a_cached_epoch(job):
 def test_a_cache_that_takes_several_epochs_to_fill_is_waited_for(job):
     cached = case(job, "cached_over_epochs")
     assert len(cached.all("epoch")) - cached.one("stop").steady_epochs >= 8
-    assert busy_epoch(cached) == pytest.approx(5 * STEP)
+    assert cached.timed.steady == pytest.approx(5 * STEP)
 
 
 @on(TENSORFLOW)
 def test_an_epoch_of_unknown_length_is_counted_first(job):
     unknown = case(job, "unknown_length")
     assert (unknown.timed.epochs[0].steps, unknown.timed.epoch_count) == (60, 100)
-    assert busy_epoch(unknown) == pytest.approx(60 * STEP)
+    assert unknown.timed.steady == pytest.approx(60 * STEP)
 
 
 @on(TENSORFLOW)
@@ -157,21 +150,21 @@ def test_a_slow_start_that_cannot_be_tried_again_gets_a_second_epoch(job):
     shuffled = case(job, "shuffled_and_repeated")
     assert shuffled.all("epoch")[0].first_step_seconds == pytest.approx(100 * STEP / 2 + STEP)
     assert not any(stretch.first for stretch in shuffled.one("stop").stretches)
-    assert busy_epoch(shuffled) == pytest.approx(100 * STEP + 100 * STEP / 2)
+    assert shuffled.timed.steady == pytest.approx(100 * STEP + 100 * STEP / 2)
 
 
 @on(TENSORFLOW)
 def test_a_pydataset_with_workers_is_stopped_and_its_own_hooks_count(job):
     workers = case(job, "workers")
     assert workers.one("stop").input_seconds == pytest.approx(1)
-    assert busy_epoch(workers) == pytest.approx(2000 * STEP + 1)
+    assert workers.timed.steady == pytest.approx(2000 * STEP + 1)
 
 
 @on(TENSORFLOW)
 def test_an_input_that_may_hide_a_cache_runs_a_whole_epoch(job):
     distributed = case(job, "distributed")
     assert distributed.all("epoch")[0].seconds == pytest.approx(60 * 5 * STEP)
-    assert busy_epoch(distributed) == pytest.approx(60 * STEP)
+    assert distributed.timed.steady == pytest.approx(60 * STEP)
 
 
 @on(JAX)

@@ -5,6 +5,7 @@ from contextlib import suppress
 
 import pytest
 
+from runner.execution.run import QUICK_WINDOW_SECONDS
 from runner_probe.job import channel
 from runner_probe.job.hooks import loop
 from runner_probe.job.quick import pace
@@ -12,7 +13,7 @@ from runner_probe.job.quick.stopper import QuickOptions
 from tests.probe.harness import Events, run, stored_events
 from tests.probe.scripted import STARTED, FakeClock, Killed, ScriptedFit, capture
 
-WINDOW = 8
+WINDOW = QUICK_WINDOW_SECONDS
 QUICK = QuickOptions(WINDOW)
 
 
@@ -33,9 +34,14 @@ def test_warmup_is_the_first_lap_and_the_slow_ones_after_it():
 
 
 def test_a_pace_needs_a_whole_window():
-    assert pace.settled_steps(laps(9, *[1] * 7), 1000, WINDOW, 1) is None
-    assert pace.settled_steps(laps(9, *[1] * 8), 1000, WINDOW, 1) == 3
-    assert pace.settled_steps(laps(9, *[1] * 4), 1000, WINDOW, 0.5) == 2
+    assert pace.settled_steps(laps(9, *[0.25] * 7), 1000, WINDOW, 1) is None
+    assert pace.settled_steps(laps(9, *[0.25] * 8), 1000, WINDOW, 1) == 3
+    assert pace.settled_steps(laps(9, *[0.25] * 4), 1000, WINDOW, 0.5) == 2
+
+
+def test_steps_of_ten_seconds_need_three_after_the_first():
+    assert pace.settled_steps(laps(20, 10, 10), 1000, WINDOW, 1) is None
+    assert pace.settled_steps(laps(20, 10, 11, 9.5), 1000, WINDOW, 1) == 1
 
 
 def test_a_gentle_trend_counts_only_if_much_work_is_left():
@@ -44,11 +50,12 @@ def test_a_gentle_trend_counts_only_if_much_work_is_left():
     assert pace.settled_steps(rising, 10_000, WINDOW, 1) is None
 
 
-def test_irregular_steps_are_timed_for_longer_up_to_a_limit():
+@pytest.mark.parametrize("left", [10**6, 2**62, 0], ids=["long", "endless", "unknown"])
+def test_irregular_steps_are_timed_for_longer_up_to_a_limit(left):
     draw = random.Random(1)
     noisy = laps(9, *(draw.uniform(0.3, 1.7) for _ in range(40)))
-    first = next(n for n in range(2, 42) if pace.settled_steps(noisy[:n], 10**6, WINDOW, 1))
-    assert pace.seconds_of(noisy[1 : first - 1]) < 32 <= pace.seconds_of(noisy[1:first])
+    first = next(n for n in range(2, 42) if pace.settled_steps(noisy[:n], left, WINDOW, 1))
+    assert pace.seconds_of(noisy[1 : first - 1]) < 30 <= pace.seconds_of(noisy[1:first])
     assert pace.settled_steps(noisy[:12], 100, WINDOW, 1) is not None
 
 
@@ -59,15 +66,35 @@ def test_a_few_epochs_that_agree_are_not_trusted_if_an_earlier_one_stalled():
 
 
 def test_short_epochs_run_whole(sent):
-    events = ScriptedFit(100, 10, lambda epoch, _: 0.3 if epoch else 0.9, callbacks=0.5).run(
-        sent, QUICK
-    )
+    fit = ScriptedFit(100, 10, lambda epoch, _: 0.1 if epoch else 0.11, callbacks=0.25)
+    events = fit.run(sent, QUICK)
     stop = events.one("stop")
     assert (stop.steady_epochs, stop.epochs_left, stop.stretches) == (3, 96, ())
-    assert events.timed.steady == pytest.approx(3.5)
-    assert events.timed.train == pytest.approx(
-        9.5 + 99 * 3.5, abs=0.2
-    )  # The probe's own work is a gap.
+    assert events.timed.steady == pytest.approx(1.25)
+    # The probe's own work is a gap.
+    assert events.timed.train == pytest.approx(1.35 + 99 * 1.25, abs=0.2)
+
+
+@pytest.mark.parametrize("steps", [10, 50, 59, 61, 70, 100, 400, 10_000])
+def test_regular_steps_end_within_four_seconds_of_the_warmup(sent, steps):
+    step = lambda epoch, step: 5 if epoch == step == 0 else 0.02  # noqa: E731
+    events = ScriptedFit(1000, steps, step, validation=steps // 20).run(sent, QUICK)
+
+    warmup = events.all("epoch")[0].seconds if events.all("epoch") else 5
+    assert events.one("stop").t - warmup <= 4
+    epoch = 0.02 * steps + 0.01 * (steps // 20)
+    assert events.timed.train == pytest.approx(5 + 1000 * epoch, rel=0.005)
+
+
+def test_a_checkpoint_is_timed_where_an_epoch_takes_a_few_seconds(sent):
+    events = ScriptedFit(100, 250, 0.02, callbacks=1, has_callbacks=True).run(sent, QUICK)
+    assert (len(events.all("epoch")), events.timed.steady) == (1, pytest.approx(6))
+
+
+def test_short_epochs_that_may_stall_get_five_chances_to_show_it(sent):
+    may_stall = {"training": True, "validation": False}
+    events = ScriptedFit(1000, 100, 0.02, may_stall=may_stall).run(sent, QUICK)
+    assert (events.one("stop").steady_epochs, events.timed.steady) == (5, pytest.approx(2))
 
 
 def test_a_long_epoch_is_abridged_restarted_and_validated(sent):
@@ -78,27 +105,43 @@ def test_a_long_epoch_is_abridged_restarted_and_validated(sent):
     assert events.all("epoch") == []
     assert [stretch.first for stretch in stop.stretches] == [True, False]
     assert (stop.validation.steps, stop.caveats) == (2000, ("callbacks",))
-    assert stop.t == pytest.approx(7 + 4 + 2 + 4 + 2, abs=1)
+    assert stop.t == pytest.approx(7 + 1 + 2 + 1 + 0.5, abs=0.6)
     assert events.timed.train == pytest.approx(5 + 10 * (2 + 100 + 20))
 
 
-def test_queued_steps_are_waited_for_once_a_lap(sent):
-    fit = ScriptedFit(1, 100_000, 0.0005)
-    fit.queues_steps = True
-    events = fit.run(sent, QUICK)
-
-    assert events.timed.train == pytest.approx(100_000 * 0.0015)
-    laps, windows = events.one("stop").stretches[0].laps, events.all("steps")
-    assert fit.clock.waits == len(laps) + len(windows) < 60
+def queued(step, dispatch):
+    fit = ScriptedFit(1, 100_000, step)
+    fit.queues_steps, fit.overlaps, fit.dispatch = True, True, dispatch
+    return fit
 
 
-def test_the_stall_before_a_restart_is_left_to_the_host(sent):
+def test_queued_steps_are_waited_for_only_now_and_then(sent):
+    fit = queued(0.0005, 0.001)
+    assert fit.run(sent, QUICK).timed.train == pytest.approx(100_000 * 0.001, abs=0.001)
+    assert fit.clock.waits < 30
+
+
+@pytest.mark.parametrize(("step", "limit"), [(0.05, 3), (0.5, 3.1), (10, 41)])
+def test_slow_steps_do_not_pile_up_in_the_queue(sent, step, limit):
+    events = queued(step, 0.001).run(sent, QUICK)
+    assert events.one("stop").t < limit
+    assert events.timed.train == pytest.approx(100_000 * step)
+
+
+@pytest.mark.parametrize(("step", "dispatch"), [(1, 0.5), (0.5, 1), (0.05, 0.03)])
+def test_input_that_is_read_while_the_device_works_is_not_added_to_the_step(sent, step, dispatch):
+    assert queued(step, dispatch).run(sent, QUICK).timed.steady == pytest.approx(
+        100_000 * max(step, dispatch)
+    )
+
+
+def test_the_stall_after_an_abridged_epoch_is_not_taken_for_a_slow_start(sent):
     events = ScriptedFit(10, 1000, 0.1, wait=3, stalls_before_steps=True).run(sent, QUICK)
     assert [s.laps[0][0] for s in events.one("stop").stretches] == pytest.approx([3.1, 0.1])
 
 
 def test_epochs_with_other_steps_than_planned_are_not_projected(sent):
-    fit = ScriptedFit(20, 10, 0.3)
+    fit = ScriptedFit(20, 10, 0.1)
     planned = fit.plan()._replace(steps=20)
     fit.plan = lambda: planned
     events = fit.run(sent, QUICK)
@@ -108,7 +151,7 @@ def test_epochs_with_other_steps_than_planned_are_not_projected(sent):
 
 
 def test_a_fit_that_is_ending_by_itself_is_not_stopped(sent):
-    events = ScriptedFit(20, 10, 0.3, is_ending=lambda: True).run(sent, QUICK)
+    events = ScriptedFit(20, 10, 0.1, is_ending=lambda: True).run(sent, QUICK)
     assert events.all("stop") == []
 
 
@@ -154,7 +197,7 @@ def test_a_loop_that_cannot_be_projected_goes_on_and_says_why(marked_loop, epoch
 
 
 def test_a_job_that_is_nearly_over_is_left_to_end(marked_loop):
-    events = marked_loop(range(6), lambda _: 4)
+    events = marked_loop(range(6), lambda _: 1)
     assert (len(events.all("epoch")), events.all("stop")) == (6, [])
 
 

@@ -75,8 +75,7 @@ def test_an_import_of_version_1_gives_its_figures():
 def test_stopped_runs_of_version_1_are_still_projected():
     (target,) = load_results(SAMPLES / "v1/quick").to_dict()["cases"][0]["targets"].values()
     assert [run["projection"]["epochs"] for run in target["runs"]] == [5, 5, 5]
-    # The estimate of idle waits may improve, so it is taken out.
-    assert target["wall"]["seconds"] - target["split"]["waiting"] == pytest.approx(450.6, abs=0.1)
+    assert target["wall"]["seconds"] == pytest.approx(450.6, abs=0.1)
 
 
 def test_automatic_repeats_of_version_1_keep_their_number():

@@ -105,10 +105,11 @@ class Recorder:
     def end_step(self) -> None:
         epoch = self._epoch
         epoch.call_ends.append(self._clock.now())
-        if len(epoch.call_ends) == self._call_due:
+        ends_window = len(epoch.call_ends) == self._call_due
+        if ends_window:
             self._close_window()
         if self._stopper:
-            self._stopper.end_step(wait_before_steps=epoch.first_call - epoch.ready)
+            self._stopper.end_step(epoch.call_ends[-1], ends_window, epoch.first_call - epoch.ready)
 
     def begin_validation(self) -> None:
         self._end_steps()

@@ -45,7 +45,9 @@ class StopPlan:
     can_restart = False
     """True if another epoch starts afresh after one was cut short."""
     stalls_before_steps = False
-    """True if the wait before an epoch's first step is a stall, which the host estimates."""
+    """True if the wait before an epoch's first step is a stall after the epoch before."""
+    may_stall: Optional[Dict[str, bool]] = None
+    """Whether TensorFlow may stall after `training` and after `validation`, if after either."""
     between_epochs: Optional[Callable[[], None]] = None
     """Does the work that the input does between two epochs, which an abridged epoch skips."""
 
@@ -70,12 +72,6 @@ class StopPlan:
 
     def resume_steps(self) -> None:
         """Undoes `leave_steps`, so that the loop begins another epoch."""
-
-    def sample_stalls(
-        self, steady_epochs: int, validation_abridged: bool, window: float
-    ) -> Optional[Dict[str, Any]]:
-        """Returns the `stalls` of the `stop` event, if the whole epochs showed too few."""
-        return None
 
 
 class Training:

@@ -36,8 +36,6 @@ class Projection:
     """The time per epoch that counts only as wall time: the probe's work, and a custom loop's."""
     wait: RecurringCost
     """The mean idle time of an epoch."""
-    modelled_seconds: float
-    """The part of `wait` that comes from the probe's trials, and not from the job's epochs."""
     borrowed_seconds: float = 0.0
     """The part of `training` that is callbacks which were timed only on another target."""
 
@@ -86,7 +84,7 @@ class Projection:
     def caveats(self) -> tuple[str, ...]:
         found = {
             "validation": self.validation_unknown,
-            "stalls": self.modelled_seconds > NOTABLE_STALL_SHARE * self.steady_seconds,
+            "stalls": self.wait.uncertainty.up > NOTABLE_STALL_SHARE * self.steady_seconds,
             "callbacks-borrowed": self.borrowed_seconds > 0,
         }
         stored = (c for c in self.stop.caveats if c != "callbacks" or not self.borrowed_seconds)
@@ -113,14 +111,12 @@ def project(stop: Stop, epochs: Sequence[Epoch]) -> Projection | None:
         overhead = max(0.0, _mean_seconds_between(steady) - gap)
     elif stop.stretches:
         training, timed = _training_from_steps(stop, epochs), _validation(stop, epochs[1:])
-        gaps, overhead = [epoch.gap_seconds for epoch in epochs], 0.0
-        # A gap may hold a stall. The model of stalls adds those, so they must not count twice.
-        gap = stalls.setup_seconds(gaps) if stop.stalls else average(gaps) or 0.0
+        gap, overhead = average(epoch.gap_seconds for epoch in epochs) or 0.0, 0.0
     else:
         return None
     validation = timed or RecurringCost()
-    waits = stalls.projected_wait(stop, epochs, training.seconds_each, validation.seconds_each)
-    return Projection(stop, training, validation, timed is None, gap, overhead, *waits)
+    wait = stalls.projected_wait(stop, epochs, training.seconds_each, validation.seconds_each)
+    return Projection(stop, training, validation, timed is None, gap, overhead, wait)
 
 
 def _mean_seconds_between(epochs: Sequence[Epoch]) -> float:
@@ -157,8 +153,8 @@ def _validation(stop: Stop, later: Sequence[Epoch]) -> RecurringCost | None:
         seconds = known(epoch.validation_seconds for epoch in later)
         return mean_cost(seconds) if seconds else None
     if len(stretch.laps) == 1 and stretch.first:
-        half = stretch.laps[0][0] / 2  # One batch, of which an unknown share was tracing.
-        return RecurringCost(half, half, Uncertainty(half, half))
+        once = stretch.laps[0][0]  # One batch, of which an unknown share was tracing.
+        return RecurringCost(0.0, once, Uncertainty(up=once))
     laps, excess = _steady_laps(stretch), _warmup_excess(stretch)
     each = pace_of(laps) * stretch.steps
     error = Uncertainty(sampling=sampling_error(laps) * stretch.steps)

@@ -25,7 +25,7 @@ _CAVEATS = {
     "cache": "the dataset's cache, if it has one, is taken to be full after one epoch",
     "data": "the dataset does not repeat, and is taken to last for all epochs",
     "parallel": "other training ran at the same time, and what was left of it is left out",
-    "stalls": "TensorFlow's idle waits between epochs are estimated, and vary much from run to run",
+    "stalls": "TensorFlow may idle between epochs more than was seen, which only widens the range",
 }
 
 

@@ -1,6 +1,6 @@
 """The rules for when a pace is known. `window` is the least time to measure it for, in seconds.
 
-The thresholds are judgements, checked against full runs by the benchmarks in docs/benchmarks.md.
+The thresholds are judgements, checked on recorded step times by `make bench ONLY=replay`.
 """
 
 import math
@@ -9,10 +9,12 @@ from typing import List, Optional, Sequence, Tuple
 Lap = Tuple[float, int]
 """Some seconds, and the number of steps or epochs done in them."""
 
-# A pace is timed for at most this many windows to make it precise: 32 s.
-MAX_WINDOWS = 4
-# The standard error at which a pace is precise. Twice this is within the goal of a 5% error.
-_PRECISE = 0.015
+# A pace is timed for at most this many windows to make it precise: 30 s.
+MAX_WINDOWS = 15
+# A pace is precise once its 95% interval reaches this far either way. The goal is an error of 5%.
+_PRECISE = 0.03
+# Student's t for that interval, by the number of groups.
+_T_QUANTILES = {2: 12.71, 3: 4.30, 4: 3.18, 5: 2.78, 6: 2.57, 7: 2.45, 8: 2.36}
 # The share of the whole fit that may be spent on a pace that is not yet precise.
 _STEP_BUDGET, _EPOCH_BUDGET = 0.03, 0.05
 # Three points are the fewest that can show both a trend and the scatter around it.
@@ -27,6 +29,13 @@ CLEARLY_SLOW = 1.25
 # if it would change the projection by 4% and is 8 standard errors large.
 _STEEP, _STEEP_ERRORS = 0.1, 4
 _ADDS_UP, _ADDS_UP_ERRORS = 0.04, 8
+# A trend is followed for at most this many times the timed work: some hours, after one window.
+_MAX_TIMES_MORE_WORK = 10_000
+# Idle waits that take a smaller share of the epochs are the set-up of their input.
+_STALL_SHARE = 0.015
+# On 2-core VMs TensorFlow stalled after 30% to 46% of epochs. Five then show it in 83% of runs or
+# more.
+_EPOCHS_TO_SHOW_A_STALL = 5
 
 
 def pace_of(laps: Sequence[Lap]) -> float:
@@ -59,18 +68,24 @@ def warmup_laps(laps: Sequence[Lap], least: int = 1, share: float = _WARMUP_SHAR
 def settled_steps(laps: Sequence[Lap], left: int, window: float, share: float) -> Optional[int]:
     """Returns the number of warm-up laps once the step time is stable, else None.
 
-    `left` steps are still to be projected. It needs `share` of a window of timed laps.
+    `left` steps are still to be projected, or 0 if that is not known. It needs `share` of a window
+    of timed laps. A smaller share is for a part of the evidence, which may be less precise.
     """
-    warmup = warmup_laps(laps)
+    warmup, steps_left = warmup_laps(laps), left if left > 0 else math.inf
     steady, timed = laps[warmup:], seconds_of(laps[1:])
-    if timed < share * window or not _is_level(steady, left, window):
+    if timed < share * window or not _is_level(steady, steps_left, window):
         return None
-    budget = share * min(_STEP_BUDGET * pace_of(steady) * left, MAX_WINDOWS * window)
-    return warmup if timed >= budget or _is_precise(steady) else None
+    budget = share * min(_STEP_BUDGET * pace_of(steady) * steps_left, MAX_WINDOWS * window)
+    return warmup if timed >= budget or _margin(steady) * math.sqrt(share) <= _PRECISE else None
 
 
 def settled_epochs(
-    laps: Sequence[Lap], busy: Sequence[Lap], left: int, least: int, window: float
+    laps: Sequence[Lap],
+    busy: Sequence[Lap],
+    left: int,
+    least: int,
+    window: float,
+    may_stall: bool = False,
 ) -> Optional[int]:
     """Returns the number of warm-up epochs, `least` or more, once the pace is stable, else None.
 
@@ -86,24 +101,27 @@ def settled_epochs(
             return None
     steady = laps[warmup:]
     over_budget = seconds_of(laps) >= _EPOCH_BUDGET * pace_of(steady) * (left + len(laps))
-    has_stalls = seconds_of(laps) > (1 + _PRECISE) * seconds_of(busy)
+    has_stalls = seconds_of(laps) > (1 + _STALL_SHARE) * seconds_of(busy)
     # A few epochs that happened not to stall agree too well.
-    sure = _is_precise(steady) and (len(steady) >= GROUPS or not has_stalls)
+    enough = GROUPS if has_stalls else _EPOCHS_TO_SHOW_A_STALL if may_stall else 0
+    sure = _margin(steady) <= _PRECISE and len(steady) >= enough
     return warmup if over_budget or sure or timed >= MAX_WINDOWS * window else None
 
 
-def _is_level(laps: Sequence[Lap], left: int, window: float) -> bool:
+def _is_level(laps: Sequence[Lap], left: float, window: float) -> bool:
     """True if there are enough laps and they show no trend. Two are enough if they are long."""
     enough = 2 if seconds_of(laps) > 2 * MAX_WINDOWS * window else _MIN_LAPS
     if len(laps) < enough or not seconds_of(laps):
         return False
-    return not _has_trend(_group_paces(laps), left / sum(units for _, units in laps))
+    times_more_work = min(left / sum(units for _, units in laps), _MAX_TIMES_MORE_WORK)
+    return not _has_trend(_group_paces(laps), times_more_work)
 
 
-def _is_precise(laps: Sequence[Lap]) -> bool:
+def _margin(laps: Sequence[Lap]) -> float:
+    """Returns half the 95% interval of the pace, as a share of it."""
     paces = _group_paces(laps)
     variance = sum((each - 1) ** 2 for each in paces) / (len(paces) - 1)
-    return math.sqrt(variance / len(paces)) <= _PRECISE
+    return _T_QUANTILES[len(paces)] * math.sqrt(variance / len(paces))
 
 
 def _group_paces(laps: Sequence[Lap]) -> List[float]:

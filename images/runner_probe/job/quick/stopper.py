@@ -19,9 +19,11 @@ from runner_probe.job.quick.laps import StepTimer, WholeEpochs
 from runner_probe.job.startup import options
 from runner_probe.job.training import StopPlan, Training
 
-# An epoch is abridged if it is this many windows long, 10 s. A shorter one would save too little.
-_LONG_EPOCH_WINDOWS = 1.25
-# Validation is timed for 2 s. That is enough, as it is usually a small part of the job.
+# An epoch is abridged if it is this many windows long, 1.2 s. Three shorter ones take under 4 s.
+_LONG_EPOCH_WINDOWS = 0.6
+# Under 10 s, a checkpoint or a stall is a large part of an epoch, and a whole one is soon timed.
+_COSTLY_END_WINDOWS = 5
+# Validation is timed for 0.5 s or more. That is enough, as it is usually a small part of the job.
 _VALIDATION_WINDOWS = 0.25
 # A first step that takes under this share of an epoch matters little, even if it comes again.
 _NEGLIGIBLE_START = 0.1
@@ -71,7 +73,7 @@ class Stopper:
         self._training, self._plan, self._epoch_steps = training, plan, planned_steps
         self._window, self._clock, self._so_far = quick.window, clock, so_far
         self._warmup_epochs = max(plan.warmup_epochs, quick.warmup)
-        self._whole = WholeEpochs(clock, quick.window, self._warmup_epochs)
+        self._whole = WholeEpochs(clock, quick.window, self._warmup_epochs, bool(plan.may_stall))
         self._stage, self._declined = _Stage.WHOLE, False
         self._steady_epochs = self._validations_seen = 0
         self._last_step_seconds = 0.0
@@ -95,13 +97,14 @@ class Stopper:
         if self._may_abridge() and (is_first or was_long):
             self._step_timer = self._new_timer(is_first)
 
-    def end_step(self, wait_before_steps: float) -> None:
+    def end_step(self, returned: float, waited: bool, wait_before_steps: float) -> None:
+        """Takes the arguments of `StepTimer.end_step`, and the wait at the epoch's start."""
         timer = self._step_timer
         if timer is None:
             return
         if not timer.steps and not timer.is_first and self._plan.stalls_before_steps:
-            timer.leave_out(wait_before_steps)  # The host adds a stall of the usual size.
-        if timer.end_step():
+            timer.leave_out(wait_before_steps)  # A whole epoch's stall has another length.
+        if timer.end_step(returned, waited):
             self._abridge_if_ready(timer)
 
     def begin_validation(self) -> None:
@@ -111,10 +114,11 @@ class Stopper:
 
     def end_validation_step(self) -> None:
         timer = self._validation_timer
-        if timer is None or not timer.end_step():
+        if timer is None or not timer.end_step(self._clock.now()):
             return
         steps = self._validation_steps or attempt(self._plan.validation_steps)
-        warmup = pace.settled_steps(timer.laps, 0, self._window, _VALIDATION_WINDOWS)
+        left = (steps or 0) * self._plan.validations_from(self._next_epoch)
+        warmup = pace.settled_steps(timer.laps, left, self._window, _VALIDATION_WINDOWS)
         if timer.is_overdue or (steps and warmup is not None):
             self._stop(timer.stretch(steps) if steps else None)
 
@@ -180,7 +184,8 @@ class Stopper:
         self._measured_until, self._measured_fields = self._clock.now(), self._so_far()
 
     def _new_timer(self, is_first: bool) -> StepTimer:
-        return StepTimer(self._clock, self._window, self._training.steps_per_call, is_first)
+        per_call, queues = self._training.steps_per_call, self._training.queues_steps
+        return StepTimer(self._clock, self._window, per_call, is_first, queues)
 
     def _decline(self, reason: str) -> None:
         if not self._declined:
@@ -205,7 +210,7 @@ class Stopper:
             return
         steps, is_whole = self._epoch_steps or 0, self._stage is _Stage.WHOLE
         restarts = self._plan.can_restart and self._epochs_left > 1 and timer.is_first
-        steps_left = self._epochs_left * steps - timer.steps
+        steps_left = max(1, self._epochs_left * steps - timer.steps)
         # Where the starts of two epochs are timed, each gets half a window.
         share = 1 if is_whole and not restarts else 0.5
         warmup = pace.settled_steps(timer.laps, steps_left, self._window, share)
@@ -222,6 +227,8 @@ class Stopper:
         step_seconds = pace.pace_of(timer.laps[warmup:])
         epoch_seconds = (self._epoch_steps or 0) * step_seconds
         shortest = _LONG_EPOCH_WINDOWS * self._window
+        if self._plan.may_stall or (timer.is_first and self._plan.has_callbacks):
+            shortest = _COSTLY_END_WINDOWS * self._window
         if timer.is_first and self._plan.has_own_callbacks:
             shortest = pace.MAX_WINDOWS * self._window
         if timer.is_first and not restarts and self._epochs_left > 1:
@@ -260,7 +267,7 @@ class Stopper:
             validation=validation,
             validations_left=plan.validations_from(self._next_epoch),
             input_seconds=attempt(self._time_between_epochs),
-            stalls=attempt(plan.sample_stalls, self._steady_epochs, bool(validation), self._window),
+            may_stall=plan.may_stall,
             caveats=[*plan.caveats, *unseen],
             **self._measured_fields,
         )

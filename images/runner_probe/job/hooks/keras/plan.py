@@ -3,7 +3,7 @@
 import math
 from typing import Any, Callable, Dict, List, Optional
 
-from runner_probe.job.hooks.keras import inputs, models, stalls
+from runner_probe.job.hooks.keras import inputs, models
 from runner_probe.job.hooks.keras.models import class_names
 from runner_probe.job.training import StopPlan
 
@@ -13,8 +13,6 @@ _LIGHT_CALLBACKS = (
     *("Callback", "History", "ProgbarLogger", "BaseLogger", "LearningRateScheduler", "CSVLogger"),
     *("EarlyStopping", "ReduceLROnPlateau", "TerminateOnNaN"),
 )
-# The host weighs the trials as 6 epochs, so beside this many whole ones they would add little.
-_EPOCHS_ENOUGH_FOR_STALLS = 16
 
 
 class FitStopPlan(StopPlan):
@@ -38,6 +36,7 @@ class FitStopPlan(StopPlan):
         # A PyDataset raises if it is started again before its end.
         restartable = not self._steps_given and self._kind in (inputs.ARRAYS, inputs.TF_DATA)
         self.can_restart = restartable and not models.is_legacy(model)
+        self.may_stall = self._where_it_may_stall()
         if self._kind == inputs.PY_DATASET:
             self.between_epochs = self._call_dataset_hooks
         if self._runs_out() and self.epochs > 1:
@@ -82,29 +81,18 @@ class FitStopPlan(StopPlan):
         steps = keras_3 or keras_2 or self._arguments.get("validation_steps")
         return int(steps) if steps and steps > 0 else None
 
-    def sample_stalls(
-        self, steady_epochs: int, validation_abridged: bool, window: float
-    ) -> Optional[Dict[str, Any]]:
-        model, has_arrays = self._model, self._kind == inputs.ARRAYS
+    def _where_it_may_stall(self) -> Optional[Dict[str, bool]]:
+        """TensorFlow may stall wherever Keras drops an iterator that has a tuning thread."""
+        model = self._model
         # Keras 2 reads arrays through one iterator for the whole fit.
-        keeps_iterator = has_arrays and not self._is_keras_3
+        keeps_iterator = self._kind == inputs.ARRAYS and not self._is_keras_3
         keeps_iterator |= bool(self._steps_given and self._steps_given != _length(self._data))
         validates = bool(self.validations_from(0))
-        may_stall = {
-            "training": not keeps_iterator and stalls.is_autotuned(model, self._data),
-            "validation": validates and stalls.is_autotuned(model, self._validation_data),
+        places = {
+            "training": not keeps_iterator and _is_autotuned(model, self._data),
+            "validation": validates and _is_autotuned(model, self._validation_data),
         }
-        # Elsewhere an epoch's wait is not its stalls, so the two cannot be pooled. Keras 2 stalls
-        # between epochs, other backends stall inside a step, and a PyDataset works in that wait.
-        waits_are_stalls = self._is_keras_3 and self.stalls_before_steps and self.can_restart
-        if steady_epochs and validation_abridged:
-            may_stall["training"] = False  # The whole epochs showed those.
-        elif steady_epochs >= (_EPOCHS_ENOUGH_FOR_STALLS if waits_are_stalls else 1):
-            return None
-        if not any(may_stall.values()) or models.is_legacy(model):
-            return None
-        counts = stalls.sample_iterator_stalls(window)
-        return counts and dict(counts, arrays=has_arrays, **may_stall)
+        return places if any(places.values()) and not models.is_legacy(model) else None
 
     def _call_dataset_hooks(self) -> None:
         for name in ("on_epoch_end", "on_epoch_begin"):
@@ -170,6 +158,13 @@ def _slow_epoch_end(callback: Any) -> Any:
 def _comes_with_keras(method: Any) -> bool:
     package = str(getattr(method, "__module__", "")).partition(".")[0]
     return package in ("keras", "tf_keras", "tensorflow", "tensorflow_core")
+
+
+def _is_autotuned(model: Any, data: Any) -> bool:
+    """True if the input gets a tuning thread. Keras on TensorFlow makes a dataset of any input."""
+    if inputs.kind(data) != inputs.TF_DATA:
+        return models.backend(model) == "tensorflow"
+    return getattr(getattr(data.options(), "autotune", None), "enabled", None) is not False
 
 
 def _is_opaque(data: Any) -> bool:
