@@ -15,6 +15,7 @@ from runner_probe.supervisor import network
 _LIBRARIES = ("tensorflow", "keras", "tf_keras", "jax", "torch", "numpy")
 _INSTALLED = re.compile(r"(?P<name>\w+)-(?P<version>\d[^-]*)(-py[\d.]+)?\.(dist|egg)-info$")
 _TENSORFLOW_BUILDS = re.compile(r"tensorflow_(cpu|gpu|macos|aarch64|cpu_aws|rocm)$|tf_nightly")
+_CUDA_VARIABLES = re.compile(r"PATH$|LD_|CUDA|CUDNN|NVIDIA_|KERAS_|TF_|XLA_|JAX_|(PY)?TORCH_")
 
 
 def gather(search_path: List[str]) -> Dict[str, Any]:
@@ -31,6 +32,7 @@ def gather(search_path: List[str]) -> Dict[str, Any]:
         "free_disk_bytes": shutil.disk_usage(os.path.dirname(os.path.abspath(__file__))).free,
         "can_isolate_network": network.can_isolate(),
         "interpreter": sys.executable,
+        "environment_id": _environment_id(search_path),
         "versions": _versions(search_path),
     }
 
@@ -63,6 +65,17 @@ def _cpu_model() -> Optional[str]:
         return None
     match = re.search(r"(?:Model name|brand_string):\s*(\w.*)", text.decode("utf-8", "replace"))
     return match.group(1) if match else None
+
+
+def _environment_id(search_path: List[str]) -> str:
+    """Returns a hash that changes with the packages, libraries and variables that reach CUDA."""
+    settings = sorted(pair for pair in os.environ.items() if _CUDA_VARIABLES.match(pair[0]))
+    keras_home = os.getenv("KERAS_HOME") or os.path.expanduser("~/.keras")
+    # Installing or removing a package changes the time of its folder.
+    folders = search_path + os.getenv("LD_LIBRARY_PATH", "").split(os.pathsep)
+    paths = [*folders, "/etc/ld.so.cache", os.path.join(keras_home, "keras.json")]
+    times = [(path, os.stat(path).st_mtime_ns) for path in paths if os.path.exists(path)]
+    return hashlib.sha256(ascii((sys.version, settings, times)).encode()).hexdigest()[:16]
 
 
 def _versions(search_path: List[str]) -> Dict[str, str]:

@@ -18,6 +18,7 @@ class Facts(BaseModel):
     free_disk_bytes: int | None = None
     can_isolate_network: bool | None = None
     interpreter: str | None = None
+    environment_id: str | None = None
     versions: dict[str, str | None] = Field(default_factory=dict)
 
     @property

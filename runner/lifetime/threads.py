@@ -54,6 +54,7 @@ def map_in_threads(work: Callable[[T], R], items: Sequence[T]) -> list[R]:
                 future.result()
             if not running:
                 return [future.result() for future in futures]
+            pause(0)  # This thread may itself be a worker that is cancelled or out of time.
     finally:
         with uninterrupted():
             cancelled.set()

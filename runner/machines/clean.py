@@ -72,7 +72,7 @@ def clean_caches(machine: Machine, engine: DockerEngine | None) -> Iterator[str]
     # A live comparison may be between two runs, with nothing that marks its image as in use.
     with claim(machine):
         if machine.host.is_local:
-            names = ("venvs", "data-hashes", "compiled")
+            names = ("venvs", "data-hashes", "compiled", "passed-checks")
             for folder in (resources.cache_dir() / name for name in names):
                 if folder.exists():
                     shutil.rmtree(folder, ignore_errors=True)

@@ -1,8 +1,10 @@
 """Gets a machine's targets ready, cheapest checks first, so that a fault shows early."""
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
+from itertools import product
 from pathlib import Path
 
 from runner.devices.inventory import Gpu
@@ -17,8 +19,10 @@ from runner.errors import NotReadyError
 from runner.frameworks import Framework, Stack, find_framework, find_stack
 from runner.hosts.base import EngineLost
 from runner.job.model import Job, Target
+from runner.lifetime.threads import map_in_threads
 from runner.machines.locked_images import choose_locked_images, require_suitable_gpus
 from runner.machines.machine import Machine
+from runner.machines.passed_checks import check_unless_passed
 from runner.machines.preflight import check_computation, check_passthrough
 from runner.machines.projects import Project, build_project, choose_projects
 from runner.machines.reach import EngineOnlyHost
@@ -70,14 +74,28 @@ def _prepare_once(job: Job, targets: Sequence[Target], machine: Machine) -> dict
     for target in in_stock_images:
         require_suitable_gpus(job, target, machine)
     for gpu in dict.fromkeys(gpu for target in in_our_images for gpu in gpus[target.name]):
-        check_passthrough(machine.images, gpu)
+        store = machine.images
+        check = partial(check_passthrough, store, gpu)
+        check_unless_passed(check, gpu, store.engine.info.get("ID"), store.base.id)
 
-    # GPU targets go first, since they are the likelier to fail.
     preparer = _Preparer(job, machine, locked, projects)
-    ready = {
-        target.name: preparer.ready(target, gpus[target.name], target.name in in_docker)
-        for target in sorted(targets, key=lambda target: not gpus[target.name])
-    }
+    ready: dict[str, ReadyTarget] = {}
+
+    def get_ready(some: Iterable[Target]) -> None:
+        for target in some:
+            ready[target.name] = preparer.ready(target, gpus[target.name], target.name in in_docker)
+
+    # GPU targets are the likelier to fail, so each is checked before the next one is built. The
+    # last is checked while the CPU targets get ready, and its failure stops that work.
+    checks: list[Callable[[], None]] = []
+    for target in (target for target in targets if gpus[target.name]):
+        if checks:
+            checks.pop()()
+        get_ready([target])
+        checks.append(partial(preparer.check_gpus, ready[target.name]))
+    on_cpu = [target for target in targets if not gpus[target.name]]
+    together: list[Callable[[], None]] = [*checks, partial(get_ready, on_cpu)]
+    map_in_threads(lambda work: work(), together)
     return {target.name: ready[target.name] for target in targets}
 
 
@@ -148,9 +166,6 @@ class _Preparer:
             memory_bytes=target.memory_bytes,
             network=target.network,
         )
-        if gpus:
-            self._check_gpus(target, engine, placement, in_docker)
-
         stored = TargetFacts(
             target=target.name,
             engine=engine.name,
@@ -192,21 +207,25 @@ class _Preparer:
         image = image_for(machine.images, target, gpu, self._locked.get(target.name))
         return image, [Placement(name, image.id, launcher=start) for name in ("python", "python3")]
 
-    def _check_gpus(
-        self, target: Target, engine: Engine, placement: Placement, in_docker: bool
-    ) -> None:
+    def check_gpus(self, ready: ReadyTarget) -> None:
         """Checks each GPU alone. Targets of 2, 4 and 8 GPUs share the checks that are the same."""
-        stacks, several = self._stacks(target, in_docker), len(placement.gpus) > 1
-        for gpu in placement.gpus:
-            which = f"GPU {gpu.index}" if several else "its GPU"
-            self._machine.observer.note(
-                f"Checking that target {target.name} can compute on {which}"
-            )
-            for stack, variables in stacks.items():
-                alone = replace(placement, gpus=(gpu,), env=variables)
-                if not several or (alone, stack) not in self._passed:
-                    check_computation(engine, alone, gpu, stack)
-                    self._passed.append((alone, stack))
+        placement = ready.placement
+        _, facts = self._facts_cache[placement.image or placement.python]
+        stacks = self._stacks(ready.target, in_docker=placement.image is not None)
+        for gpu, (stack, variables) in product(placement.gpus, stacks.items()):
+            alone = replace(placement, gpus=(gpu,), env=variables)
+            where = placement.image or placement.python, placement.launcher, placement.memory_bytes
+            state = facts.machine_id, facts.environment_id, sorted(variables.items())
+            if (alone, stack) not in self._passed:
+                check = partial(self._check_gpu, ready, alone, stack)
+                check_unless_passed(check, gpu, where, stack, *state)
+                self._passed.append((alone, stack))
+
+    def _check_gpu(self, ready: ReadyTarget, alone: Placement, stack: Stack) -> None:
+        (gpu,), name = alone.gpus, ready.target.name
+        which = f"GPU {gpu.index}" if len(ready.placement.gpus) > 1 else "its GPU"
+        self._machine.observer.note(f"Checking that target {name} can compute on {which}")
+        check_computation(ready.engine, alone, gpu, stack)
 
     def _stacks(self, target: Target, in_docker: bool) -> dict[Stack, Mapping[str, str]]:
         """Returns what the target's cases train with, each with the `env` of its first case."""

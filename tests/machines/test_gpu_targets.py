@@ -3,7 +3,9 @@
 import io
 import json
 import sys
+import threading
 from types import SimpleNamespace
+from unittest.mock import Mock
 
 import pytest
 
@@ -19,13 +21,16 @@ from runner.frameworks import JAX
 from runner.hosts.docker_client import Endpoint
 from runner.hosts.local import LocalHost
 from runner.job import load_job
+from runner.lifetime.threads import pause
 from runner.machines.machine import Machine
+from runner.machines.passed_checks import check_unless_passed
 from runner.machines.prepare import ReadyTarget, prepare
 from runner.observer import Observer
 from runner.results.events import Device, Exit, GpuUsage, Usage
 from tests.support import sky as stand_in
 from tests.support.daemon import second_daemon
 from tests.support.nvidia import card, install_cards, python_that_passes_preflight, uuid
+from tests.support.scripted import crashes, trains
 
 PAIR = {"cpu": {"device": "cpu"}, "gpu": {"device": "auto"}}
 FOUR = [card(0, busy=90), card(1), card(2, "A100", "8.0", 400), card(3, "H100", "9.0", 700, 99)]
@@ -179,6 +184,69 @@ def test_preflight_tries_each_backend_of_a_sweep_once(work, machine):
     job = load_job(work.job("import keras", python=str(python), device=1, sweep=sweep, env=env))
     prepare(job, job.targets, machine)
     assert asked.read_text() == "keras jax\nkeras torch\n"
+
+
+@pytest.mark.real
+def test_a_passed_check_is_remembered_until_something_changes(work, machine, monkeypatch):
+    check = Mock()
+    monkeypatch.setattr("runner.machines.prepare.check_computation", check)
+    packages = work.root / "packages"
+    packages.mkdir()
+    monkeypatch.setenv("PYTHONPATH", str(packages))
+
+    def checks(*cards, script="import jax", device=1):
+        install_cards(work, *(cards or FOUR))
+        check.reset_mock()
+        job = load_job(work.job(script, python=sys.executable, device=device))
+        prepare(job, job.targets, Machine(LocalHost(), Observer()))
+        return check.call_count
+
+    check.side_effect = NotReadyError("no")
+    with pytest.raises(NotReadyError):
+        checks()
+    check.side_effect = None
+    assert [checks(), checks()] == [1, 0]
+    assert checks(device=2) == 1
+    assert checks(script="import torch") == 1
+    assert checks(card(0), card(1, driver_version="999.1")) == 1
+    assert checks(card(0), card(1, busy=90)) == 1
+    (packages / "jax-9.dist-info").mkdir()
+    assert [checks(), checks()] == [1, 0]
+    monkeypatch.setenv("LD_LIBRARY_PATH", str(packages))
+    assert checks() == 1
+
+
+def test_a_failed_run_on_a_gpu_makes_the_next_comparison_check_again(scripted, monkeypatch):
+    monkeypatch.setenv("XDG_CACHE_HOME", scripted.env["XDG_CACHE_HOME"])
+    check, gpu = Mock(), Gpu(0, uuid(0), driver_version="580")
+    scripted.job(device=0)
+    for script, calls in ((trains(1), 1), (crashes(), 2)):
+        check_unless_passed(check, gpu)
+        scripted.script("a", script)
+        scripted.runner("compare", scripted.folder / "job.yaml")
+        check_unless_passed(check, gpu)
+        assert check.call_count == calls
+
+
+def test_cpu_targets_get_ready_during_the_check_and_its_failure_stops_them(
+    work, machine, monkeypatch
+):
+    building = threading.Event()
+
+    def python_for(target, gpu, observer):
+        while not gpu:
+            building.set()
+            pause(60)
+        return sys.executable
+
+    def check(*_):
+        raise NotReadyError(f"the CPU target had begun: {building.wait(60)}")
+
+    monkeypatch.setattr("runner.machines.prepare.python_for", python_for)
+    monkeypatch.setattr("runner.machines.prepare.check_computation", check)
+    job = load_job(work.job(engine="process", targets=PAIR))
+    with pytest.raises(NotReadyError, match="had begun: True"):
+        prepare(job, job.targets, machine)
 
 
 @pytest.mark.docker
