@@ -16,6 +16,7 @@ from runner.execution.snapshot import Snapshot
 from runner.hosts.sky import VmNotEndedError
 from runner.lifetime.threads import OutOfTime, map_in_threads, pause
 from runner.machines.holding import HeldMachine, PendingMachine
+from runner.machines.passed_checks import forget_passed_checks
 from runner.observer import Observer
 from runner.progress import ActiveRun, PlannedRun, Progress, Series
 from runner.results.events import Epoch, Event, Steps, Unstopped, Untimed
@@ -25,6 +26,8 @@ from runner.results.writer import ResultsWriter
 # Both are judgements. The third attempt counts, so a job that always downloads is still timed.
 _MAX_SET_ASIDE = 2
 _RETRY_PAUSE_SECONDS = 2
+# A longer comparison gets the advice to use --quick, unless it will end before a quick one would.
+_LONG_SECONDS, _SECONDS_FOR_QUICK = 600, 120
 
 
 class VmLeftRunning(RunnerError):
@@ -119,6 +122,8 @@ class Session:
         self._succeeded: set[Series] = set()
         self._already_said: set[str] = set()
         self._warned_of_deadline = False
+        self._may_suggest_quick = not (self._job.quick or self._job.epoch_pattern)
+        self._begun = machine.clock()
         self.progress = Progress(stops_early=self._job.quick, clock=machine.clock)
 
     def run(self) -> None:
@@ -170,6 +175,8 @@ class Session:
             writer.end(ended)
             self._observer.run_ended(active, self.progress, ended)
             self.progress.end(typical=ended.status == "ok" and not ended.set_aside)
+        if ready.placement.gpus and ended.status in ("failed", "wrong-device"):
+            forget_passed_checks()  # If the GPU is at fault, the next comparison's check says how.
         if evidence.outputs_fault:
             self._observer.warn(f"The outputs of {run.label} are lost: {evidence.outputs_fault}")
         self._warn_if_runs_outlast_vm()
@@ -208,11 +215,27 @@ class Session:
             else:
                 self._observer.steps_ended(active, self.progress)
             self._warn_if_runs_outlast_vm()
+            self._suggest_quick(active)
 
     def _say_once(self, say: Callable[[str], None], text: str) -> None:
         if text not in self._already_said:
             self._already_said.add(text)
             say(text)
+
+    def _suggest_quick(self, active: ActiveRun) -> None:
+        # The first steps and the first epoch are often slow, and would give a false alarm.
+        if not self._may_suggest_quick or (active.step_seconds is None and active.epochs < 2):
+            return
+        about, left = "about", self.progress.seconds_left()
+        if left is None:  # The job's length is unknown, but its repeats take as long as this run.
+            repeats = sum(run.series == active.planned.series for run in self.progress.waiting)
+            about, left = "at least", repeats * active.elapsed_seconds
+        if left > _SECONDS_FOR_QUICK and self._machine.clock() - self._begun + left > _LONG_SECONDS:
+            self._may_suggest_quick = False
+            self._observer.warn(
+                f"At this pace, the runs need {about} {as_clock(left)} more. With --quick, each "
+                "run stops as soon as its pace is known, so the answer comes much sooner."
+            )
 
     def _warn_if_runs_outlast_vm(self) -> None:
         if self._machine.deadline is None or self._warned_of_deadline:

@@ -2,6 +2,8 @@
 
 from itertools import chain
 
+import pytest
+
 from runner.cli.progress import _LiveObserver
 from runner.progress import PlannedRun, Progress
 from runner.results.events import Epoch, Exit, FitBegin, FitEnd, Steps, Unstopped, Untimed
@@ -60,6 +62,35 @@ def test_planned_steps_give_the_time_left_and_a_slow_first_step_does_not(scripte
 
 def test_a_loop_without_a_plan_shows_no_end(scripted):
     assert shown(scripted, *stepped(20, 0.1)) == ["step 8 at 100 ms", "99.00 s, 20 steps"]
+
+
+def advice(scripted, *events, **keys):
+    lines = " ".join(" ".join(shown(scripted, *events, **keys)).split()).split("At this pace, ")
+    return [line.partition(". With --quick")[0] for line in lines[1:]]
+
+
+def test_a_long_comparison_names_quick_once_and_as_soon_as_its_pace_is_known(scripted):
+    events = plan(planned_total_steps=1000), *windows(20, 0.5)
+    assert advice(scripted, *events, repeats=3) == ["the runs need about 24:56 more"]
+
+
+def test_without_a_plan_quick_is_named_once_the_repeats_must_take_ten_minutes(scripted):
+    said = advice(scripted, plan(), *windows(500, 0.5), repeats=3)
+    assert said == ["the runs need at least 7:28 more"]  # Twice the 224 s of the first 7 windows.
+
+
+@pytest.mark.parametrize(
+    ("events", "keys"),
+    [
+        ([FitBegin(fit=0, planned_epochs=100), *trains(60, *[1] * 99)], {}),
+        ([plan(planned_total_steps=1000), *windows(20, 0.5)], {}),
+        ([plan(planned_total_steps=9000), *windows(20, 0.5)], {"flags": ["--quick"]}),
+        (trains(*[100] * 9), {"epoch_pattern": "epoch", "repeats": 3}),
+    ],
+    ids=["slow first epoch", "short", "quick already", "cannot be stopped"],
+)
+def test_quick_is_not_named_where_it_would_not_help(scripted, events, keys):
+    assert advice(scripted, *events, **keys) == []
 
 
 def test_ranks_are_one_training(scripted):
