@@ -18,7 +18,7 @@ from benchmarks.page import page
 Benchmark = Callable[[Bench], Outcome]
 
 
-def benchmarks(run_seconds: float) -> dict[str, Benchmark]:
+def benchmarks() -> dict[str, Benchmark]:
     """Returns the benchmarks by name. The short ones are first, so that a fault shows early."""
     return {
         "accuracy": accuracy.measure,
@@ -26,10 +26,7 @@ def benchmarks(run_seconds: float) -> dict[str, Benchmark]:
         "loops": loops.measure,
         "report": report.measure,
         "overhead": overhead.measure,
-        **{
-            name: partial(quick.measure, shape=shape, run_seconds=run_seconds)
-            for name, shape in quick.SHAPES.items()
-        },
+        **{name: partial(quick.measure, shape=shape) for name, shape in quick.SHAPES.items()},
     }
 
 
@@ -46,14 +43,8 @@ def choose(asked: list[str], known: list[str]) -> list[str]:
 
 def arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
-    known = ", ".join(benchmarks(quick.RUN_SECONDS))
-    parser.add_argument("names", nargs="*", metavar="NAME", help=f"{known}; or quick for all three")
-    parser.add_argument(
-        "--seconds",
-        type=float,
-        default=quick.RUN_SECONDS,
-        help="the least length of a full run in the quick benchmarks (default: %(default)s)",
-    )
+    known = ", ".join(benchmarks())
+    parser.add_argument("names", nargs="*", metavar="NAME", help=f"{known}; or a first word")
     parser.add_argument(
         "--out",
         type=Path,
@@ -66,7 +57,7 @@ def arguments() -> argparse.Namespace:
 def main() -> int:
     """Exits 1 if a benchmark could not be measured. A missed goal is a result, not a failure."""
     args = arguments()
-    known = benchmarks(args.seconds)
+    known = benchmarks()
     names = choose(args.names, list(known))
     folder: Path = args.out.resolve()
     if folder.exists():

@@ -12,6 +12,7 @@ from typing import Any
 
 JOBS = Path(__file__).resolve().parent / "jobs"
 RUNNER = Path(sys.executable).with_name("runner")
+_TORCH_PYTHON = JOBS.parents[1] / ".venv-torch" / "bin" / "python"
 _MAXRSS_BYTES = 1 if sys.platform == "darwin" else 1024
 _LAST_LINES = 12
 _MARK = "MEASURED "
@@ -24,6 +25,10 @@ class BenchError(Exception):
 
 def say(text: str) -> None:
     print(text, file=sys.stderr, flush=True)
+
+
+def python_for(framework: str) -> str | Path:
+    return sys.executable if framework in ("keras", "tensorflow") else _TORCH_PYTHON
 
 
 def measured(log: Path) -> list[Any]:

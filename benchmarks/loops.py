@@ -1,13 +1,11 @@
 """What the probe adds to a step of an unedited loop, in each framework."""
 
-import sys
 from pathlib import Path
 from statistics import median, quantiles
 
-from benchmarks.bench import Bench, BenchError, measured
+from benchmarks.bench import Bench, BenchError, measured, python_for
 from benchmarks.goals import Outcome, Row, under
 
-_TORCH_PYTHON = Path(__file__).resolve().parents[1] / ".venv-torch" / "bin" / "python"
 FRAMEWORKS = ("torch", "lightning", "transformers", "jax", "tensorflow")
 
 
@@ -15,7 +13,7 @@ def measure(bench: Bench) -> Outcome:
     rows: list[Row] = []
     raw: dict[str, object] = {}
     for name in FRAMEWORKS:
-        python = sys.executable if name == "tensorflow" else _TORCH_PYTHON
+        python = python_for(name)
         (run,) = bench.compare(name, "steps.yaml", python=python, framework=name).target["runs"]
         blocks = measured(Path(run["log"]))
         if not run["steps"] or not blocks:

@@ -43,7 +43,7 @@ def measure(bench: Bench) -> Outcome:
         "docker_run_seconds": their_runs,
         "image": image,
     }
-    return Outcome([at_most(title, mean(ours) / mean(theirs), 1.15, "x")], raw)
+    return Outcome([at_most(title, mean(ours) / mean(theirs), 1.08, "x")], raw)
 
 
 def _bare_run(image: str, *options: str) -> str:

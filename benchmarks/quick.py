@@ -1,115 +1,167 @@
-"""How much sooner `--quick` answers than three full runs, and how far off its answer is."""
+"""How soon `--quick` answers for a job of an hour, and how far off its answer is.
 
-from dataclasses import asdict, dataclass
-from statistics import mean, stdev
+A full run of a few epochs stands for the hour: its later epochs are added as often as they lack.
+"""
 
-from benchmarks.bench import JOBS, RUNNER, Bench, Compared, say
-from benchmarks.goals import Outcome, Row, at_least, within
-from benchmarks.sizing import Shape, pace_of, steps_for
+import json
+import math
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, field, replace
+from pathlib import Path
+from statistics import mean, median, stdev
+from typing import Any
 
-RUN_SECONDS = 300
-SHAPES = {
-    "quick-short": Shape("Many short epochs", "short-epochs.yaml", 4, 20, epoch_seconds=1.5),
-    "quick-long": Shape("A few long epochs", "long-epochs.yaml", 4, 50, epochs=5),
-    "quick-cached": Shape("A cached dataset", "cached.yaml", 4, 16, epoch_seconds=3),
+from benchmarks.bench import Bench, BenchError, Compared, python_for, say
+from benchmarks.goals import Outcome, Row, at_least, at_most, within
+
+_HOUR = 3600
+_MIN_STEPS = 4
+_SLEEP_SECONDS = 0.02
+_FRAMEWORKS = {
+    "keras": "Keras",
+    "torch": "PyTorch",
+    "lightning": "Lightning",
+    "transformers": "Transformers",
+    "jax": "JAX",
 }
-_REPEATS = 3
-# On a shared machine a later run can be a quarter faster, and none should come out short.
-_MARGIN = 1.35
-_ENDLESS = 100_000
+
+
+@dataclass(frozen=True)
+class Shape:
+    title: str
+    job: str
+    epoch_seconds: float
+    full_epochs: int
+    """The epochs that a full run really trains."""
+    params: Mapping[str, object] = field(default_factory=dict)
+    lasts_an_hour: bool = True
+    turns: int = 3
+    tolerance: float = 0.05
+    has_time_goals: bool = False
+
+
+def _classifier(framework: str) -> Shape:
+    params = {"python": python_for(framework), "framework": framework}
+    return Shape(_FRAMEWORKS[framework], "classifier.yaml", 6, 5, params, has_time_goals=True)
+
+
+def _paced(framework: str) -> Shape:
+    shape = _classifier(framework)
+    title, params = f"{shape.title}, paced by sleep", {**shape.params, "sleep": _SLEEP_SECONDS}
+    return replace(shape, title=title, full_epochs=3, params=params, turns=1, tolerance=0.02)
+
+
+SHAPES = {
+    **{f"quick-{name}": _classifier(name) for name in _FRAMEWORKS},
+    **{f"paced-{name}": _paced(name) for name in _FRAMEWORKS},
+    "tensorflow-short": Shape("TensorFlow, short epochs", "short-epochs.yaml", 1.5, 20),
+    "tensorflow-cached": Shape("TensorFlow, a cached dataset", "cached.yaml", 3, 8),
+    "tensorflow-long": Shape(
+        "TensorFlow, two long epochs", "long-epochs.yaml", 20, 2, lasts_an_hour=False
+    ),
+}
 
 
 @dataclass(frozen=True)
 class Figures:
-    full_elapsed_seconds: list[float]
-    full_wall_seconds: list[float]
-    quick_elapsed_seconds: float
-    projected: bool
-    quick_wall_seconds: float | None
+    full_seconds: list[float]
+    """The wall time of each full run, with the epochs that it lacks."""
+    answer_seconds: float
+    """The time of the commands that made the quick runs."""
+    after_first_step_seconds: list[float]
+    """For each quick run, the time from the end of its first step to its own end."""
+    projected_seconds: float | None
     low: float | None
     high: float | None
 
 
-def measure(bench: Bench, shape: Shape, run_seconds: float) -> Outcome:
-    # If the runner refuses the job, that should show before the first long run.
-    bench.run("dry-run", [RUNNER, "compare", JOBS / shape.job, "--quick", "--dry-run"])
-    first, size = _first_full_run(bench, shape, _MARGIN * run_seconds)
-    say(f"  sized to {size['epochs']} epochs of {size['steps']} steps")
+def measure(bench: Bench, shape: Shape) -> Outcome:
+    def full_run(label: str, **size: int) -> dict[str, Any]:
+        only = ["--only=first"] if shape.job == "classifier.yaml" else []
+        done = bench.compare(label, shape.job, "--repeats=1", *only, **shape.params, **size)
+        return dict(done.target["runs"][0])
 
-    # They take turns, as the targets of a comparison do, since a shared machine drifts.
-    full, stopped = [first], []
-    for number in range(1, _REPEATS + 1):
-        if number > 1:
-            full.append(bench.compare(f"full-{number}", shape.job, "--repeats=1", **size))
-        stopped.append(
-            bench.compare(f"quick-{number}", shape.job, "--quick", "--repeats=1", **size)
-        )
+    if "sleep" in shape.params:
+        step_seconds = _SLEEP_SECONDS
+    else:
+        step_seconds = full_run("sizing", epochs=3, steps=20)["steady_step_seconds"]
+    steps = max(_MIN_STEPS, math.ceil(shape.epoch_seconds / step_seconds))
+
+    # Full and quick runs take turns, as the targets of a comparison do, since a machine drifts.
+    full: list[dict[str, Any]] = []
+    stopped: list[Compared] = []
+    for turn in range(1, shape.turns + 1):
+        full.append(full_run(f"full-{turn}", epochs=shape.full_epochs, steps=steps))
+        if turn == 1:
+            epochs = planned_epochs(full[0]) if shape.lasts_an_hour else shape.full_epochs
+            say(f"  sized to {epochs} epochs of {steps} steps")
+        size = {**shape.params, "epochs": epochs, "steps": steps}
+        stopped.append(bench.compare(f"quick-{turn}", shape.job, "--quick", "--repeats=1", **size))
     quick = bench.merge("quick", stopped)
 
-    wall = quick.target["wall"] or {}
+    targets = list(quick.case["targets"].values())
+    runs = [run for target in targets for run in target["runs"]]
+    wall = targets[0]["wall"] or {}
     figures = Figures(
-        full_elapsed_seconds=[each.elapsed_seconds for each in full],
-        full_wall_seconds=[each.target["wall"]["seconds"] for each in full],
-        quick_elapsed_seconds=quick.elapsed_seconds,
-        projected=wall.get("projected", False),
-        quick_wall_seconds=wall.get("seconds"),
+        full_seconds=[scaled_seconds(run, epochs) for run in full],
+        answer_seconds=quick.elapsed_seconds,
+        after_first_step_seconds=[_after_first_step(Path(run["log"])) for run in runs],
+        projected_seconds=wall.get("seconds") if wall.get("projected") else None,
         low=wall.get("low"),
         high=wall.get("high"),
     )
     raw = {
-        **size,
+        "epochs": epochs,
+        "steps": steps,
         **asdict(figures),
-        "quick_run_wall_seconds": [run["wall_seconds"] for run in quick.target["runs"]],
-        "quick_steps_seconds": [each.target["split"]["steps"] for each in stopped],
-        "quick_waiting_seconds": [each.target["split"]["waiting"] for each in stopped],
-        "full_steps_seconds": [each.target["split"]["steps"] for each in full],
-        "full_first_epoch_seconds": [each.target["first_epoch"]["seconds"] for each in full],
-        "full_steady_epoch_seconds": [each.target["steady"]["seconds"] for each in full],
-        "full_waiting_seconds": [each.target["split"]["waiting"] for each in full],
-        "versions": [" ".join(pair) for pair in quick.target["setup"]["versions"].items()],
+        "projected_run_seconds": [run["wall_seconds"] for run in runs],
+        "full_step_seconds": [run["steady_step_seconds"] for run in full],
+        "quick_step_seconds": [run["steady_step_seconds"] for run in runs],
+        "versions": [" ".join(pair) for pair in targets[0]["setup"]["versions"].items()],
     }
-    return Outcome(judge(shape.title, figures), raw)
+    return Outcome(judge(shape, figures), raw)
 
 
-def _first_full_run(
-    bench: Bench, shape: Shape, run_seconds: float
-) -> tuple[Compared, dict[str, int]]:
-    """Returns the first full run, and the params with which the others do the same work."""
+def planned_epochs(run: Mapping[str, Any]) -> int:
+    """Returns the number of epochs with which this full run would have taken an hour."""
+    epochs = run["epoch_seconds"]
+    return len(epochs) + math.ceil((_HOUR - float(run["wall_seconds"])) / float(mean(epochs[1:])))
 
-    def run(label: str, **params: float) -> Compared:
-        return bench.compare(label, shape.job, "--repeats=1", **params)
 
-    trial = run("calibration", epochs=shape.trial_epochs, steps=shape.trial_steps)
-    pace = pace_of(trial.target["runs"][0], shape)
-    train_seconds = max(1, run_seconds - pace.outside_seconds)
-    steps = steps_for(shape, pace, train_seconds)
-    if shape.epochs:
-        first = run("full-1", epochs=shape.epochs, steps=steps)
+def scaled_seconds(run: Mapping[str, Any], epochs: int) -> float:
+    seconds = run["epoch_seconds"]
+    return float(run["wall_seconds"] + (epochs - len(seconds)) * mean(seconds[1:]))
+
+
+def _after_first_step(log: Path) -> float:
+    events = [json.loads(line) for line in log.with_name("events.jsonl").read_bytes().splitlines()]
+    first = next((event for event in events if event["type"] == "steps"), None)
+    if first is None:
+        raise BenchError(f"the probe saw no steps in {log.parent}")
+    return float(events[-1]["wall_seconds"] - first["t"])
+
+
+def judge(shape: Shape, figures: Figures) -> list[Row]:
+    title, full, ends = shape.title, figures.full_seconds, figures.after_first_step_seconds
+    truth = mean(full)
+    spread = stdev(full) / truth if len(full) > 1 else 0
+    rows = [Row(f"{title}: a full run", f"{truth:.0f} s" + (f" ± {spread:.1%}" if spread else ""))]
+    ending = f"{title}: a quick run's end, after its first step"
+    if shape.has_time_goals:
+        saving = len(ends) * truth / figures.answer_seconds
+        rows.append(at_most(ending, median(ends), 4, " s"))
+        rows.append(at_least(f"{title}: `--quick` answers sooner by", saving, 200, "x"))
     else:
-        # Idle waits can add half to an epoch, so this run itself finds how many fill the time.
-        first = run("full-1", epochs=_ENDLESS, steps=steps, stop_after=train_seconds)
-    return first, {"epochs": len(first.target["runs"][0]["epoch_seconds"]), "steps": steps}
-
-
-def judge(title: str, figures: Figures) -> list[Row]:
-    walls = figures.full_wall_seconds
-    truth = mean(walls)
-    spread = stdev(walls) / truth
-    saving = sum(figures.full_elapsed_seconds) / figures.quick_elapsed_seconds
-    rows = [
-        at_least(f"{title}: the shortest full run", min(walls), RUN_SECONDS, " s"),
-        Row(f"{title}: the full runs' mean and spread", f"{truth:.1f} s ± {spread:.1%}"),
-        at_least(f"{title}: `--quick` answers sooner by", saving, 10, "x"),
-    ]
+        rows.append(Row(ending, f"{median(ends):.1f} s"))
     error = f"{title}: error of the projection"
-    if not figures.projected or figures.quick_wall_seconds is None:
+    if figures.projected_seconds is None:
         return [*rows, Row(error, "nothing was projected", "a projection", False)]
     low, high = figures.low, figures.high
     interval, holds = "none", False
     if low is not None and high is not None:
-        interval, holds = f"{low:.1f}-{high:.1f} s", low <= truth <= high
+        interval, holds = f"{low:.0f}-{high:.0f} s", low <= truth <= high
     return [
         *rows,
-        within(error, figures.quick_wall_seconds, truth, max(0.05, spread)),
-        Row(f"{title}: its interval", interval, f"holds {truth:.1f} s", holds),
+        within(error, figures.projected_seconds, truth, max(shape.tolerance, spread)),
+        Row(f"{title}: its interval", interval, f"holds {truth:.0f} s", holds),
     ]

@@ -1,5 +1,5 @@
 # The benchmark sets the params to fit the machine.
-command: python cached.py --epochs ${epochs} --steps ${steps} --stop-after ${stop_after}
-params: {epochs: 4, steps: 20, stop_after: 0}
+command: python cached.py --epochs ${epochs} --steps ${steps}
+params: {epochs: 4, steps: 20}
 engine: docker
 device: cpu

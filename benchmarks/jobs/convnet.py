@@ -1,7 +1,6 @@
-"""The model, the data and the arguments that the three long Keras jobs share."""
+"""The model, the data and the arguments that the three TensorFlow jobs share."""
 
 import argparse
-import time
 
 import keras
 import numpy as np
@@ -11,28 +10,13 @@ CLASSES = 8
 BATCH_SIZE = 128
 
 
-class Deadline(keras.callbacks.Callback):
-    def __init__(self, seconds: float) -> None:
-        super().__init__()
-        self.seconds = seconds
-
-    def on_train_begin(self, logs=None):
-        self.due = time.monotonic() + self.seconds
-
-    def on_epoch_end(self, epoch, logs=None):
-        # A steady epoch needs one before it.
-        self.model.stop_training = epoch > 0 and time.monotonic() >= self.due
-
-
 def arguments() -> tuple[int, dict]:
     """The steps in an epoch, and the options for `fit`."""
     parser = argparse.ArgumentParser()
     parser.add_argument("--epochs", type=int, required=True)
     parser.add_argument("--steps", type=int, required=True)
-    parser.add_argument("--stop-after", type=float, default=0, help="seconds; 0 is never")
     args = parser.parse_args()
-    callbacks = [Deadline(args.stop_after)] if args.stop_after else []
-    return args.steps, {"epochs": args.epochs, "callbacks": callbacks, "verbose": 2}
+    return args.steps, {"epochs": args.epochs, "verbose": 2}
 
 
 def validation_steps(steps: int) -> int:

@@ -52,7 +52,7 @@ def interrupted(bench):
 def run(tmp_path, monkeypatch):
     def run(*benchmarks):
         named = {each.__name__: each for each in benchmarks}
-        monkeypatch.setattr(command, "benchmarks", lambda _: named)
+        monkeypatch.setattr(command, "benchmarks", lambda: named)
         monkeypatch.setattr(sys, "argv", ["benchmarks", "--out", str(tmp_path / "out")])
         return command.main()
 
