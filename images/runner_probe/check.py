@@ -37,6 +37,7 @@ def main() -> None:
 
 
 def check() -> Report:
+    """Returns the answer. `ok` is None if there is no framework that the probe knows."""
     report: Report = dict.fromkeys(("ok", "backend", "version", "cuda_build", "error"))
     report.update(unloadable=[], keras=False, architecture=os.uname().machine)
     try:

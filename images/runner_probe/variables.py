@@ -25,7 +25,8 @@ COMPILED = PREFIX + "COMPILED"
 WRITABLE = PREFIX + "WRITABLE"
 """The run's copy, if callbacks must stay inside it."""
 
-# The runner sets these for `check`: see docs/probe-protocol.md.
+# The runner sets these for `check`: the framework to try, the module through which the job uses
+# Keras, and a folder for compiled kernels.
 CHECK_FRAMEWORK = PREFIX + "FRAMEWORK"
 CHECK_KERAS = PREFIX + "KERAS"
 CHECK_CACHE = PREFIX + "CACHE"

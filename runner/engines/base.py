@@ -29,36 +29,56 @@ class RunOptions:
     xla: bool | None = None
     settings: Mapping[str, bool | int | str] = field(default_factory=dict)
     seed: int | None = None
+    """The seed of this run."""
     outputs: Sequence[str] = ()
+    """Globs. The probe puts the matching files in `scratch/outputs/` after the job ends."""
     diagnose: bool = False
+    """Measure the wait for input, report `diagnosis`, and end the job early."""
     record_curve: bool = False
+    """Report the first steps as `curve` events."""
     quick_seconds: float | None = None
     warmup: int | None = None
     all_output: bool = False
+    """Relay all output as it comes, for `--verbose`. The host then cuts the log."""
     compile_afresh: bool = False
+    """The caches of compilers start empty, and are not kept."""
     python_path: Sequence[str] = ()
+    """Folders for PYTHONPATH, as paths from `workdir`."""
     original_project: str | None = None
+    """The root of the user's project. With `protect_user_files`, its imports go to the copy."""
     copied_project: str = "."
+    """That root in the run's copy, as a path from `workdir`."""
 
 
 @dataclass(frozen=True, kw_only=True)
 class ProbeSpec(RunOptions):
-    """All keys of the file that the probe's `run` command reads: see docs/probe-protocol.md."""
+    """All keys of the file that the probe's `run` command reads."""
 
     command: Sequence[str]
     root: str
+    """The run's copy. `workdir` is the job's folder in it."""
     workdir: str
     scratch: str
+    """A folder for the probe's own files."""
     cpus: Sequence[int] | None = None
+    """The numbers of the cores to pin the job to."""
     gpu_uuid: str | None = None
+    """The GPU to sample. `gpu_uuids` lists all of them if there are several."""
     gpu_uuids: Sequence[str] = ()
     cache_kernels: bool = False
+    """Also keep the kernels that the CUDA driver compiles, and report their growth."""
     cache_folder: str | None = None
+    """A folder that outlives the container, for what frameworks download."""
     compiled_in: str | None = None
+    """A folder that outlives the run, for the caches of `torch.compile`, Triton and JAX."""
     memory_bytes: int | None = None
+    """End the job when its processes hold more than this."""
     isolate_network: bool = False
+    """Give the job a network namespace with only loopback."""
     protect_user_files: bool = False
+    """Refuse a framework's callbacks that write outside `root`."""
     parent_pid: int | None = None
+    """End the job if this process dies."""
 
     def to_json(self) -> str:
         return json.dumps(asdict(self))

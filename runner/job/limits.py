@@ -1,4 +1,4 @@
-"""A job past one of these limits is refused. docs/job-file.md lists them.
+"""A job past one of these limits is refused. docs/job-file.md links here.
 
 Each is a judgement: far above real use, and low enough that a mistake cannot fill the memory.
 """

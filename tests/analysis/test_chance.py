@@ -1,6 +1,16 @@
 """A report with many comparisons must not name a winner by luck.
 
-`pytest -m slow -s tests/analysis/test_chance.py` prints the figures of docs/method.md.
+`pytest -m slow -s tests/analysis/test_chance.py` prints these figures, for sweeps of 12 cases with
+5% noise. Each cell is for 2, 3 and 5 runs.
+
+    targets  false claims     cases won if 1.2x faster  if 1.5x          if 2x
+    2        0%, 0%, 0%       1%, 25%, 98%              78%, 100%, 100%  98%, 100%, 100%
+    3        0%, 0%, 0.3%     0%, 13%, 92%              60%, 100%, 100%  98%, 100%, 100%
+    6        0%, 0.3%, 0.3%   0%, 1%, 48%               24%, 100%, 100%  88%, 100%, 100%
+
+Single runs gave a false claim in 3% of such sweeps, and noise of 1% against 10% in at most 1%. The
+weak spot is a single case whose baseline is far noisier than the rest: three targets with 10%, 1%
+and 1% of noise and three runs gave 5.3%.
 """
 
 import re

@@ -11,7 +11,7 @@ from tests.examples.running import compare_example, found
 def test_every_example_is_a_whole_job_that_the_docs_describe(cli, name):
     assert cli.runner("init", name).code == 0
     assert cli.runner("compare", "job.yaml", "--dry-run").code == 0
-    assert f"runner init {name}" in (Path(__file__).parents[2] / "docs/examples.md").read_text()
+    assert f"**`{name}`**" in (Path(__file__).parents[2] / "docs/examples.md").read_text()
 
 
 @pytest.mark.real

@@ -1,4 +1,8 @@
-"""The `run` command: prepares for one job, follows it, and sends its `exit` event."""
+"""The `run` command: prepares for one job, follows it, and sends its `exit` event.
+
+Only the probe writes to stdout, so the job cannot corrupt an event. The job's output goes there
+too, as `output` lines in Base64. The probe's own exit code is 0 whenever it has sent `exit`.
+"""
 
 import json
 import os

@@ -1,4 +1,4 @@
-"""Reads what the host asks of one run: see docs/probe-protocol.md."""
+"""Reads what the host asks of one run. The host's `ProbeSpec` describes the keys."""
 
 import json
 import os

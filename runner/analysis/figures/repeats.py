@@ -1,6 +1,7 @@
 """`repeats: auto`: the first stage of Stein's method, which fixes the number of runs.
 
-Each target goes by its own pilot, so that no rented machine waits for another's.
+Each target goes by its own pilot, so that no rented machine waits for another's. The number is
+fixed once, so that nothing stops on significance. A pilot with a failed run is not extended.
 """
 
 import math
