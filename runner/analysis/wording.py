@@ -5,6 +5,7 @@ from collections.abc import Iterable, Mapping
 
 from runner.analysis.model.target_values import Mean
 from runner.analysis.model.values import Ratio
+from runner.prices import with_currency
 
 UNKNOWN = "-"
 PROJECTED = "≈"
@@ -21,11 +22,50 @@ def number(value: float) -> str:
 
 
 def seconds(value: float | None) -> str:
+    """Writes a duration as people say it: `22.0 ms`, `14.4 s`, `6 min 34 s`, `1 h 7 min`."""
     if value is None:
         return UNKNOWN
+    if 99.95 <= value < 1e12:
+        return _long_duration(value)
     if value == 0 or value >= 0.9995:
-        return f"{number(value)} s" if value < 9999.5 else f"{number(value / 3600)} h"
+        return f"{number(value)} s"
     return f"{number(value * 1e3)} ms" if value >= 0.0009995 else f"{number(value * 1e6)} us"
+
+
+def _long_duration(value: float) -> str:
+    """Uses at most two units. The limits keep the error of rounding under 2.5%."""
+    if value < 20 * 60:
+        parts = zip(divmod(round(value), 60), ("min", "s"), strict=True)
+    elif value < 48 * 3600 - 30:
+        parts = zip(divmod(round(value / 60), 60), ("h", "min"), strict=True)
+    else:
+        parts = zip(divmod(round(value / 3600), 24), ("days", "h"), strict=True)
+    return " ".join(f"{count} {unit}" for count, unit in parts if count)
+
+
+def money(value: float | None, currency: str = "") -> str:
+    """Writes an amount with its currency: `$4.47`, `$0.526`, `1,200 EUR`."""
+    if value is None:
+        return UNKNOWN
+    digits = number(value)
+    if 1 <= value < 1e15 or value == 0:
+        digits = f"{value:,.0f}" if value >= 999.995 else f"{value:.2f}"
+    elif 0.1 <= value < 1:
+        digits = f"{value:.3f}".removesuffix("0")
+    return with_currency(digits, currency)
+
+
+def cost_change(ratio: float) -> str:
+    """Writes one cost divided by another as `17% cheaper` or `3.20x the cost`."""
+    if ratio == 0:
+        return "free"
+    if ratio >= 1.995:
+        return f"{times(ratio)} the cost"
+    if abs(ratio - 1) < 0.005:
+        return "the same cost"
+    if ratio < 0.005:
+        return "over 99% cheaper"
+    return f"{abs(ratio - 1):.0%} {'cheaper' if ratio < 1 else 'more expensive'}"
 
 
 def marked(figure: str, projected: bool) -> str:
@@ -60,7 +100,6 @@ def binary_size(value: int) -> str:
 
 
 def amount(value: float | None, unit: str = "") -> str:
-    """Writes a number and its unit. Money has none, since the user chooses the currency."""
     return UNKNOWN if value is None else f"{number(value)}{unit}"
 
 

@@ -9,6 +9,7 @@ from typing import Annotated
 import typer
 
 from runner.errors import UsageError
+from runner.prices import currency_of, one_currency, read_price
 from runner.report import FORMATS
 
 
@@ -83,12 +84,10 @@ def parse_pairs(flag: str, words: Sequence[str] | None) -> dict[str, str]:
 
 
 def parse_prices(words: Sequence[str] | None) -> dict[str, float]:
-    found = {}
+    found: dict[str, float] = {}
     for name, text in parse_pairs("--price", words).items():
-        try:
-            found[name] = float(text.removeprefix("$"))
-        except ValueError:
-            found[name] = math.nan
-        if not 0 <= found[name] < 1e15:
+        if (price := read_price(text)) is None or price >= 1e15:
             raise UsageError(f"--price {name}={text}: give the price of an hour, such as 0.526")
+        found[name] = price
+    one_currency(map(currency_of, found.values()))
     return found

@@ -4,6 +4,7 @@ import json
 
 from runner.execution.masking import Masker
 from runner.job.model import Case, Job, Overrides, Target
+from runner.prices import currency_of
 from runner.results.manifest import (
     Manifest,
     StoredCase,
@@ -83,6 +84,7 @@ def _stored_target(target: Target) -> StoredTarget:
         xla=target.xla,
         settings=dict(target.settings),
         price_per_hour=target.price_per_hour,
+        currency=currency_of(target.price_per_hour),
     )
 
 

@@ -26,7 +26,7 @@ _START_AGAIN = "Runs from before and after a change cannot be averaged: start a 
 # These keys of the manifest may change, since no time depends on them.
 _MAY_CHANGE = {"runner_version", "created", "invocation", "job", "timeout_seconds"}
 _CHECKED_APART = {"code_hash", "env_digest", "inputs", "overrides"}
-_MAY_CHANGE_IN_TARGET = {"price_per_hour", "host", "max_hours"}
+_MAY_CHANGE_IN_TARGET = {"price_per_hour", "currency", "host", "max_hours"}
 _NAMES_FOR_USERS = {
     "cases": "command, params or env",
     "auto_repeats": "repeats",

@@ -16,6 +16,7 @@ from runner.importers.doubts import unequal_epochs, unlike_fits
 from runner.importers.files import read_epochs
 from runner.importers.reading import Case, Origin, ReadEpoch, Timing
 from runner.job.values import epoch_pattern
+from runner.prices import currency_of
 from runner.results.events import Epoch, Event, Exit, FitBegin, FitEnd, Steps
 from runner.results.journal import RunEnded
 from runner.results.manifest import Manifest, StoredCase, StoredTarget
@@ -155,7 +156,10 @@ def _manifest(
         imported=True,
         job=_JOB,
         baseline=names[0] if baseline is None else baseline,
-        targets={name: StoredTarget(price_per_hour=prices.get(name)) for name in names},
+        targets={
+            name: StoredTarget(price_per_hour=price, currency=currency_of(price))
+            for name, price in zip(names, map(prices.get, names), strict=True)
+        },
         cases=(StoredCase(),),
     )
 

@@ -18,6 +18,7 @@ from runner.job.project import depth_of_root, find_depth
 from runner.job.revisions import with_commit
 from runner.job.spec import JobSpec, validate
 from runner.job.targets import Draft, fields_of
+from runner.prices import RENT_CURRENCY, currency_of, one_currency
 from runner.results.manifest import PILOT_RUNS
 
 _JOB_FILES = ("job.yaml", "job.yml")
@@ -139,6 +140,10 @@ def _resolve_targets(
     for draft in selected:
         flags = {"engine": engine, "host": host, "price_per_hour": prices.get(draft.name)}
         resolved.append(targets.resolve_target(draft, fields_of(Target, flags), folder, mistakes))
+    one_currency(
+        RENT_CURRENCY if t.cloud and t.price_per_hour is None else currency_of(t.price_per_hour)
+        for t in resolved
+    )
     return tuple(resolved)
 
 

@@ -1,6 +1,5 @@
 """Parses single values of a job file. Each function raises a ValueError that says what to write."""
 
-import math
 import posixpath
 import re
 import shlex
@@ -12,6 +11,7 @@ from runner.devices.choice import DeviceOption, parse_device
 from runner.durations import parse_duration
 from runner.job import limits
 from runner.job.mistakes import quote, suggest
+from runner.prices import read_price
 from runner.text import closest
 from runner_probe.pattern import GROUPS
 
@@ -69,13 +69,9 @@ def device(text: str) -> DeviceOption:
 
 
 def price(text: str) -> float:
-    try:
-        number = float(text)
-    except ValueError:
-        number = math.nan
-    if 0 <= number < math.inf:
-        return number
-    raise ValueError(f"{quote(text)} is not a price: write a plain number such as 0.35")
+    if (number := read_price(text)) is None:
+        raise ValueError(f"{quote(text)} is not a price: write a number such as 0.35 or $0.35")
+    return number
 
 
 def duration_seconds(text: str) -> float:

@@ -32,7 +32,7 @@ def _cells(row: Scaling, target: TargetReport) -> list[str]:
     unit = _UNITS[row.steady_per] if by_pace and row.speedup else ""
     cost = _cost(target) if row.same_work else UNKNOWN
     if row.cost_ratio is not None and not row.same_work:
-        cost = wording.marked(wording.times(row.cost_ratio), target.projected) + unit
+        cost = wording.marked(wording.cost_change(row.cost_ratio), target.projected) + unit
     return [
         str(row.gpus),
         _batch(row),
@@ -61,7 +61,7 @@ def _percent(share: float | None, row: Scaling) -> str:
 
 
 def _cost(target: TargetReport) -> str:
-    return wording.marked(wording.amount(target.cost), target.projected)
+    return wording.marked(wording.money(target.cost, target.currency), target.projected)
 
 
 def each_gpu_table(report: Report) -> Table | None:

@@ -169,10 +169,11 @@ def cost_table(report: Report) -> Table | None:
         for name, target in case.targets.items():
             if target.cost is not None:
                 against = _cost_ratio(case, report.baseline, name)
-                price, cost = map(wording.amount, (target.price_per_hour, target.cost))
+                amounts = (target.price_per_hour, target.cost)
+                price, cost = (wording.money(each, target.currency) for each in amounts)
                 yield Row(target.label, [price, wording.marked(cost, target.projected), against])
 
-    return tabulate("Cost", ["an hour", "a run", "cost ratio"], by_case(report, rows))
+    return tabulate("Cost", ["an hour", "a run", "against the baseline"], by_case(report, rows))
 
 
 def _cost_ratio(case: CaseReport, baseline: str, name: str) -> str:
@@ -181,13 +182,14 @@ def _cost_ratio(case: CaseReport, baseline: str, name: str) -> str:
     speedup = case.speedups[name]
     projected = any(case.targets[each].projected for each in (name, baseline))
     if speedup.basis != "steady":
-        return wording.marked(wording.times(speedup.cost_ratio), projected)
+        ratio = speedup.cost_ratio
+        return UNKNOWN if ratio is None else wording.marked(wording.cost_change(ratio), projected)
     # The totals of unequal work would contradict the verdict.
     ours, theirs = (case.targets[each].price_per_hour for each in (name, baseline))
     if ours is None or not theirs or speedup.steady is None:
         return UNKNOWN
-    ratio = wording.marked(wording.times(ours / theirs / speedup.steady.ratio), projected)
-    return f"{ratio} a steady {speedup.steady_per}"
+    change = wording.marked(wording.cost_change(ours / theirs / speedup.steady.ratio), projected)
+    return f"{change} a steady {speedup.steady_per}"
 
 
 def fits_table(report: Report) -> Table | None:

@@ -34,6 +34,8 @@ class StoredTarget(Record):
     xla: bool | None = None
     settings: dict[str, SettingValue] = Field(default_factory=dict)
     price_per_hour: Amount | None = None
+    currency: str | None = None
+    """The sign or code that was typed with the price, such as `$` or `EUR`."""
 
 
 class StoredLaunch(Record):

@@ -82,5 +82,5 @@ def test_impossible_seconds_and_an_output_that_never_came_are_pointed_out(cli):
     pattern = r"took (?P<seconds>\d+)"
     report_on(cli, "print('took 200 ms')", epoch_pattern=pattern, outputs=["modle.keras"])
     text = " ".join(cli.runner("report", cli.out).stdout.split())
-    assert "the epochs took 200 s in a run of" in text
+    assert "the epochs took 3 min 20 s in a run of" in text
     assert "no file matched modle.keras" in text

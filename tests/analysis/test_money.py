@@ -20,7 +20,7 @@ def test_a_target_that_stopped_early_does_not_change_how_others_rank(baseline):
 def test_under_unequal_work_cost_goes_by_steady_pace_and_says_so():
     found = report(apart(a=runs([2] * 20), b=runs([1] * 3)), {"a": 1, "b": 2.4})
     assert "going by steady pace" in found.verdict[0]
-    assert tables.cost_table(found).rows[1].cells[-1] == "1.20x a steady step"
+    assert tables.cost_table(found).rows[1].cells[-1] == "20% more expensive a steady step"
 
 
 @pytest.mark.parametrize("fallback", [{}, {"gpu": target(walls(900), "auto", fell_back=True)}])

@@ -243,11 +243,11 @@ def test_losses_are_compared_at_an_epoch_that_both_reached():
 def test_the_cheapest_goes_by_the_whole_job_and_every_format_marks_it():
     targets = {"a": thrice([36] * 4, 996), "b": thrice([3600, 9, 9, 9], 996)}
     report = build.report(targets, prices={"a": 1, "b": 3.5})
-    assert report.verdict[0].startswith("Rent a (≈10.0 a run, ≈10.0 h) to pay least")
+    assert report.verdict[0].startswith("Rent a (≈10.00 a run, ≈10 h) to pay least")
     assert "an early stop" in report.verdict[-1]
     for format in ("terminal", "markdown", "html"):
         text = render(report, format)
-        assert text.count("10.0 h") == text.count("≈10.0 h") > 0
+        assert text.count("3 h 30 min") == text.count("≈3 h 30 min") > 0
         assert text.count("4.00x") == text.count("≈4.00x") > 0
     assert {row["projected"] for row in csv.DictReader(io.StringIO(render(report, "csv")))} == {
         "true"

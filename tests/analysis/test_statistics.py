@@ -39,13 +39,13 @@ def test_a_zero_or_missing_time_gives_no_ratio(bad):
 @pytest.mark.parametrize(
     ("seconds", "text"),
     [
-        (394.2, "394 s"),
+        (394.2, "6 min 34 s"),
         (9.996, "10.0 s"),
         (0.9999, "1.00 s"),
         (0.0271, "27.1 ms"),
         (0.00004, "40.0 us"),
-        (3151.47, "3151 s"),
-        (36000, "10.0 h"),
+        (3151.47, "53 min"),
+        (36000, "10 h"),
         (0, "0 s"),
         (None, "-"),
     ],

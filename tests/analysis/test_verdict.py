@@ -16,7 +16,7 @@ PAIR = {"cpu": trained(390, 394, 398), "gpu": gpu(trained(150, 151, 152), machin
 
 def test_the_verdict_gives_the_speedup_its_interval_and_the_break_even_price():
     assert case(PAIR)["verdict"] == [
-        "gpu is 2.61x faster than cpu (95%: 2.56-2.66): 394 s against 151 s",
+        "gpu is 2.61x faster than cpu (95%: 2.56-2.66): 6 min 34 s against 2 min 31 s",
         "gpu is worth it at up to 2.6 times the price of cpu.",
     ]
 
@@ -35,7 +35,7 @@ def test_training_gets_a_sentence_where_start_up_hides_its_speedup(epoch, more):
 
 def test_a_slower_target_is_called_slower():
     assert analyse([results(PAIR)], baseline="gpu").verdict == (
-        "cpu is 2.61x slower than gpu (95%: 2.56-2.66): 151 s against 394 s",
+        "cpu is 2.61x slower than gpu (95%: 2.56-2.66): 2 min 31 s against 6 min 34 s",
     )
 
 
@@ -59,7 +59,7 @@ def test_cost_is_one_run_at_the_price():
     [
         (2, "Rent gpu", "the cheapest and the fastest."),
         (2.61, "Rent gpu", "about as cheap as cpu."),
-        (9, "Rent cpu (0.109 a run, 394 s) to pay least, or gpu", "to finish first."),
+        (9, "Rent cpu (0.109 a run, 6 min 34 s) to pay least, or gpu", "to finish first."),
     ],
 )
 def test_with_prices_the_first_line_says_what_to_rent(price, start, end):

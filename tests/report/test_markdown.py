@@ -37,7 +37,8 @@ def test_two_totals_give_a_short_comment():
     assert render(scenarios.totals(), "markdown").splitlines() == [
         "### Imported results",
         "",
-        "**gpu is 2.61x faster than cpu (one run gives no interval): 394 s against 151 s**",
+        "**gpu is 2.61x faster than cpu (one run gives no interval): "
+        "6 min 34 s against 2 min 31 s**",
         "",
         "gpu is worth it at up to 2.6 times the price of cpu.",
         "",
@@ -47,8 +48,8 @@ def test_two_totals_give_a_short_comment():
         "",
         "| cnn | runs | wall |",
         "|:--|--:|--:|",
-        "| cpu | 1 | 394 s |",
-        "| gpu | 1 | 151 s |",
+        "| cpu | 1 | 6 min 34 s |",
+        "| gpu | 1 | 2 min 31 s |",
     ]
 
 

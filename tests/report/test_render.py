@@ -36,14 +36,15 @@ def test_figures_stay_whole_whatever_the_names(width):
 
 def test_two_totals_show_only_what_they_have():
     assert terminal(scenarios.totals()).splitlines() == [
-        "cnn    runs   wall",
-        "  cpu     1  394 s",
-        "  gpu     1  151 s",
+        "cnn    runs        wall",
+        "  cpu     1  6 min 34 s",
+        "  gpu     1  2 min 31 s",
         "",
         "Speedup over cpu   wall",
         "  gpu             2.61x",
         "",
-        "gpu is 2.61x faster than cpu (one run gives no interval): 394 s against 151 s",
+        "gpu is 2.61x faster than cpu (one run gives no interval): 6 min 34 s against 2",
+        "min 31 s",
         "gpu is worth it at up to 2.6 times the price of cpu.",
         "",
         "Results: /results/a",

@@ -76,7 +76,7 @@ def test_each_stage_without_epochs_shows_its_steps():
     assert cells(tables.fits_table(report({"a": job})))["a"] == {
         "calls": "1",
         "steps": "400",
-        "train": "200 s",
+        "train": "3 min 20 s",
         "steady step": "500 ms",
     }
 

@@ -15,7 +15,7 @@ ALIKE_BATCH = 1.15
 # Targets may differ in these keys, since more GPUs often come with another machine.
 _MACHINE_KEYS = {
     *("device", "engine", "host", "cloud", "max_hours"),
-    *("cpus", "memory_bytes", "price_per_hour"),
+    *("cpus", "memory_bytes", "price_per_hour", "currency"),
 }
 
 

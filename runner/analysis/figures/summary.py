@@ -47,6 +47,7 @@ def summarise(target: TargetCase, targets: Sequence[TargetCase]) -> TargetReport
         status=target.status,
         engine=target.facts.engine,
         price_per_hour=target.price,
+        currency=target.currency,
         cost=paid.seconds / 3600 * target.price if paid and target.price is not None else None,
         device=_device(target),
         wall=wall,

@@ -84,6 +84,7 @@ def price_assumed(target: TargetCase, case: Case) -> Finding | None:
         name = unpriced[0].name
         outcome = f"{name} ran on a machine of its own, but has no price."
         remedy = f"If that is the cheaper machine, add `--price {name}={target.price:g}`."
+    ours, theirs = (wording.money(each.price, target.currency) for each in (target, pricier))
     return Finding(
         "price-assumed",
         "warning",
@@ -95,8 +96,8 @@ def price_assumed(target: TargetCase, case: Case) -> Finding | None:
             "cpu_model": target.facts.cpu_model,
             "superseded_by": successor,
         },
-        f"{target.name} is priced at {wording.amount(target.price)} an hour but shared a machine "
-        f"with {pricier.name}, at {wording.amount(pricier.price)}. {outcome}",
+        f"{target.name} is priced at {ours} an hour but shared a machine with {pricier.name}, "
+        f"at {theirs}. {outcome}",
         remedy,
     )
 

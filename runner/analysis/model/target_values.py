@@ -215,6 +215,8 @@ class TargetReport:
     """Empty unless the target has several."""
     setup: Setup
     runs: tuple[RunReport, ...]
+    currency: str = field(metadata=INTERNAL)
+    """The sign of all the report's prices, or "" if none was typed."""
     label: str = field(metadata=INTERNAL)
     """The name to show. It says so if the target fell back to the CPU."""
     imported: bool = field(metadata=INTERNAL)

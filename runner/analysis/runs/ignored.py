@@ -61,7 +61,7 @@ def _asked(target: TargetCase) -> dict[str, object]:
 def _other_conditions(target: TargetCase) -> tuple[object, ...]:
     """Returns all else that is stored and can change a target's speed."""
     # The hardware in use stands for `device`, since `auto` can mean the same as `cpu` or `0`.
-    apart = {"precision", "xla", "settings", "device", "price_per_hour"}
+    apart = {"precision", "xla", "settings", "device", "price_per_hour", "currency"}
     keys = target.merged.stored.model_dump(exclude=apart)
     launch = target.launch.model_dump(exclude={"settings"})
     hardware = (target.merged.machines, target.gpus)

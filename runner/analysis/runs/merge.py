@@ -7,6 +7,7 @@ from pathlib import Path
 
 from runner.analysis.model.values import Note
 from runner.analysis.wording import listing
+from runner.prices import RENT_CURRENCY
 from runner.results.events import Settings
 from runner.results.journal import TargetFacts
 from runner.results.manifest import Manifest, StoredCase, StoredLaunch, StoredTarget
@@ -48,6 +49,7 @@ class MergedTarget:
     price: float | None
     machines: set[str]
     cases: dict[Point, CaseRuns]
+    currency: str | None = None
 
     @property
     def runs(self) -> list[Run]:
@@ -118,9 +120,11 @@ def _targets_in(folder: Results, axes: Sequence[str]) -> Iterator[MergedTarget]:
                 cases[points[run.started.case]].runs.append(run)
         for case, point in enumerate(points):
             _set_planned_runs(cases[point], folder, folder.repeats.get((case, name)))
-        price = facts.price_per_hour if stored.price_per_hour is None else stored.price_per_hour
+        price, currency = stored.price_per_hour, stored.currency
+        if price is None and facts.price_per_hour is not None:
+            price, currency = facts.price_per_hour, RENT_CURRENCY
         machines = {facts.machine_id} if facts.machine_id else set()
-        yield MergedTarget(name, manifest, stored, facts, price, machines, cases)
+        yield MergedTarget(name, manifest, stored, facts, price, machines, cases, currency)
 
 
 def _set_planned_runs(case_runs: CaseRuns, folder: Results, fixed: int | None) -> None:
@@ -171,7 +175,7 @@ def _why_apart(old: MergedTarget, new: MergedTarget) -> str:
 def _pool_runs(old: MergedTarget, new: MergedTarget) -> None:
     old.machines |= new.machines
     if old.price is None:
-        old.price = new.price
+        old.price, old.currency = new.price, new.currency
     for point, case_runs in new.cases.items():
         ours = old.cases.setdefault(point, case_runs)
         if ours is case_runs:
@@ -207,7 +211,7 @@ def _differences(one: MergedTarget, other: MergedTarget) -> list[str]:
 def _identity(target: MergedTarget, points: Sequence[Point]) -> Mapping[str, object]:
     """Returns what must be equal to pool runs. It has no ids: they differ between equal VMs."""
     facts, manifest, gpu = target.facts, target.manifest, target.facts.gpu
-    asked = target.stored.model_dump(exclude={"device", "engine", "price_per_hour"})
+    asked = target.stored.model_dump(exclude={"device", "engine", "price_per_hour", "currency"})
     return {
         "hardware": (facts.machine_type, facts.cpu_model, facts.cores, facts.fell_back)
         + ((gpu.name, gpu.memory_bytes) if gpu else ())

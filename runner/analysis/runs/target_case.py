@@ -17,6 +17,7 @@ from runner.analysis.runs.rounding import rounding_share, timings_of
 from runner.analysis.runs.timed_run import TimedRun
 from runner.analysis.runs.warmup import find_warmup
 from runner.analysis.statistics import average, total
+from runner.prices import currency_of, one_currency
 from runner.results.events import Device, Diagnosis, Epoch, Settings, Untimed
 from runner.results.journal import GpuFacts, Status, TargetFacts
 from runner.results.manifest import SettingValue, StoredLaunch
@@ -36,6 +37,7 @@ class TargetCase:
     """True if an `ok` run trained nothing, although the same program did in another run."""
     contradiction: Contradiction | None = None
     """Why the times of the `ok` runs cannot all be true."""
+    currency: str = ""
 
     @property
     def case_runs(self) -> CaseRuns:
@@ -248,10 +250,13 @@ def _targets_at(
     asked = [t.manifest.warmup for t in present.values() if t.manifest.warmup is not None]
     ok = ([r.kinds for r in runs if r.stored.ended.status == "ok"] for runs in counted.values())
     lengths = [] if asked else find_warmup(ok)
+    signs = (currency_of(prices.get(name)) or t.currency for name, t in results.targets.items())
+    currency = one_currency(signs)
     targets = []
     for name, merged in present.items():
         runs = [run.with_warmup(lengths, otherwise=max(asked, default=1)) for run in counted[name]]
-        target = TargetCase(name, merged, point, prices.get(name, merged.price), runs)
+        price = float(prices[name]) if name in prices else merged.price
+        target = TargetCase(name, merged, point, price, runs, currency=currency)
         if found := find_contradiction(target.ok, bool(merged.manifest.epoch_pattern)):
             runs = [replace(run, distrusted=True) for run in runs]
             target = replace(target, runs=runs, contradiction=found)

@@ -43,9 +43,9 @@ def _choice(case: CaseReport, cheapest: Winner, fastest: Winner) -> str:
             return name
         # Runs of unequal length are ranked by pace, and their own costs could contradict that.
         if cheapest.measure == "steady":
-            return f"{name} ({wording.amount(target.price_per_hour)} an hour)"
+            return f"{name} ({wording.money(target.price_per_hour, target.currency)} an hour)"
         time = wording.mean(target.wall or target.train)
-        cost = wording.marked(wording.amount(target.cost), target.projected)
+        cost = wording.marked(wording.money(target.cost, target.currency), target.projected)
         return f"{name} ({cost} a run, {time})"
 
     cheap, fast = cheapest.target, fastest.target

@@ -12,7 +12,7 @@ from runner.report.table_model import case_title
 
 def cost_plots(report: Report, styles: Styles) -> list[Plot]:
     return [
-        _plot(case_title(report, case), points, styles, case.projected)
+        _plot(case_title(report, case), points, styles, case)
         for case in report.cases[:MAX_PLOTS]
         if len(points := dict(_comparable_points(case))) > 1
     ]
@@ -29,7 +29,8 @@ def _comparable_points(case: CaseReport) -> Iterator[tuple[str, Point]]:
             yield name, (time.seconds, target.cost)
 
 
-def _plot(title: str, points: dict[str, Point], styles: Styles, projected: bool) -> Plot:
+def _plot(title: str, points: dict[str, Point], styles: Styles, case: CaseReport) -> Plot:
+    projected = case.projected
     times, costs = zip(*points.values(), strict=True)
     x, y = axes.value_axis(times, axes.duration_label), axes.value_axis(costs)
     mark = ", projected" if projected else ""
@@ -41,7 +42,7 @@ def _plot(title: str, points: dict[str, Point], styles: Styles, projected: bool)
     if len(pareto_front) > 1:
         plot.draw(None, pareto_front, dashed=True)
     for name, (time, cost) in points.items():
-        paid = wording.marked(wording.amount(cost), projected)
+        paid = wording.marked(wording.money(cost, case.targets[name].currency), projected)
         taken = wording.marked(wording.seconds(time), projected)
         plot.mark(styles[name], (time, cost), tip=f"{styles[name].label}: {paid} a run, {taken}")
     best = {plot.place(point) for point in pareto_front}

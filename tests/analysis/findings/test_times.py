@@ -15,7 +15,7 @@ def lines(seconds, at, step=0.01):
 
 
 IMPOSSIBLE = {
-    "the epochs took 250 s in a run of 300 ms": lines([50] * 5, [0.1, 0.15, 0.2, 0.25, 0.3]),
+    "the epochs took 4 min 10 s in a run of 300 ms": lines([50] * 5, [0.1, 0.15, 0.2, 0.25, 0.3]),
     "after the first took 9.00 s in a span of 3.00 s": lines([1, 2, 3, 4], [21, 22, 23, 24]),
     "3 of 4 epochs took no time": lines([9, 0, 0, 0], [9] * 4, step=None),
     "steps and validation took 15.0 s in epochs of 6.00 s": run(
