@@ -26,7 +26,7 @@ class Loop:
     """One loop statement in the script."""
 
     def __init__(self, code: CodeType, node: Any) -> None:
-        self.code, self._lines = code, _lines(node)
+        self.code, self.lines = code, lines_of(node)
         self.counter = _counter(node)
         """The variable that changes once in each turn of the loop, if there is one."""
         self.counts_epochs = self.counter is not None and _is_about_epochs(node, self.counter)
@@ -40,7 +40,7 @@ class Loop:
             if frame.f_code is self.code:
                 # Python works out a line number slowly, so the answer is kept for each instruction.
                 if frame.f_lasti not in self._is_inside:
-                    self._is_inside[frame.f_lasti] = frame.f_lineno in self._lines
+                    self._is_inside[frame.f_lasti] = frame.f_lineno in self.lines
                 if self._is_inside[frame.f_lasti]:
                     return frame
             frame = frame.f_back
@@ -57,7 +57,7 @@ class Nest:
         """The lines of the script that led here."""
         frame: Optional[FrameType] = sys._getframe(1)
         while frame is not None:
-            if _is_the_scripts(frame.f_code.co_filename):
+            if is_the_scripts(frame.f_code.co_filename):
                 self.calls.append((frame.f_code, frame.f_lineno))
                 self.loops[:0] = _loops_at(frame.f_code, frame.f_lineno)
             frame = frame.f_back
@@ -107,7 +107,7 @@ def has_copied_locals(code: CodeType) -> bool:
     return is_function and sys.version_info < (3, 13) and not _READS_LOCALS & set(code.co_names)
 
 
-def _is_the_scripts(path: str) -> bool:
+def is_the_scripts(path: str) -> bool:
     """True for the script and the libraries that it installed, which may hold its loop."""
     is_standard = path.startswith(_STANDARD_LIBRARY) and "-packages" not in path
     return not is_standard and not path.startswith(_PROBE)
@@ -119,7 +119,7 @@ _known_loops: Dict[Tuple[CodeType, Any], Loop] = {}
 @functools.lru_cache(maxsize=None)
 def _loops_at(code: CodeType, line: int) -> List[Loop]:
     """Returns the loops of one function that hold a line, from the outermost to the innermost."""
-    tree = _parse(code.co_filename)
+    tree = parse(code.co_filename)
     # A comprehension or a lambda is part of a line of the function that calls it.
     if tree is None or (code.co_name.startswith("<") and code.co_name != "<module>"):
         return []
@@ -130,19 +130,19 @@ def _loops_at(code: CodeType, line: int) -> List[Loop]:
             found = []
         elif isinstance(node, _LOOPS):
             found.append(node)
-        pending += [child for child in ast.iter_child_nodes(node) if line in _lines(child)]
+        pending += [child for child in ast.iter_child_nodes(node) if line in lines_of(child)]
     return [_known_loops.setdefault((code, node), Loop(code, node)) for node in found]
 
 
 @functools.lru_cache(maxsize=None)
-def _parse(path: str) -> Optional[ast.AST]:
+def parse(path: str) -> Optional[ast.AST]:
     try:
         return ast.parse("".join(linecache.getlines(path)))
     except (SyntaxError, ValueError):
         return None
 
 
-def _lines(node: Any) -> range:
+def lines_of(node: Any) -> range:
     if getattr(node, "end_lineno", None):
         return range(node.lineno, node.end_lineno + 1)
     lines = [getattr(each, "lineno", 0) for each in ast.walk(node) if hasattr(each, "lineno")]

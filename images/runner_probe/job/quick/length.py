@@ -1,0 +1,93 @@
+"""Finds how many steps a training is planned to take. A wrong length is worse than none."""
+
+from typing import Dict, List, NamedTuple, Optional, Tuple
+
+from runner_probe import variables
+from runner_probe.job.inferred.loops import Nest, lines_of
+from runner_probe.job.inferred.passes import Pass
+from runner_probe.job.quick.source import stack
+from runner_probe.job.quick.source.counters import Counters
+from runner_probe.job.quick.source.forecast import MAX_TURNS, Forecast
+from runner_probe.job.quick.source.skeleton import Skeleton
+from runner_probe.job.quick.source.values import Unknown
+from runner_probe.job.startup import options
+
+# A bound as large as this stands for "until I stop it": it is 12 days at 10 ms a step.
+_MAX_STEPS = 10**8
+# If the total is the same with both lengths of an iterator, then it does not depend on that.
+_GUESSES = 101, 1009
+
+
+class Length(NamedTuple):
+    steps: Optional[int]
+    """The steps from the current one to the last. Only `epochs` may be known."""
+    steps_per_epoch: Optional[int]
+    epochs: Optional[int]
+    """It is given only if all the epochs run whole, so that one of them tells the length."""
+    source: str
+    caveats: List[str]
+
+
+def given_total_steps() -> Optional[int]:
+    """Returns the value of `--total-steps`."""
+    return int(options.get(variables.TOTAL_STEPS, 0)) or None
+
+
+def planned_length(nest: Nest, reading: Optional[Pass]) -> Optional[Length]:
+    """Reads the loops around a step. It must be called during the first step of the fit."""
+    skeleton = copy_loops(nest, reading)
+    if skeleton is None or not skeleton.can_end or skeleton.trains_again:
+        return None
+    first = Forecast(skeleton, _GUESSES[0], MAX_TURNS, needs_certainty=True)
+    if not first.is_certain or first.steps >= _MAX_STEPS:
+        return None
+    steps: Optional[int] = first.steps
+    each = first.epoch_steps if skeleton.epoch_loop else None
+    epochs = first.epochs if each and not skeleton.has_limit else None
+    if first.has_guessed:
+        second = Forecast(skeleton, _GUESSES[1], MAX_TURNS, needs_certainty=True)
+        is_same = second.is_certain and second.steps == steps
+        steps, each = steps if is_same and skeleton.is_open_ended else None, None
+    if not steps and not epochs:
+        return None
+    caveats = sorted(skeleton.caveats) + (["data-may-end"] if first.is_upper_bound else [])
+    return Length(steps, each, epochs, _describe(skeleton.places), caveats)
+
+
+def copy_loops(nest: Nest, reading: Optional[Pass]) -> Optional[Skeleton]:
+    """Returns the copy of the loops around the step that is running, if they can be read."""
+    calls, main = stack.running_calls(), nest.epoch_loop
+    loops = [(call, loop) for call in calls for loop in call.loops]
+    if main:
+        at = (x for call, x in loops if call.scope.code == main.code and lines_of(x) == main.lines)
+        epoch_loop = next(at, None)
+    else:
+        epoch_loop = None
+    # A library's loop around the script's own, as in a launcher, is no part of the training.
+    own = [
+        x for x in loops if x[1] is epoch_loop or not stack.is_library(x[0].scope.code.co_filename)
+    ]
+    if not loops or len(loops) != len(nest.loops):
+        return None
+    _, root = (own or loops)[0]
+    sizes: Dict[int, int] = {}
+    position: Optional[Tuple[int, int]] = None
+    if reading and reading.length:
+        sizes[reading.loader] = reading.length
+        position = reading.length, max(0, reading.batches - 1)
+    try:
+        return Skeleton(calls, root, epoch_loop, Counters(sizes), position)
+    except Unknown:
+        return None
+
+
+def _describe(places: List[str]) -> str:
+    """Returns words such as "the loops at train.py:31 and 33"."""
+    files = [place.rsplit(":", 1)[0] for place in places]
+    names = [
+        place.rsplit(":", 1)[1] if file == before else place
+        for place, file, before in zip(places, files, ["", *files])
+    ]
+    if len(names) == 1:
+        return f"the loop at {names[0]}"
+    return f"the loops at {', '.join(names[:-1])} and {names[-1]}"

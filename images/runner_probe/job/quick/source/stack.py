@@ -1,0 +1,126 @@
+"""Finds the statements that the script is in now, from its outermost loop down to the step."""
+
+import ast
+import os
+import sys
+from types import FrameType
+from typing import Any, Iterator, List, Optional
+
+from runner_probe.job.inferred.loops import has_copied_locals, is_the_scripts, lines_of
+from runner_probe.job.quick.source.expressions import Scope, definition
+from runner_probe.job.quick.source.values import Unknown
+
+LOOPS = (ast.For, ast.While)
+DEFINITIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef, ast.Lambda)
+
+
+class Call:
+    """One call of a function that is running."""
+
+    def __init__(self, frame: FrameType, callee_name: str) -> None:
+        code, variables = frame.f_code, frame.f_locals
+        self.scope = Scope(code, dict(variables), frame.f_globals)
+        if has_copied_locals(code) and sys.gettrace() is None:
+            variables.clear()  # The copy would keep the last batch in memory.
+        self.tree = definition(code)
+        self.path = _statements_at(self.tree, frame.f_lineno)
+        """The statements that hold the current line, from the outermost to the innermost."""
+        if not self.path:
+            raise Unknown
+        calls = [x for x in own_nodes(self.path[-1]) if isinstance(x, ast.Call)]
+        named = [x for x in calls if last_name(x.func) == callee_name]
+        self.call: Optional[ast.Call] = next(iter(named or calls), None)
+        """The expression that is being called."""
+
+    @property
+    def loops(self) -> List[Any]:
+        return [node for node in self.path if isinstance(node, LOOPS)]
+
+    def is_repeated_by(self, node: Any) -> bool:
+        """True if the node is another call of the function that is being called."""
+        if not isinstance(node, ast.Call) or self.call is None or node is self.call:
+            return False
+        return ast.dump(node.func) == ast.dump(self.call.func)
+
+    def is_on_each_item(self, loop: Any) -> bool:
+        """True for the loop in `for optimizer in optimizers: optimizer.step()`."""
+        name, function = (
+            getattr(getattr(loop, "target", None), "id", ""),
+            self.call and self.call.func,
+        )
+        is_step = last_name(function) == "step" and loop in self.path
+        return is_step and name in words(self.call).split()
+
+    def end_path_at(self, statement: Any) -> None:
+        self.path, self.call = self.path[: self.path.index(statement) + 1], None
+
+    def is_repeated_after(self, statement: Any) -> bool:
+        """True if the call comes again after one of the statements that the function is in."""
+        path = self.path[: self.path.index(statement) + 1]
+        for holder, inner in zip([self.tree, *path], path):
+            block = next(block for block in blocks(holder) if inner in block)
+            if any(map(self.is_repeated_by, walk(block[block.index(inner) + 1 :]))):
+                return True
+        return False
+
+
+def running_calls() -> List[Call]:
+    """Returns the script's calls, outermost first, and those of libraries that are in a loop."""
+    found: List[Call] = []
+    frame: Optional[FrameType] = sys._getframe(1)
+    callee = ""
+    while frame is not None:
+        code = frame.f_code
+        if is_the_scripts(code.co_filename):
+            try:
+                call = Call(frame, found[0].scope.code.co_name if found else callee)
+            except Unknown:  # A lambda is read as a part of its caller's line.
+                pass
+            else:
+                found[:0] = [call] if call.loops or not is_library(code.co_filename) else []
+        frame, callee = frame.f_back, code.co_name
+    return found
+
+
+def is_library(path: str) -> bool:
+    return "-packages" + os.sep in path
+
+
+def blocks(statement: Any) -> List[List[Any]]:
+    own = [getattr(statement, name, []) for name in ("body", "orelse", "finalbody")]
+    return own + [
+        each.body for name in ("handlers", "cases") for each in getattr(statement, name, [])
+    ]
+
+
+def walk(nodes: List[Any]) -> Iterator[Any]:
+    """Yields the nodes and all that they hold, except what is inside a definition."""
+    pending = list(nodes)
+    for node in pending:
+        yield node
+        pending += [] if isinstance(node, DEFINITIONS) else ast.iter_child_nodes(node)
+
+
+def own_nodes(statement: Any) -> Iterator[Any]:
+    """Yields the nodes of a statement's expressions, without those of the statements in it."""
+    parts = ast.iter_child_nodes(statement)
+    return walk([part for part in parts if isinstance(part, (ast.expr, ast.withitem))])
+
+
+def last_name(node: Any) -> str:
+    return str(getattr(node, "id", None) or getattr(node, "attr", ""))
+
+
+def words(node: Any) -> str:
+    """Returns the names, attributes and strings in an expression, with spaces between them."""
+    texts = (last_name(x) or vars(x).get("value", vars(x).get("s")) for x in ast.walk(node))
+    return " ".join(text for text in texts if isinstance(text, str))
+
+
+def place(scope: Scope, node: Any) -> str:
+    return f"{os.path.basename(scope.code.co_filename)}:{node.lineno}"
+
+
+def _statements_at(holder: Any, line: int) -> List[Any]:
+    inner = [x for block in blocks(holder) for x in block if line in lines_of(x)]
+    return [inner[-1], *_statements_at(inner[-1], line)] if inner else []
