@@ -10,9 +10,9 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
+from runner.results.manifest import SettingValue
 from runner.tuning.script import Script, line_of
 
-SettingValue = bool | int | str
 Lines = Iterator[tuple[str, str]]
 """Yields where some code goes, and that code."""
 
@@ -22,8 +22,9 @@ _IMPORTS = {
     "keras": "import keras",
     "jax": "import jax",
 }
-_OPTIMIZERS = "Adam|AdamW|SGD|Adagrad"  # Those of torch that have a fused kernel.
+_OPTIMIZERS = "Adam|AdamW|SGD"  # Those to which the probe gives a fused kernel.
 _TRAINING_ARGUMENTS = r"\w*TrainingArguments|(?:SFT|DPO|GRPO|Reward)Config"
+_MAP = r"(?<=\.)map"  # A method, and not the built-in function.
 _DTYPES = {"bf16": "bfloat16", "fp16": "float16"}
 
 
@@ -42,13 +43,15 @@ def lines_for(
     *,
     on_gpu: bool = False,
     backend: str | None = None,
+    input_kind: str | None = None,
 ) -> list[Edit]:
     """Returns one or more edits for each setting. `script` supplies line numbers and names.
 
-    `framework` is as in the report's `setup`, and `backend` is that of Keras. Give `autocast` as
-    the type that was in effect, since the meaning of `true` depends on the device.
+    `framework` and `backend` are as in the report's `setup`, and `input_kind` as in `fit-begin`.
+    Give `autocast` as the type that was in effect, since `true` depends on the device.
     """
-    writer = _WRITERS.get(framework, _Torch)(Script(script), on_gpu, backend or framework)
+    job = (Script(script), on_gpu, backend or framework, input_kind)
+    writer = _WRITERS.get(framework, _Torch)(*job)
     return [
         Edit(name, where, code)
         for name, value in settings.items()
@@ -56,11 +59,14 @@ def lines_for(
     ]
 
 
+@dataclass
 class _Writer:
     """A subclass has a method for each setting that has a meaning in its framework."""
 
-    def __init__(self, script: Script, on_gpu: bool, backend: str) -> None:
-        self._script, self._on_gpu, self._backend = script, on_gpu, backend
+    _script: Script
+    _on_gpu: bool
+    _backend: str
+    _input_kind: str | None
 
     def lines(self, name: str, value: SettingValue) -> Lines:
         if name == "autocast" and value is True:
@@ -96,10 +102,24 @@ class _Writer:
             yield self._at_start("torch", f"torch.set_num_threads({value})")
 
     def loader_workers(self, value: SettingValue) -> Lines:
-        yield self._in_loader(f"num_workers={value}")
+        if self._input == "tf.data":
+            code = f"num_parallel_calls={value or None}"
+            yield self._in_call("each `map` of the dataset", self._script.calls(_MAP), code)
+        else:
+            yield self._in_loader(f"num_workers={value}")
 
     def pin_memory(self, value: SettingValue) -> Lines:
         yield self._in_loader(f"pin_memory={value}")
+
+    @property
+    def _input(self) -> str:
+        """The kind of the training data. If the probe did not say, the script suggests it."""
+        if self._input_kind:
+            return self._input_kind
+        if self._script.subclasses("PyDataset|Sequence"):
+            return "PyDataset"
+        is_torch = self._backend in ("torch", "lightning") or self._script.calls("DataLoader")
+        return "DataLoader" if is_torch else "tf.data"
 
     def _at_start(self, package: str, code: str) -> tuple[str, str]:
         """Places code that must run first. A call of the same setter would undo it."""
@@ -132,19 +152,25 @@ class _Torch(_Writer):
     def autocast(self, value: SettingValue) -> Lines:
         device = "cuda" if self._on_gpu else "cpu"
         how = f"dtype=torch.{_DTYPES[str(value)]}" if value else "enabled=False"
-        forward = self._script.at([*map(line_of, self._script.calls(re.escape(self._model)))])
-        where = f"around the forward pass{forward} and the loss, but not around `backward`"
-        yield where, f'with torch.autocast("{device}", {how}):'
-        if value == "fp16":
-            yield "before the training loop", f'scaler = torch.amp.GradScaler("{device}")'
-            yield (
-                "in place of `loss.backward()` and `optimizer.step()`",
-                "scaler.scale(loss).backward()\nscaler.step(optimizer)\nscaler.update()",
-            )
+        calls = self._script.calls(re.escape(self._model))
+        forward = ast.unparse(calls[0]) if calls else f"{self._model}(inputs)"
+        outputs = self._script.assigned_from(calls[0]) if calls else []
+        at = self._script.at([*map(line_of, calls)])
+        where = f"in place of each forward pass{at}"
+        if not outputs:
+            outputs, where = ["output"], f"{where}, with the loss taken from `output`"
+        lines = [
+            f'with torch.autocast("{device}", {how}):',
+            f"    {', '.join(outputs)} = {forward}",
+        ]
+        yield where, "\n".join([*lines, *(f"{name} = {name}.float()" for name in outputs)])
 
     def compile(self, value: SettingValue) -> Lines:
         if value:
-            yield self._before_training(), f"{self._model}.compile()"
+            # `Module.compile` would keep the keys, but it does nothing to an `nn.Sequential`.
+            lines = [f"{name} = torch.compile({name})" for name in self._modules_called()]
+            note = '# This adds "_orig_mod." to the keys of the state_dict.'
+            yield self._before_training(), "\n".join([note, *lines])
         else:
             yield self._at_start("torch", 'torch.compiler.set_stance("force_eager")')
 
@@ -160,6 +186,9 @@ class _Torch(_Writer):
         """The script's name for the model: that whose `parameters()` an optimizer gets."""
         names = {self._model_of(call) for call in self._optimizers()}
         return names.pop() if len(names) == 1 else "model"
+
+    def _modules_called(self) -> list[str]:
+        return [self._model]
 
     def _optimizers(self) -> list[ast.Call]:
         return [call for call in self._script.calls(r"[A-Z]\w*") if self._model_of(call)]
@@ -181,11 +210,11 @@ class _Lightning(_Torch):
         calls = self._script.calls("Trainer|Fabric")
         yield self._in_call("`Trainer`", calls, f'precision="{precision}"')
 
-    def compile(self, value: SettingValue) -> Lines:
-        if value:
-            yield self._before_training(), f"{self._model} = torch.compile({self._model})"
-        else:
-            yield from super().compile(value)
+    def _modules_called(self) -> list[str]:
+        """Lightning calls `training_step` and not the model, so these are what that calls."""
+        parts = self._script.called_in("training_step") & {"self", *self._script.modules()}
+        parts = {"self"} if "self" in parts or not parts else parts
+        return sorted(self._model + part.removeprefix("self") for part in parts)
 
     @property
     def _model(self) -> str:
@@ -236,13 +265,6 @@ class _TensorFlow(_Writer):
     def compile(self, value: SettingValue) -> Lines:
         yield "as the decorator of the training step", f"@tf.function(jit_compile={value})"
 
-    def loader_workers(self, value: SettingValue) -> Lines:
-        if self._script.calls("DataLoader"):
-            yield from super().loader_workers(value)
-        else:
-            code = f"num_parallel_calls={value or None}"
-            yield self._in_call("the dataset's `map`", self._script.calls(r"(?<=\.)map"), code)
-
 
 class _Keras(_TensorFlow):
     def compile(self, value: SettingValue) -> Lines:
@@ -252,9 +274,10 @@ class _Keras(_TensorFlow):
         yield self._in_compile(f"steps_per_execution={value}")
 
     def loader_workers(self, value: SettingValue) -> Lines:
-        has_other_input = self._script.calls(r"DataLoader|(?<=\.)map")
-        if has_other_input and not self._script.subclasses("PyDataset|Sequence"):
+        if self._input != "PyDataset":
             yield from super().loader_workers(value)
+        elif self._script.imports("tf_keras"):
+            yield self._in_call("`fit`", self._script.calls("fit"), f"workers={value}")
         else:
             yield self._before_fit(), f"{self._data}.workers = {value}"
 

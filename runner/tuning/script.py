@@ -9,6 +9,7 @@ from pathlib import Path
 from runner.analysis import wording
 
 _MAX_LINES_NAMED = 3  # A judgement: a longer list is no help in finding the place.
+_HAS_NO_WEIGHTS = re.compile("loss|criterion|acc|metric|transform$")
 
 
 class Script:
@@ -38,6 +39,31 @@ class Script:
         given += [call.args[0] for call in calls if call.args]
         names = {each.id for each in given if isinstance(each, ast.Name)}
         return names.pop() if len(names) == 1 else None
+
+    def assigned_from(self, call: ast.Call) -> list[str]:
+        """Returns the variables that get the call's results, as `a` and `b` do in `a, b = f()`."""
+        for node in ast.walk(self._tree):
+            if isinstance(node, ast.Assign) and node.value is call:
+                target = node.targets[0]
+                parts = target.elts if isinstance(target, ast.Tuple) else [target]
+                return [ast.unparse(part) for part in parts]
+        return []
+
+    def called_in(self, function: str) -> set[str]:
+        """Returns the dotted names that the functions of this name call."""
+        return {
+            ast.unparse(call.func)
+            for node in ast.walk(self._tree)
+            if isinstance(node, ast.FunctionDef) and node.name == function
+            for call in ast.walk(node)
+            if isinstance(call, ast.Call)
+        }
+
+    def modules(self) -> set[str]:
+        """Returns the attributes of `self` that are assigned to, and are not named like a loss."""
+        assignments = (node for node in ast.walk(self._tree) if isinstance(node, ast.Assign))
+        names = {ast.unparse(target) for node in assignments for target in node.targets}
+        return {n for n in names if n.startswith("self.") and not _HAS_NO_WEIGHTS.search(n)}
 
     def subclasses(self, pattern: str) -> list[ast.ClassDef]:
         name = re.compile(rf"(?:^|\.)(?:{pattern})$")

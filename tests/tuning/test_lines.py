@@ -4,8 +4,10 @@ import textwrap
 
 import pytest
 
+from runner.job.settings import SETTINGS
 from runner.tuning.lines import lines_for
 
+KEYS = '# This adds "_orig_mod." to the keys of the state_dict.'
 TORCH = """\
     import torch
     from torch.utils.data import DataLoader
@@ -47,7 +49,10 @@ def test_a_plain_loop_gets_its_own_names_and_lines(edits):
             "num_workers=4",
         ),
         ("in the call of the optimizer (train.py, line 6)", "fused=True"),
-        ("for each model, before its optimizer is made (train.py, line 6)", "net.compile()"),
+        (
+            "for each model, before its optimizer is made (train.py, line 6)",
+            f"{KEYS}\nnet = torch.compile(net)",
+        ),
     ]
 
 
@@ -57,20 +62,67 @@ def test_a_call_that_would_undo_the_setting_is_replaced(edits):
     ]
 
 
-def test_float16_comes_with_loss_scaling_and_bfloat16_without(edits):
-    ((where, code),) = edits(TORCH, "torch", autocast="bf16")
-    assert "(train.py, line 8)" in where
-    assert code == 'with torch.autocast("cpu", dtype=torch.bfloat16):'
-    codes = [code for _, code in edits(TORCH, "torch", on_gpu=True, autocast="fp16")]
-    assert codes[0] == 'with torch.autocast("cuda", dtype=torch.float16):'
-    assert "GradScaler" in codes[1]
-    assert "scaler.step(optimizer)" in codes[2]
+def test_autocast_covers_the_forward_pass_and_not_the_loss(edits):
+    assert edits(TORCH, "torch", autocast="bf16") == [
+        (
+            "in place of each forward pass (train.py, line 8), with the loss taken from `output`",
+            'with torch.autocast("cpu", dtype=torch.bfloat16):\n'
+            "    output = net(x)\noutput = output.float()",
+        )
+    ]
+    ((_, code),) = edits("mean, std = model(x, mask=m)", "torch", on_gpu=True, autocast=True)
+    assert code.splitlines() == [
+        'with torch.autocast("cuda", dtype=torch.bfloat16):',
+        "    mean, std = model(x, mask=m)",
+        "mean = mean.float()",
+        "std = std.float()",
+    ]
+
+
+def test_lightning_compiles_the_modules_that_its_training_step_calls(edits):
+    script = """\
+        class Lit(L.LightningModule):
+            def __init__(self):
+                self.teacher = Encoder()
+                self.encoder = Encoder()
+                self.criterion = Loss()
+            def training_step(self, x):
+                self.log("loss", self.criterion(self.encoder(x)))
+        trainer.fit(lit, loader)
+    """
+    assert edits(script, "lightning", compile=True) == [
+        (
+            "before the call of `fit` (train.py, line 8)",
+            f"{KEYS}\nlit.encoder = torch.compile(lit.encoder)",
+        )
+    ]
+
+
+@pytest.mark.parametrize(
+    ("input_kind", "code"),
+    [
+        ("PyDataset", "dataset.workers = 3"),
+        ("tf.data", "num_parallel_calls=3"),
+        ("DataLoader", "num_workers=3"),
+    ],
+)
+def test_workers_go_to_the_kind_of_input_that_the_probe_saw(input_kind, code):
+    (edit,) = lines_for({"loader_workers": 3}, "keras", backend="jax", input_kind=input_kind)
+    assert edit.code == code
+
+
+def test_each_setting_has_lines_wherever_it_has_a_meaning():
+    for name, setting in SETTINGS.items():
+        for framework in setting.frameworks:
+            backend = "tensorflow" if framework == "keras" else None
+            value = 2 if setting.kind == "count" else True
+            assert lines_for({name: value}, framework, backend=backend), (name, framework)
 
 
 def test_calls_that_only_share_a_name_are_not_taken_for_those_of_keras(edits):
     assert edits(KERAS, "keras", "tensorflow", steps_per_execution=8, loader_workers=2) == [
         ("in the call of the model's `compile` (train.py, line 8)", "steps_per_execution=8"),
-        ("in the call of the dataset's `map` (train.py, line 5)", "num_parallel_calls=2"),
+        ("in the call of each `map` of the dataset (train.py, line 5)", "num_parallel_calls=2"),
     ]
 
 
