@@ -279,6 +279,37 @@ class Stalls(MayStall):
     arrays: bool = False
 
 
+class Pause(Record):
+    """One kind of work that an inferred fit does between its steps."""
+
+    kind: str
+    """`validation`, `saving`, or `new-epoch` for all else between two epochs."""
+    seconds: tuple[Seconds, ...] = Field(min_length=1)
+    """The time of each one that was timed after warm-up."""
+    once_seconds: Seconds = 0
+    """How much longer the first one takes, if it is still to come."""
+    every_steps: Annotated[Amount, Field(gt=0)] | None = None
+    """If it is None, they showed no interval, and `times_left` is only the most that may come."""
+    times_left: Count = 0
+    rough: bool = False
+    """True if the only one that was timed may be unlike the others."""
+
+
+class BySteps(Record):
+    """The pace and the plan of an inferred fit that `--quick` stopped."""
+
+    laps: tuple[tuple[Seconds, Annotated[Count, Field(gt=0)]], ...] = Field(min_length=1)
+    """The seconds and the steps of each steady lap."""
+    steps_done: Annotated[Count, Field(gt=0)]
+    planned_steps: Count | None = None
+    epoch_steps: Amount | None = None
+    source: str | None = None
+    """Where `planned_steps` came from, in words for the report."""
+    pauses: tuple[Pause, ...] = ()
+    validation_seconds: Seconds | None = None
+    """The time in the validations that came before `steps_done`."""
+
+
 class Stop(_Event):
     """`--quick` ended the job inside a fit or a loop, which therefore has no FitEnd."""
 
@@ -296,6 +327,8 @@ class Stop(_Event):
     steady_epochs: Count = 0
     """The number of last whole epochs that give the pace. If it is 0, `stretches` give it."""
     stretches: tuple[Stretch, ...] = ()
+    by_steps: BySteps | None = None
+    """Given for an inferred fit. The two times above then part at its last window of steps."""
     validation: Stretch | None = None
     validations_left: Count = 0
     input_seconds: Seconds | None = None

@@ -152,6 +152,8 @@ def test_a_pattern_keeps_its_epochs_and_gains_steps(tmp_path):
 
 
 @pytest.mark.real
-def test_quick_says_at_once_that_it_cannot_stop_such_a_loop(tmp_path):
-    types = [event.type for event in run(tmp_path, STEPS, quick_seconds=1).ok().events]
-    assert types[:2] == ["fit-begin", "unstopped"]
+def test_quick_ends_such_a_loop_before_it_saves(tmp_path):
+    events = run(tmp_path, STEPS.replace("range(3)", "range(30)"), quick_seconds=2).ok()
+
+    assert (events.timed.step_count, events.timed.train) == (3000, pytest.approx(120, rel=0.01))
+    assert not (events.workdir / "model.pt").exists()

@@ -38,6 +38,12 @@ def send_last(event_type: str, **fields: Any) -> None:
     """Sends an event and waits to be killed, so that no `finally` or parent saves anything."""
     try:
         send(event_type, **fields)
+    finally:
+        wait_to_be_killed()
+
+
+def wait_to_be_killed() -> None:
+    try:
         sleep(_KILL_WAIT_SECONDS)
     finally:
         os._exit(1)

@@ -17,6 +17,17 @@ class Plan(NamedTuple):
     total_steps: Optional[int] = None
 
 
+class Interval(NamedTuple):
+    """How often a loop validates, or saves a checkpoint."""
+
+    steps: float
+    """It is infinite if the interval is not known in steps."""
+    setting: str
+    """Where the script says so, in words for the report."""
+    at_end: bool = False
+    """True if it also does so after the last step."""
+
+
 class EpochResult(NamedTuple):
     metrics: Dict[str, float]
     """The numbers that the epoch logged, with its `loss`."""

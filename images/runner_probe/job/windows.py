@@ -74,6 +74,10 @@ class StepWindows:
         self.last_step_ended = self.begun = 0.0
         self.pace: Optional[float] = None
         """The seconds of a step in the last exact window."""
+        self.longest_seconds: Optional[float] = None
+        """`--quick` sets this, since it needs many short windows."""
+        self.last_wait_seconds = 0.0
+        """How long the probe waited for the device at the end of the last window."""
         self._total_seconds = 0.0
         self._traces = 0
         self._exact = True
@@ -140,6 +144,7 @@ class StepWindows:
         asked = self._watch.now()
         attempt(self._wait)
         done = self._watch.now()
+        self.last_wait_seconds = done - asked
         was_busy = done - asked > _IDLE_WAIT_SECONDS and not later_work_queued
         is_prompt = done - returned <= max(_EXACT_SHARE * (done - self.begun), _IDLE_WAIT_SECONDS)
         if was_busy or is_prompt:
@@ -187,6 +192,7 @@ class StepWindows:
         growth = _GROWTH
         if self._training.queues_steps:
             seconds, growth = max(seconds, _MIN_QUEUED_STEPS * pace), _QUEUED_GROWTH
+        seconds = self.longest_seconds or seconds
         largest = max(self._size, growth * self.steps)
         return max(1, min(largest, round(min(seconds, _MAX_SECONDS) / pace))) if pace else largest
 

@@ -73,6 +73,9 @@ class ProcessTree:
     def kill(self) -> None:
         """Kills until none is left, since a process may fork between being listed and killed."""
         deadline = time.monotonic() + _KILL_SECONDS
+        # Otherwise a rank could see another one die, and save its model as it unwinds.
+        self._is_ours.clear()
+        self.send_signal(signal.SIGSTOP)
         while True:
             self._is_ours.clear()
             self.send_signal(signal.SIGKILL)

@@ -27,7 +27,8 @@ def speedup_over(baseline: TargetCase, target: TargetCase) -> Speedup:
     has_wall = all(any(run.wall is not None for run in each.ok) for each in pair)
     basis: Measure = "wall" if has_wall else "train"
     unequal = work.unequal(*pair) and all(map(work.runs_with_known_work, pair))
-    if unequal or not work.cover_same_fits(*pair):
+    is_open_ended = any(run.is_open_ended for each in pair for run in each.ok)
+    if unequal or is_open_ended or not work.cover_same_fits(*pair):
         basis = "steady"
     elif basis == "train" and as_printed and not train and steady:
         basis = "steady"  # Often only a log's first epoch is too coarse.
@@ -74,7 +75,7 @@ def _break_even(pair: Pair, pace: work.Pace, steady: Ratio | None, has_wall: boo
     """
     if steady is None or steady.ratio <= 1 or steady.may_be(1) or pace.unit == "sample":
         return None
-    if any(len(run.fits) != 1 for each in pair for run in each.trained):
+    if any(len(run.fits) != 1 or run.is_open_ended for each in pair for run in each.trained):
         return None
     if pace.unit == "step" and not pace.of_steps and _steps_differ(pair):
         return None
@@ -115,6 +116,8 @@ def _speedups_by_kind(pair: Pair, pace: work.Pace) -> tuple[FitSpeedup, ...]:
         trains = ([sum(f.seconds for f in r.kinds[index]) for r in own] for own in runs)
         paces = ([work.steady_pace(r, r.kinds[index], pace) for r in own] for own in runs)
         train, ratio = _ratio(pair, measure, trains), _ratio(pair, measure, paces)
+        if any(fit.is_open_ended for own in runs for r in own for fit in r.kinds[index]):
+            train = None
         timings = (timings_of(fit for r in own for fit in r.kinds[index]) for own in runs)
         steady = ([e for r in own for e in r.steady_epochs(r.kinds[index])] for own in runs)
         return FitSpeedup(

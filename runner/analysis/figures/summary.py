@@ -135,7 +135,10 @@ def _projection(run: TimedRun) -> ProjectionReport | None:
     wall = run.wall
     low, high = range_around(wall, uncertainty_of([run], "wall")) if wall else (None, None)
     caveats = run.projection.caveats if run.projection else ()
-    return ProjectionReport(run.measured_wall, run.epoch_count, low, high, caveats)
+    plan = run.stop and run.stop.by_steps
+    source = plan.source if plan else None
+    quoted = run.projection.train_left if run.projection and run.is_open_ended else None
+    return ProjectionReport(run.measured_wall, run.epoch_count, low, high, caveats, source, quoted)
 
 
 def _telemetry(run: TimedRun) -> Telemetry | None:

@@ -69,6 +69,10 @@ class ProjectionReport:
     wall_low: float | None
     wall_high: float | None
     caveats: tuple[str, ...]
+    length_source: str | None = None
+    """Where an inferred fit's planned steps came from."""
+    seconds_per_1000_steps: float | None = None
+    """Given in place of the totals, if the planned length is unknown."""
 
 
 @dataclass(frozen=True)

@@ -40,6 +40,15 @@ class Projection:
     """The part of `training` that is callbacks which were timed only on another target."""
 
     @property
+    def is_open_ended(self) -> bool:
+        """True if the planned length is unknown, so that there is a pace but no total."""
+        return False
+
+    @property
+    def epoch_steps(self) -> int | None:
+        return self.stop.stretches[0].steps if self.stop.stretches else None
+
+    @property
     def warmup_seconds(self) -> float:
         return self.training.first_extra_seconds + self.validation.first_extra_seconds
 

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from itertools import dropwhile
 
+from runner.analysis.quick.by_steps import project_steps
 from runner.analysis.quick.projection import project
 from runner.analysis.runs.parallel import fold_ranks
 from runner.analysis.runs.training import Fit, sum_if_known
@@ -35,7 +36,9 @@ def gather_fits(run: Run) -> tuple[list[Fit], list[Fit]]:
         unusable = inferred | {untimed.fit for untimed in run.all(Untimed)}
         fits = {key: fit for key, fit in fits.items() if key not in unusable}
     stopped = fits.get(_fit_key(stop)) if stop else None
-    if stop and stopped:
+    if stop and stopped and stop.by_steps:
+        stopped.projection = project_steps(stop, stop.by_steps)
+    elif stop and stopped:
         stopped.projection = project(stop, stopped.epochs)
     found = fold_ranks(list(fits.values()))
     steps_only = [fit for fit in found if marked and fit.inferred]
@@ -102,7 +105,9 @@ def _without_double_timing(epochs: Sequence[Epoch], ends: Sequence[FitEnd]) -> l
 
 def _trained_concurrently(run: Run, stopped: Fit, fits: Sequence[Fit]) -> bool:
     """True if another process or thread trained at the same time as the fit that was stopped."""
-    begun = {b.fit for b in run.all(FitBegin) if not b.inferred and b.rank is None}
+    # The inferred fit inside a marked loop is that same training.
+    alone = [begin for begin in run.all(FitBegin) if begin.rank is None]
+    begun = {begin.fit for begin in alone if stopped.inferred or not begin.inferred}
     unfinished = begun - {end.fit for end in run.all(FitEnd)}
     if stopped.begin:
         unfinished.discard(stopped.begin.fit)

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 
 from runner.analysis.model.target_values import Split
+from runner.analysis.quick.by_steps import StepProjection
 from runner.analysis.runs.timed_run import TimedRun
 from runner.analysis.runs.training import Fit, Kind
 from runner.analysis.statistics import average, known, median_or_none, total
@@ -38,6 +39,9 @@ def _projected(fit: Fit) -> tuple[float | None, ...]:
     """Returns the warm-up, steps, waiting and validation of the projected epochs."""
     assert fit.projection
     projection, stop = fit.projection, fit.projection.stop
+    if isinstance(projection, StepProjection):
+        validation = projection.validation_seconds or None
+        return projection.warmup_seconds, projection.steps_seconds, None, validation
     steady = fit.epochs[len(fit.epochs) - stop.steady_epochs :]
     own_training = projection.training.seconds_each - projection.borrowed_seconds
     steps = average(map(_steps, steady)) or own_training
@@ -63,6 +67,8 @@ def _validation(epoch: Epoch) -> float:
 def _validation_of_fit(fit: Fit) -> float | None:
     if fit.end and fit.end.validation_seconds is not None:
         return fit.end.validation_seconds
+    if isinstance(fit.projection, StepProjection):
+        return fit.projection.plan.validation_seconds
     return total(epoch.validation_seconds for epoch in fit.epochs)
 
 
@@ -75,7 +81,11 @@ def _steps(epoch: Epoch) -> float:
 def _warmup_excess(run: TimedRun, kind: Kind, part: Callable[[Epoch], float]) -> float | None:
     """Returns how much longer `part` took in the warm-up epochs than it does in steady ones."""
     usual = median_or_none(map(part, run.steady_epochs(kind)))
-    if usual is None and (projection := kind[-1].projection):
+    if (
+        usual is None
+        and (projection := kind[-1].projection)
+        and (run.warmup or not kind[-1].inferred)
+    ):
         usual = (projection.training if part is _steps else projection.validation).seconds_each
     if usual is None:
         return None

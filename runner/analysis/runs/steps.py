@@ -33,6 +33,8 @@ class FitSteps:
     @cached_property
     def step_seconds(self) -> float | None:
         fit = self.fit
+        if fit.projection and fit.projection.stop.by_steps:
+            return fit.projection.step_seconds
         if windows := self.steady_windows:
             return sum(w.seconds for w in windows) / sum(w.steps for w in windows)
         if self.is_trial or any(window.approximate for window in fit.windows):

@@ -90,6 +90,11 @@ class TimedRun:
         """True if the figures cover more of the job than really ran, or less of it."""
         return bool(self.stop or self.dropped_fits)
 
+    @property
+    def is_open_ended(self) -> bool:
+        """True if `--quick` stopped a fit of unknown length, so that the run has no totals."""
+        return any(fit.is_open_ended for fit in self.fits)
+
     @cached_property
     def epoch_count(self) -> int:
         """The number of epochs, including projected ones."""
@@ -113,7 +118,7 @@ class TimedRun:
             return self.trained_until
         if self.stop is None:
             return self.measured_wall
-        if self.projection is None or self.stop.t is None:
+        if self.projection is None or self.stop.t is None or self.is_open_ended:
             return None
         return max(0.0, self.stop.t - self.stop.abridged_seconds) + self.projection.wall_left
 
@@ -123,7 +128,7 @@ class TimedRun:
 
     @cached_property
     def train(self) -> float | None:
-        if self.first_epoch_includes_startup or self.distrusted:
+        if self.first_epoch_includes_startup or self.distrusted or self.is_open_ended:
             return None
         seconds = None if self.stop and not self.projection else total(f.seconds for f in self.fits)
         return seconds and seconds / self.concurrency
@@ -160,7 +165,7 @@ class TimedRun:
 
     def steady_totals(self, fit: Fit) -> tuple[float, int, int]:
         """Returns the seconds, epochs and steps of a fit after its warm-up."""
-        if self.distrusted:
+        if self.distrusted or (fit.projection and not fit.epoch_count):
             return 0.0, 0, 0
         if fit.projection:
             count = max(1, fit.epoch_count - 1)
@@ -235,6 +240,8 @@ class TimedRun:
     @property
     def samples(self) -> int | None:
         """The samples that all ranks trained on. It is an estimate unless `counted_samples`."""
+        if self.is_open_ended:
+            return None
         # A marked loop may count its steps in another way than the fit that counted the samples.
         if self.step_size and not (self.steps_only and self.projected):
             return round(self.step_size * sum(own.fit.steps or 0 for own in self.stepped))

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from itertools import accumulate
 from statistics import median
 
+from runner.analysis.quick.by_steps import StepProjection
 from runner.analysis.quick.projection import Projection
 from runner.results.events import Epoch, FitBegin, FitEnd, Steps
 
@@ -45,6 +46,11 @@ class Fit:
         return bool(self.begin and self.begin.inferred)
 
     @property
+    def is_open_ended(self) -> bool:
+        """True if `--quick` stopped it and could not tell its planned length."""
+        return bool(self.projection and self.projection.is_open_ended)
+
+    @property
     def seconds(self) -> float:
         timed = sum(epoch.seconds for epoch in self.epochs)
         if self.projection:
@@ -55,7 +61,7 @@ class Fit:
     def last_windows(self) -> list[Steps]:
         """The windows after the last whole epoch. Without epochs, these are all of them."""
         in_epochs = sum_if_known([0, *(epoch.steps for epoch in self.epochs)])
-        if in_epochs is None or self.projection:
+        if in_epochs is None or (self.projection and not self.projection.stop.by_steps):
             return []
         ends = accumulate(window.steps for window in self.windows)
         return [window for window, end in zip(self.windows, ends, strict=True) if end > in_epochs]
@@ -65,6 +71,8 @@ class Fit:
         """The number of epochs, including projected ones."""
         if self.end and self.end.epochs:  # An imported log counted them, but timed none.
             return max(1, round(self.end.epochs))
+        if self.is_open_ended:
+            return 0
         return len(self.epochs) + (self.projection.stop.epochs_left if self.projection else 0)
 
     @property
@@ -72,12 +80,12 @@ class Fit:
         """The number of steps in the first epoch."""
         if self.epochs:
             return self.epochs[0].steps
-        return self.projection.stop.stretches[0].steps if self.projection else None
+        return self.projection.epoch_steps if self.projection else None
 
     @property
     def steps(self) -> int | None:
         """The number of steps that ran or, if the fit is projected, that were planned."""
-        if self.projection:
+        if self.projection and not self.is_open_ended:
             return self.planned_steps
         in_epochs = sum_if_known(epoch.steps for epoch in self.epochs)
         return max(in_epochs or 0, sum(window.steps for window in self.windows)) or in_epochs
@@ -85,6 +93,8 @@ class Fit:
     @property
     def planned_steps(self) -> int | None:
         """The total number of steps, assuming that each epoch has as many as the first."""
+        if isinstance(self.projection, StepProjection):
+            return self.projection.planned_steps
         if not self.epoch_count:
             return self.steps
         return self.epoch_steps and self.epoch_steps * self.epoch_count

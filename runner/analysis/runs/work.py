@@ -90,6 +90,7 @@ def compared_by_pace(one: TargetCase, other: TargetCase) -> bool:
 
 def _work_differs(targets: Sequence[TargetCase]) -> bool:
     runs = [run for target in targets for run in runs_with_known_work(target)]
+    runs = [run for run in runs if not run.is_open_ended]
     if len({run.epoch_count for run in runs}) > 1 or samples_differ(*targets):
         return True
     # A log's counter may count samples or steps, of any batch size.

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from runner.analysis import wording
 from runner.analysis.figures.repeats import MAX_RUNS
 from runner.analysis.model.values import Note
+from runner.analysis.quick.by_steps import QUOTED_STEPS
 from runner.analysis.quick.stalls import idle_waits, is_stall
 from runner.analysis.runs.target_case import IDLE_GPU_PERCENT, TargetCase
 from runner.analysis.statistics import average
@@ -17,11 +18,13 @@ NOTABLE_WAIT_SECONDS = 0.15
 NOTABLE_CONCURRENCY = 1.1
 # A judgement: if a run is shorter, nobody needs to be told why --quick did not stop it in time.
 LONG_RUN_SECONDS = 60
+MAX_QUOTES = 6  # A choice, to keep the verdict of a sweep short. The JSON has them all.
 _CAVEATS = {
     "early-stopping": "the job has early stopping, so it may well end sooner",
     "validation": "validation could not be timed, and is left out",
     "callbacks": "the callbacks at the end of an epoch were not timed, and are left out",
     "callbacks-borrowed": "the callbacks at the end of an epoch are taken from another target",
+    "writing": "the job writes a file between epochs, and the time from there on is left out",
     "cache": "the dataset's cache, if it has one, is taken to be full after one epoch",
     "data": "the dataset does not repeat, and is taken to last for all epochs",
     "parallel": "other training ran at the same time, and what was left of it is left out",
@@ -57,14 +60,18 @@ def projection_scope(targets: Sequence[TargetCase]) -> Iterator[str]:
     runs = [run for target in targets for run in target.ok if run.projected]
     if not runs:
         return
-    what = "fit call" if any(fit.is_fit_call for run in runs for fit in run.fits) else "loop"
+    fits = [fit for run in runs for fit in run.fits]
+    what = "fit call" if any(fit.is_fit_call and not fit.inferred for fit in fits) else "loop"
     counts = {len(run.fits) for run in runs}
     covered = what if counts == {1} else f"{wording.span(counts)} {what}s"
-    yield (
-        f"{wording.PROJECTED} marks what --quick projected: start-up and the planned epochs of the "
-        f"first {covered}, at the pace that was timed. It cannot see an early stop, a later "
-        f"{what}, or work that comes only every few epochs or after training."
-    )
+    if any(fit.inferred for fit in fits):
+        yield from _planned_lengths(targets, covered)
+    else:
+        yield (
+            f"{wording.PROJECTED} marks what --quick projected: start-up and the planned epochs of "
+            f"the first {covered}, at the pace that was timed. It cannot see an early stop, a "
+            f"later {what}, or work that comes only every few epochs or after training."
+        )
     if dropped := max(run.dropped_fits for run in runs):
         yield (
             f"The job has at least {wording.count(dropped, f'more {what}')}. No figure includes "
@@ -73,6 +80,33 @@ def projection_scope(targets: Sequence[TargetCase]) -> Iterator[str]:
     for code, claim in _CAVEATS.items():
         if labels := dict.fromkeys(target.label for target in targets if code in _caveats(target)):
             yield f"On {wording.listing(labels)}, {claim}."
+
+
+def _planned_lengths(targets: Sequence[TargetCase], covered: str) -> Iterator[str]:
+    """Says where the length of inferred fits came from, or what 1,000 steps cost without one."""
+    runs = [run for target in targets for run in target.ok]
+    plans = [run.stop.by_steps for run in runs if run.stop and run.stop.by_steps]
+    if sources := dict.fromkeys(plan.source for plan in plans if plan.source):
+        steps = wording.counts({p.planned_steps for p in plans if p.planned_steps}, "step")
+        yield (
+            f"{wording.PROJECTED} marks what --quick projected: start-up and the first {covered}, "
+            f"with a planned length of {steps} (from {wording.listing(sources)}). It cannot see "
+            "an early stop, a later loop, or work after training."
+        )
+    quotes = []
+    for target in targets:
+        stopped = (run.projection for run in target.ok if run.is_open_ended)
+        if seconds := average(each.train_left for each in stopped if each):
+            price = target.price if target.valid else None
+            cost = "" if price is None else f" and cost {wording.amount(seconds / 3600 * price)}"
+            taken = wording.marked(wording.seconds(seconds), True)
+            quotes.append(f"On {target.label}, {QUOTED_STEPS:,} steps take {taken}{cost}.")
+    if quotes:
+        yield (
+            "--quick could not tell the job's planned length, so it gives no time or cost for the "
+            "whole job. Give the length with --total-steps."
+        )
+        yield " ".join(quotes[:MAX_QUOTES])
 
 
 def _caveats(target: TargetCase) -> set[str]:

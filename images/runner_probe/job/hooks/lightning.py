@@ -2,13 +2,14 @@
 
 import functools
 import math
-from typing import Any, Dict, Optional
+from typing import Any, Dict, List, Optional, Sequence
 
 from runner_probe.job import channel
+from runner_probe.job.hooks.torch import checkpoints
 from runner_probe.job.imports import after_import
 from runner_probe.job.inferred import as_validation, training_by
 from runner_probe.job.inferred.sources import Trainer
-from runner_probe.job.training import Plan
+from runner_probe.job.training import Interval, Plan
 
 
 def install() -> None:
@@ -58,6 +59,49 @@ class _Lightning(Trainer):
 
     def epoch(self) -> int:
         return int(self._trainer.current_epoch)
+
+    def caveats(self) -> Sequence[str]:
+        trainer = self._trainer
+        has_timer = any(type(each).__name__ == "Timer" for each in trainer.callbacks)
+        found = ["early-stopping"] if trainer.early_stopping_callbacks or has_timer else []
+        hooks = (each.on_train_epoch_end for each in (trainer.lightning_module, *trainer.callbacks))
+        is_own = any(not hook.__module__.startswith(self.package) for hook in hooks)
+        return [*found, "callbacks"] if is_own else found
+
+    def validation_interval(self) -> Optional[Interval]:
+        trainer = self._trainer
+        if not trainer.enable_validation or set(self.validation_batches()) == {0}:
+            return None
+        batches, in_epoch = trainer.val_check_batch, trainer.num_training_batches
+        epochs = trainer.check_val_every_n_epoch
+        if not _count(batches or 0):  # It is a time, or the end of an epoch of unknown length.
+            return Interval(math.inf, "val_check_interval")
+        if not epochs or not _count(in_epoch):
+            return Interval(batches / trainer.accumulate_grad_batches, "val_check_interval")
+        steps = epochs * math.ceil(in_epoch / trainer.accumulate_grad_batches)
+        setting = "check_val_every_n_epoch" if batches == in_epoch else "val_check_interval"
+        return Interval(steps / (in_epoch // batches), setting)
+
+    def saving_interval(self) -> Optional[Interval]:
+        in_epoch, found = self.plan().steps, []
+        for each in self._trainer.checkpoint_callbacks:
+            if getattr(each, "save_top_k", 0) or getattr(each, "save_last", False):
+                found.append(each._every_n_train_steps or each.every_n_epochs * (in_epoch or 0))
+        steps = min(filter(None, found), default=None)
+        return Interval(steps, "ModelCheckpoint") if steps else None
+
+    def validation_batches(self) -> List[Optional[int]]:
+        loop = self._trainer.fit_loop.epoch_loop.val_loop
+        return [count and _count(count) for count in loop.max_batches] or [None]
+
+    def validate(self) -> None:
+        trainer = self._trainer
+        trainer.callbacks, trainer.loggers, trainer.validating = [], [], True
+        trainer.fit_loop.epoch_loop.val_loop.run()
+
+    def time_saving(self) -> float:
+        trainer = self._trainer
+        return checkpoints.time_state(trainer.lightning_module.parameters(), trainer.optimizers)
 
 
 def _count(value: float) -> Optional[int]:

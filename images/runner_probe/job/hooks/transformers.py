@@ -5,13 +5,15 @@ The hook for torch sees its steps.
 
 import functools
 import math
-from typing import Any, Dict, Sized
+import sys
+from typing import Any, Dict, List, Optional, Sequence, Sized
 
 from runner_probe.job import channel
+from runner_probe.job.hooks.torch import checkpoints
 from runner_probe.job.imports import after_import
 from runner_probe.job.inferred import as_validation, training_by
 from runner_probe.job.inferred.sources import Trainer
-from runner_probe.job.training import Plan
+from runner_probe.job.training import Interval, Plan
 
 
 def install() -> None:
@@ -60,3 +62,49 @@ class _Transformers(Trainer):
 
     def epoch(self) -> int:
         return int(self._trainer.callback_handler._runner_probe_epoch)
+
+    def caveats(self) -> Sequence[str]:
+        callbacks = self._trainer.callback_handler.callbacks
+        stops = any(type(each).__name__ == "EarlyStoppingCallback" for each in callbacks)
+        is_own = any(not x.on_epoch_end.__module__.startswith(self.package) for x in callbacks)
+        return ["early-stopping"] * stops + ["callbacks"] * is_own
+
+    def validation_interval(self) -> Optional[Interval]:
+        args = self._trainer.args
+        strategy = getattr(args, "eval_strategy", None) or args.evaluation_strategy
+        return self._interval(strategy, "eval", _evaluates_at_end())
+
+    def saving_interval(self) -> Optional[Interval]:
+        return self._interval(self._trainer.args.save_strategy, "save", at_end=True)
+
+    def validation_batches(self) -> List[Optional[int]]:
+        trainer = self._trainer
+        names = trainer.eval_dataset if isinstance(trainer.eval_dataset, dict) else [None]
+        loaders = map(trainer.get_eval_dataloader, names)
+        return [len(each) if isinstance(each.dataset, Sized) else None for each in loaders]
+
+    def validate(self) -> None:
+        self._trainer.callback_handler.callbacks = []
+        self._trainer.evaluate()
+
+    def time_saving(self) -> float:
+        trainer = self._trainer
+        weights = list(trainer.model.parameters())
+        if hasattr(trainer.model, "peft_config"):  # Only the adapters are saved.
+            weights = [weight for weight in weights if weight.requires_grad]
+        only_model = getattr(trainer.args, "save_only_model", False)
+        return checkpoints.time_state(weights, [] if only_model else [trainer.optimizer])
+
+    def _interval(self, strategy: str, prefix: str, at_end: bool) -> Optional[Interval]:
+        if strategy == "steps":
+            return Interval(
+                getattr(self._trainer.state, prefix + "_steps"), prefix + "_steps", at_end
+            )
+        if strategy == "epoch":
+            return Interval(self.plan().steps or math.inf, prefix + "_strategy", at_end=True)
+        return None
+
+
+def _evaluates_at_end() -> bool:
+    """Since version 5, an evaluation that goes by steps also follows the last step."""
+    return int(sys.modules["transformers"].__version__.partition(".")[0]) >= 5

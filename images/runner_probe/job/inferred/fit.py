@@ -4,7 +4,7 @@ import functools
 import hashlib
 import operator
 import os
-from typing import Any, Dict, List, Optional, Tuple
+from typing import TYPE_CHECKING, Any, Dict, List, Optional, Tuple
 
 from runner_probe import system, variables
 from runner_probe.job import channel, evidence
@@ -12,12 +12,14 @@ from runner_probe.job.evidence import ModelView
 from runner_probe.job.faults import attempt
 from runner_probe.job.frameworks import Framework, Place
 from runner_probe.job.inferred.sources import Trainer, Updater
-from runner_probe.job.quick.stopper import report_not_stopping
 from runner_probe.job.ranks import rank_fields
-from runner_probe.job.recorder import current, unique_name
+from runner_probe.job.recorder import unique_name
 from runner_probe.job.startup import options
 from runner_probe.job.training import Plan
 from runner_probe.job.windows import StepWindows, Stopwatch, Window, median_step_seconds, total
+
+if TYPE_CHECKING:
+    from runner_probe.job.quick.step_stopper import StepStopper
 
 # --diagnose times steps for this long, and judges the second half, when buffers have run dry.
 _DIAGNOSE_SECONDS, _DIAGNOSE_STEPS = 4.0, 10
@@ -37,11 +39,11 @@ class Fit:
         begun: float,
         input_kind: Optional[str],
     ) -> None:
-        self._watch, self._begun, self._input_kind = watch, begun, input_kind
+        self._watch, self.begun, self._input_kind = watch, begun, input_kind
         self.updater = updater
-        self._names = dict(attempt(rank_fields) or {}, fit=unique_name(begun))
+        self.names = dict(attempt(rank_fields) or {}, fit=unique_name(begun))
         self.model = _Model(updater, trainer)
-        self.windows = StepWindows(updater, watch, self._names)
+        self.windows = StepWindows(updater, watch, self.names)
         self.windows.last_step_ended = begun
         self.plan = (attempt(trainer.plan) if trainer else None) or Plan()
         self.steps = self.epoch_steps = 0
@@ -52,6 +54,7 @@ class Fit:
         self._epoch_cpu: Optional[float] = None
         self._validation_seconds = self._earlier_validation_seconds = 0.0
         self._to_diagnose: List[Window] = []
+        self.stopper: Optional[StepStopper] = None
         channel.send(
             "fit-begin",
             at=begun + watch.own_seconds,
@@ -61,15 +64,20 @@ class Fit:
             planned_total_steps=self.plan.total_steps,
             batch_size=self.plan.batch_size,
             input_kind=input_kind,
-            **self._names,
+            **self.names,
         )
-        if variables.QUICK in options and current.training is None:
-            report_not_stopping("only Keras's `fit` and `runner_probe.epochs` can be stopped")
+
+    @property
+    def validation_seconds(self) -> float:
+        """The time in all validations so far."""
+        return self._earlier_validation_seconds + self._validation_seconds
 
     def close_window(self, later_work_queued: bool = False) -> None:
         if not self.windows.steps:
             return
         self.windows.close(later_work_queued)
+        if self.stopper:
+            self.stopper.end_window()
         if self.steps > 1:  # By now all the optimizers of a GAN have been seen.
             with self._watch.own_work():
                 attempt(evidence.report_model, self.model)
@@ -86,6 +94,8 @@ class Fit:
 
     def end_epoch(self, is_whole: bool) -> None:
         """Begins another epoch. The steps so far are reported as an epoch if they were one."""
+        if self.stopper:  # It comes first, since an epoch that it cut short must have no event.
+            self.stopper.end_epoch(is_whole)
         ended, windows = self.last_work_ended(), self.windows.closed
         with self._watch.own_work():
             cpu = self._watch.clock.cpu()
@@ -99,23 +109,26 @@ class Fit:
         self.epoch_steps, self.windows.closed, self.metrics = 0, [], {}
 
     def end(self, last_epoch_is_whole: bool) -> None:
+        stopper, self.stopper = self.stopper, None
+        if stopper:
+            stopper.end_fit()
         self.end_epoch(last_epoch_is_whole)
         ended, losses = self.last_work_ended(), self.windows.last_losses
         channel.send(
             "fit-end",
             at=ended + self._watch.own_seconds,
-            seconds=max(0.0, ended - self._begun),
+            seconds=max(0.0, ended - self.begun),
             model=attempt(evidence.report_model, self.model, True),
             loss=sum(losses) / len(losses) if losses else None,
             validation_seconds=self._earlier_validation_seconds or None,
-            **self._names,
+            **self.names,
         )
         if variables.DIAGNOSE in options:
             self._diagnose(is_last_chance=True)
 
     def disown(self, reason: str) -> None:
         """Says that the fit's events miss some of its steps."""
-        channel.send("untimed", reason=reason, fit=self._names["fit"])
+        channel.send("untimed", reason=reason, fit=self.names["fit"])
 
     def last_work_ended(self) -> float:
         """Returns when the last step or validation ended."""
@@ -141,7 +154,7 @@ class Fit:
             cpu_seconds=cpu,
             rss_bytes=system.resident_bytes(os.getpid()),
             traces=total([window.traces for window in windows]),
-            **self._names,
+            **self.names,
         )
 
     def _diagnose(self, is_last_chance: bool) -> None:
@@ -158,7 +171,7 @@ class Fit:
             busy = seconds - sum(window.input_wait_seconds or 0 for window in windows)
             result = {"real_step_seconds": seconds / steps, "held_step_seconds": busy / steps}
         kind = self._input_kind
-        channel.send_last("diagnosis", fit=self._names["fit"], input_kind=kind, **result)
+        channel.send_last("diagnosis", fit=self.names["fit"], input_kind=kind, **result)
 
 
 class _Model(ModelView):

@@ -19,6 +19,11 @@ _COUNTER = re.compile(
     r"(?i)(?!.*(per|in|of|this)_)((\w*_|i)?epoch|ep)(_?(i|id|idx|index|num|no))?$"
 )
 _BOUND = re.compile(r"(?i)(?!.*per_)(\w*epochs|(n|nb|num|max|total|end)_?epoch)$")
+_LIGHT_CALLS = re.compile(
+    r"(print|format|len|range|enumerate|zip|iter|int|float|str|round|sum|min|max|mean|item|append|"
+    r"time|now|perf_counter|monotonic|train|step|zero_grad|set_\w+|reset\w*|info|debug|tqdm|"
+    r"trange|close|update|result|shuffle|permutation|randperm|split|zeros|\w*Meter)$"
+)
 _READS_LOCALS = {"locals", "exec"}
 
 
@@ -31,7 +36,26 @@ class Loop:
         """The variable that changes once in each turn of the loop, if there is one."""
         self.counts_epochs = self.counter is not None and _is_about_epochs(node, self.counter)
         self.can_end_early = any(isinstance(each, _EXITS) for each in ast.walk(node))
+        self._node, self.place = node, f"{os.path.basename(code.co_filename)}:{node.lineno}"
         self._is_inside: Dict[int, bool] = {}
+
+    def takes_all(self) -> bool:
+        """True if the loop asks for its next item now, and will take all that there are."""
+        frame, node = self.frame(), self._node
+        if frame is None or self.can_end_early:
+            return False
+        header = node.iter if isinstance(node, ast.For) else node.generators[0].iter
+        calls = set(_called_names([header]))
+        is_asking = not isinstance(node, ast.For) or frame.f_lineno < node.body[0].lineno
+        return is_asking and not calls & {"zip", "islice", "range"}
+
+    def has_other_work(self) -> bool:
+        """True if the body calls something that may take long, beside the part that runs now."""
+        frame = self.frame()
+        others = [x for x in self._node.body if frame and frame.f_lineno not in lines_of(x)]
+        # A branch that has not run is named by itself.
+        always = [each for each in others if not isinstance(each, ast.If)]
+        return not all(map(_LIGHT_CALLS.match, _called_names(always)))
 
     def frame(self) -> Optional[FrameType]:
         """Returns this thread's frame that is in the loop now. Keeping it would keep its data."""
@@ -160,6 +184,11 @@ def _counter(loop: Any) -> Optional[str]:
     target = loop.target.elts[0] if isinstance(loop.target, ast.Tuple) else loop.target
     name = getattr(target, "id", None)
     return None if any(name in _assigned(statement) for statement in loop.body) else name
+
+
+def _called_names(nodes: List[Any]) -> List[str]:
+    calls = (each.func for node in nodes for each in ast.walk(node) if isinstance(each, ast.Call))
+    return [getattr(call, "id", None) or getattr(call, "attr", "") for call in calls]
 
 
 def _assigned(statement: ast.AST) -> Set[str]:

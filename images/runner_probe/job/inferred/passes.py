@@ -1,11 +1,12 @@
 """Follows passes over data loaders, to tell the training's input from a validation's."""
 
-from typing import TYPE_CHECKING, Any, Iterator, List, Optional, Set
+from typing import TYPE_CHECKING, Any, Callable, Iterator, List, Optional, Set
 
 from runner_probe.job.windows import total
 
 if TYPE_CHECKING:
     from runner_probe.job.inferred.recorder import StepRecorder
+    from runner_probe.job.quick.rehearsal import Rehearsal
 
 # Accelerate and timm read one batch ahead, so they take two before the first step.
 _MAX_BATCHES_BEFORE_A_STEP = 2
@@ -24,6 +25,10 @@ class Pass:
         self.unused_since: Optional[float] = begun
         self.spare_steps = 0
         """The number of steps that can still run on batches that were read ahead."""
+        self.can_be_cut = self.is_cut = False
+        """A hook that sets the first ends the pass early once `--quick` sets the second."""
+        self.time_restart: Optional[Callable[[], float]] = None
+        """Returns the seconds that the loader needs to start its workers for another pass."""
 
     @property
     def is_whole(self) -> bool:
@@ -41,6 +46,7 @@ class Passes:
         """The passes that gave batches since the last work of a step."""
         self.last: Optional[Pass] = None
         """The pass that was last begun or asked for a batch."""
+        self.rehearsal: Optional[Rehearsal] = None
 
     def begin(self, kind: str, loader: int, length: Optional[int]) -> Pass:
         """Starts a pass. `loader` identifies what it reads, and `length` counts its batches."""
@@ -56,10 +62,14 @@ class Passes:
         if not is_zipped and not self.holds_training_batch():
             self._recorder.interrupt()
         self.last = Pass(kind, loader, length, self._recorder.watch.now())
+        if self.rehearsal:
+            self.rehearsal.begin_pass(self.last)
         return self.last
 
     def before_batch(self, reading: Pass) -> Any:
         """Returns a mark to give to `after_batch`."""
+        if self.rehearsal:
+            self.rehearsal.before_batch(reading)
         if reading is not self.last:
             self._leave_last()
             self.last = reading
@@ -70,6 +80,8 @@ class Passes:
     def after_batch(self, reading: Pass, mark: Any, samples: Optional[int]) -> None:
         self._recorder.end_input(mark)
         self.add_batch(reading, samples)
+        if self.rehearsal:
+            self.rehearsal.after_batch(reading)
 
     def add_batch(self, reading: Pass, samples: Optional[int]) -> None:
         reading.batches += 1
@@ -85,6 +97,8 @@ class Passes:
             self._recorder.expect_last_step()
         elif reading.unused > _MAX_BATCHES_BEFORE_A_STEP or self._recorder.is_validating:
             self._report_validation(reading)
+        if self.rehearsal:
+            self.rehearsal.end_pass(reading)
 
     def holds_training_batch(self) -> bool:
         return any(map(self._is_for_training, self.unused))

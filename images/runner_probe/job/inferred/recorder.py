@@ -3,6 +3,7 @@
 from typing import Any, Dict, List, Optional, Tuple
 
 from runner_probe.job import channel
+from runner_probe.job.faults import attempt
 from runner_probe.job.frameworks import Clock
 from runner_probe.job.inferred.epochs import Epochs
 from runner_probe.job.inferred.fit import Fit
@@ -10,6 +11,8 @@ from runner_probe.job.inferred.loops import Nest
 from runner_probe.job.inferred.passes import Passes
 from runner_probe.job.inferred.routine import Routine, Shape
 from runner_probe.job.inferred.sources import Trainer, Updater
+from runner_probe.job.quick.stopper import quick_options
+from runner_probe.job.recorder import current
 from runner_probe.job.windows import Stopwatch, total
 
 HOST_CODE = "host code"
@@ -55,7 +58,7 @@ class StepRecorder:
         self.has_worked = self._has_batch = self._has_gradients = False
 
     def interrupt(self) -> None:
-        """Notes that something begins that is no part of a step, such as saving a checkpoint."""
+        """Notes that something begins that is no part of a step, such as a validation."""
         if self.fit:
             self.fit.close_window(later_work_queued=self.has_worked)
         if self.has_worked:  # Gradients are accumulated across the interruption.
@@ -65,6 +68,11 @@ class StepRecorder:
         self._begun = self.idle_since = None
         del self._waits[self._used_waits :]
         self.passes.drop_other_batches()
+
+    def begin_saving(self) -> None:
+        self.interrupt()
+        if self.fit and self.fit.stopper:
+            self.fit.stopper.note_saving()
 
     def begin_input(self) -> Any:
         """Notes that the script waits for input. Returns a mark to give to `end_input`."""
@@ -163,6 +171,8 @@ class StepRecorder:
         shape = Shape(self._batches, len(self._losses), reading, samples is not None)
         self._start_step()
         self.is_working, self.idle_since = False, None if shape.reading else self._mark()
+        if fit.stopper and self._updates >= self._usual_updates and fit.stopper.end_step():
+            return
         if updater.has_routine and not shares_step:
             self._begin_routine(updater, shape)
 
@@ -370,3 +380,10 @@ class StepRecorder:
             self._epochs = Epochs(self.trainer, self.passes, updater.steps_per_call > 1)
             self._mark = updater.mark or self.watch.clock.now
             self._updates = self._usual_updates = 1
+            quick = quick_options()
+            # A loop that the script marks has a stopper of its own.
+            if quick and current.training is None and not self._has_given_up:
+                from runner_probe.job.quick.step_stopper import StepStopper
+
+                parts = self.trainer, self._epochs.nest, self.passes, self.watch
+                self.fit.stopper = attempt(StepStopper, self.fit, *parts, quick)

@@ -1,10 +1,11 @@
 """What a hook tells the step recorder about an optimizer, and about a trainer that runs it."""
 
 from abc import ABC, abstractmethod
-from typing import Any, Callable, Dict, List, Optional, Tuple
+from types import FrameType
+from typing import Any, Callable, Dict, List, Optional, Sequence, Tuple
 
 from runner_probe.job.frameworks import Framework, Place
-from runner_probe.job.training import Plan, Training
+from runner_probe.job.training import Interval, Plan, Training
 
 
 class Updater(Training, ABC):
@@ -40,6 +41,10 @@ class Updater(Training, ABC):
         """Returns the precision that the steps were seen to use, in Keras's words."""
         return None
 
+    def time_saving(self, writer: FrameType) -> Optional[float]:
+        """Returns how long the function of this frame would take to save, if that can be timed."""
+        return None
+
 
 class Trainer(ABC):
     """A library's training loop, which states its epochs and validations."""
@@ -55,3 +60,27 @@ class Trainer(ABC):
     @abstractmethod
     def epoch(self) -> int:
         """Returns a number that changes when an epoch begins."""
+
+    # Only `--quick` asks for the rest.
+
+    @abstractmethod
+    def caveats(self) -> Sequence[str]:
+        """Returns the codes for what a projection cannot see, as docs/quick.md lists them."""
+
+    @abstractmethod
+    def validation_interval(self) -> Optional[Interval]: ...
+
+    @abstractmethod
+    def saving_interval(self) -> Optional[Interval]: ...
+
+    @abstractmethod
+    def validation_batches(self) -> List[Optional[int]]:
+        """Returns the batches that a validation takes from each of its loaders."""
+
+    @abstractmethod
+    def validate(self) -> None:
+        """Validates now, without callbacks and loggers. The training cannot go on afterwards."""
+
+    @abstractmethod
+    def time_saving(self) -> float:
+        """Returns how long it takes to write the tensors of a checkpoint, to the scratch folder."""

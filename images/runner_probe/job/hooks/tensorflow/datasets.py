@@ -2,7 +2,7 @@
 
 import itertools
 import sys
-from typing import Any, Dict, Optional
+from typing import Any, Callable, Dict, Optional
 from weakref import finalize
 
 from runner_probe.job.faults import attempt
@@ -40,7 +40,7 @@ def install(tf: Any) -> None:
         if begun:
             attempt(_keep_pass, self, *begun)
 
-    def timing(fetch: Any) -> Any:
+    def timing(fetch: Any, ended: Callable[[], Exception]) -> Any:
         @graphs.wraps(fetch)
         def timed_next(self: Any) -> Any:
             reading, routine = _readings.get(id(self)), of_thread.recorder.routine
@@ -55,6 +55,8 @@ def install(tf: Any) -> None:
             if mark is None or reading is None:
                 return fetch(self)
             try:
+                if reading.current_pass.is_cut:
+                    raise ended()
                 batch = fetch(self)
             except (StopIteration, tf.errors.OutOfRangeError):
                 attempt(_end_pass, reading)
@@ -70,7 +72,8 @@ def install(tf: Any) -> None:
         return timed_next
 
     owner.__init__ = watched_init
-    owner.__next__, owner.get_next = timing(owner.__next__), timing(owner.get_next)
+    owner.__next__ = timing(owner.__next__, StopIteration)
+    owner.get_next = timing(owner.get_next, lambda: tf.errors.OutOfRangeError(None, None, "ended"))
 
 
 def _begin_pass(dataset: Any) -> Any:
@@ -81,6 +84,7 @@ def _begin_pass(dataset: Any) -> Any:
         _dataset_numbers[id(dataset)] = next(_numbers)
         finalize(dataset, _dataset_numbers.pop, id(dataset), None)
     begun = recorder.passes.begin("tf.data", _dataset_numbers[id(dataset)], None)
+    begun.can_be_cut = True
     return _Reading(recorder, begun, _batchings(dataset) == 1), recorder.begin_input()
 
 

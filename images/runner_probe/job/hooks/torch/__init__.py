@@ -30,7 +30,7 @@ def _wrap_torch(torch: Any) -> None:
     def save_between_steps(*args: Any, **kwargs: Any) -> Any:
         if compiler.is_tracing():
             return save(*args, **kwargs)
-        compiler.observe(_interrupt)
+        compiler.observe(_begin_saving)
         return save(*args, **kwargs)
 
     # Pickle finds a function by its name, and the original keeps the one in `torch.serialization`.
@@ -38,10 +38,10 @@ def _wrap_torch(torch: Any) -> None:
     torch.save = compiler.never_compiled(save_between_steps)
 
 
-def _interrupt() -> None:
+def _begin_saving() -> None:
     recorder = step_recorder()
     if recorder and recorder.fit and not recorder.is_working:
-        recorder.interrupt()
+        recorder.begin_saving()
 
 
 def _wrap_compiler(dynamo: Any) -> None:

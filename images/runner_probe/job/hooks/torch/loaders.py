@@ -2,9 +2,11 @@
 
 import functools
 import sys
+import weakref
 from typing import Any, NamedTuple, Optional
 
 from runner_probe.job import curve
+from runner_probe.job.frameworks import Clock
 from runner_probe.job.hooks.torch import compiler
 from runner_probe.job.inferred import of_thread, step_recorder
 from runner_probe.job.inferred.passes import Pass, batch_length
@@ -52,6 +54,8 @@ def install(torch: Any) -> None:
         if mark is None or reading is None:
             return next_batch(iterator)
         try:
+            if reading.current_pass.is_cut:
+                raise StopIteration
             batch = next_batch(iterator)
         except StopIteration:
             compiler.observe(_end_pass, reading)
@@ -86,8 +90,20 @@ def _begin_pass(loader: Any) -> Any:
     if is_known and hasattr(batches.sampler, "__len__"):
         samples, length = len(batches.sampler), len(batches)
     begun = recorder.passes.begin("DataLoader", id(loader), length)
+    begun.can_be_cut = True
+    if loader.num_workers and not getattr(loader, "persistent_workers", False):
+        begun.time_restart = functools.partial(_time_restart, weakref.ref(loader))
     # Starting the workers is a wait for input too.
     return _Reading(recorder, begun, size, samples), recorder.begin_input()
+
+
+def _time_restart(reference: Any) -> float:
+    loader, begun = reference(), Clock.now()
+    if loader is None:
+        return 0.0
+    iterator = loader._get_iterator()
+    next(iterator, None)
+    return Clock.now() - begun
 
 
 def _keep_pass(iterator: Any, reading: _Reading, mark: Any) -> None:

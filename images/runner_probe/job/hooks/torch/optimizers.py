@@ -6,11 +6,11 @@ import sys
 import threading
 import weakref
 from collections import Counter
-from types import SimpleNamespace
+from types import FrameType, SimpleNamespace
 from typing import Any, Callable, Dict, List, Optional, Set, Tuple
 
 from runner_probe.job.frameworks import Framework, Place
-from runner_probe.job.hooks.torch import compiler, modules
+from runner_probe.job.hooks.torch import checkpoints, compiler, modules
 from runner_probe.job.inferred import of_thread, step_recorder
 from runner_probe.job.inferred.sources import Updater
 from runner_probe.job.settings import forced
@@ -95,6 +95,9 @@ class _Optimizer(Updater):
         if self._dtype != "float32" or autocast == "":
             return self._dtype
         return autocast and "mixed_" + autocast
+
+    def time_saving(self, writer: FrameType) -> Optional[float]:
+        return checkpoints.time_call(writer)
 
     def count_traces(self) -> Optional[int]:
         return _compiled_graphs() - self._graphs_before if compiler.is_used else None
