@@ -24,7 +24,10 @@ from runner.report import render
 from runner.results import files, layout
 from runner.results.folder import choose_folder
 from runner.results.reader import read_file_hashes, read_results
+from runner.results.tuning import is_tuning
 from runner.results.writer import ResultsWriter
+from runner.tuning.result import tuning_report
+from runner.tuning.tuner import Tuner
 
 PathLike = str | os.PathLike[str]
 
@@ -51,6 +54,30 @@ def run_comparison(
         with ResultsWriter.create(folder, manifest, code.file_hashes).locked() as results:
             planner = Planner(job, diagnose, results, observer)
             run_sessions(machines, planner, code, results, observer)
+    return save_report(folder, observer)
+
+
+def run_tuning(
+    job: Job,
+    overrides: Overrides,
+    out: Path | None,
+    budget_seconds: float,
+    yes: bool,
+    observer: Observer,
+) -> Report:
+    """Tunes each target of `job` into a new folder. Each machine has the whole budget."""
+    choose_folder(out, job.name)
+    with (
+        signals_interrupt(),
+        Masker(job).applied_to(observer) as observer,
+        snapshot(job, observer) as code,
+        ExitStack() as stack,
+    ):
+        job = code.job
+        with importing_report_libraries():
+            machines = stack.enter_context(pending_machines(job, job.targets, yes, observer))
+        folder = choose_folder(out, job.name)
+        Tuner(code, overrides, folder, budget_seconds, observer).run(machines)
     return save_report(folder, observer)
 
 
@@ -150,6 +177,8 @@ def load_results(
     """Reports stored results, as `runner report` does. Several folders are merged."""
     if not dirs:
         raise UsageError("name at least one results folder")
+    if len(dirs) == 1 and is_tuning(Path(dirs[0])):
+        return tuning_report(Path(dirs[0]), baseline, prices or {})
     folders = [read_results(Path(dir)) for dir in dirs]
     report = analyse(folders, baseline=baseline, prices=prices)
     for stored in folders:

@@ -178,7 +178,11 @@ class ActiveRun:
 class Progress:
     """Tracks one machine's runs. Its session writes it, and a display reads from another thread."""
 
-    def __init__(self, stops_early: bool, clock: Callable[[], float]) -> None:
+    def __init__(
+        self, stops_early: bool, clock: Callable[[], float], deadline: float | None = None
+    ) -> None:
+        self.deadline = deadline
+        """The time on `clock` at which the budget of `runner tune` ends, and with it any run."""
         self._stops_early = stops_early
         self._clock = clock
         self.waiting: deque[PlannedRun] = deque()
@@ -206,6 +210,8 @@ class Progress:
 
     def seconds_left(self) -> float | None:
         """Estimates the time left. A target that has not run yet counts as an average one."""
+        if self.deadline is not None:
+            return max(self.deadline - self._clock(), 0)
         active = self.active
         typical = {series: fmean(times) for series, times in self._seconds.copy().items() if times}
         if active and active.expected_seconds and (active.runs_whole or not self._stops_early):

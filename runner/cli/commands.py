@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from runner.cli import machine, reports, runs
+from runner.cli import machine, reports, runs, tune
 from runner.cli.console import guard_output, show_error
 from runner.errors import RunnerError
 from runner.version import __version__
@@ -18,6 +18,7 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 app.command(cls=runs.TakesCommand, context_settings={"allow_extra_args": True})(runs.compare)
+app.command(cls=runs.TakesCommand, context_settings={"allow_extra_args": True})(tune.tune)
 app.command(cls=runs.TakesCommand)(runs.init)
 app.command()(runs.resume)
 app.command()(reports.report)

@@ -32,6 +32,31 @@ def _percent(text: str) -> float:
     raise typer.BadParameter("it must be a percentage of 0 or more, such as 5")
 
 
+JobOrCommand = Annotated[
+    Path | None,
+    typer.Argument(
+        metavar="JOB | -- COMMAND...",
+        help="A YAML file, a script or a notebook; or, after --, any training command.",
+    ),
+]
+Devices = Annotated[
+    list[str] | None,
+    typer.Option(
+        metavar="D",
+        help="Replace the targets: cpu or -1, auto, or a GPU's index or UUID. "
+        "For several GPUs: 0,1 or 2gpus or all. Repeatable.",
+    ),
+]
+Only = Annotated[
+    list[str] | None, typer.Option(metavar="TARGET", help="Run only this target. Repeatable.")
+]
+Params = Annotated[
+    list[str] | None,
+    typer.Option("--set", metavar="PARAM=VALUE", help="Override a param. Repeatable."),
+]
+Engine = Annotated[
+    str | None, typer.Option(metavar="auto|docker|process", help="Where runs execute.")
+]
 Format = Annotated[
     str,
     typer.Option(

@@ -136,7 +136,8 @@ class _LiveObserver(_ConsoleObserver):
 def _title(run: ActiveRun, progress: Progress) -> str:
     planned = run.planned
     what = "diagnosis (untimed)" if planned.purpose == "diagnose" else f"run {planned.repeat + 1}"
-    return f"[{progress.started}/{progress.total}] {planned.label}, {what}"
+    total = f"/{progress.total}" if progress.deadline is None else ""
+    return f"[{progress.started}{total}] {planned.label}, {what}"
 
 
 def _status(run: ActiveRun, progress: Progress) -> str:
@@ -150,7 +151,7 @@ def _status(run: ActiveRun, progress: Progress) -> str:
         parts.append(f"step {_count(run.steps, run.planned_steps)}{at}")
     parts = parts or ["started"]
     if (left := progress.seconds_left()) is not None:
-        parts.append(f"about {as_clock(left)} left")
+        parts.append(f"{'about' if progress.deadline is None else 'at most'} {as_clock(left)} left")
     return f"{_title(run, progress)}: {', '.join(parts)}"
 
 

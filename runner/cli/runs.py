@@ -48,23 +48,21 @@ def _is_job(word: str) -> bool:
     return has_suffix or (os.path.exists(path) and not is_program)
 
 
+def job_or_command(context: typer.Context, job: Path | None, example: str) -> tuple[str, ...]:
+    """Returns the words after `--`. Raises unless there is either a job or such a command."""
+    command: tuple[str, ...] = context.meta[_COMMAND]
+    if context.args or (job is None) == (not command):
+        raise UsageError(
+            "name one job file, script or notebook, or give a command after --",
+            f"For example:  runner {example} -- python train.py --epochs 3",
+        )
+    return command
+
+
 def compare(
     context: typer.Context,
-    job: Annotated[
-        Path | None,
-        typer.Argument(
-            metavar="JOB | -- COMMAND...",
-            help="A YAML file, a script or a notebook; or, after --, any training command.",
-        ),
-    ] = None,
-    device: Annotated[
-        list[str] | None,
-        typer.Option(
-            metavar="D",
-            help="Replace the targets: cpu or -1, auto, or a GPU's index or UUID. "
-            "For several GPUs: 0,1 or 2gpus or all. Repeatable.",
-        ),
-    ] = None,
+    job: options.JobOrCommand = None,
+    device: options.Devices = None,
     ref: Annotated[
         list[str] | None,
         typer.Option(
@@ -73,22 +71,15 @@ def compare(
             help="Run each target at this git revision. Repeatable; the first is the baseline.",
         ),
     ] = None,
-    only: Annotated[
-        list[str] | None, typer.Option(metavar="TARGET", help="Run only this target. Repeatable.")
-    ] = None,
-    params: Annotated[
-        list[str] | None,
-        typer.Option("--set", metavar="PARAM=VALUE", help="Override a param. Repeatable."),
-    ] = None,
+    only: options.Only = None,
+    params: options.Params = None,
     repeats: Annotated[
         str | None, typer.Option(metavar="N|auto", help="Runs for each target.")
     ] = None,
     quick: Annotated[
         bool, typer.Option("--quick", help="Stop each run once its pace is known, and project.")
     ] = False,
-    engine: Annotated[
-        str | None, typer.Option(metavar="auto|docker|process", help="Where runs execute.")
-    ] = None,
+    engine: options.Engine = None,
     host: options.Host = None,
     yes: options.Yes = False,
     diagnose: Annotated[
@@ -106,14 +97,8 @@ def compare(
     max_slowdown: options.MaxSlowdown = None,
 ) -> None:
     """Run a job on each of its targets, and report the speedup."""
-    command = context.meta[_COMMAND]
-    if context.args or (job is None) == (not command):
-        raise UsageError(
-            "name one job file, script or notebook, or give a command after --",
-            "For example:  runner compare --repeats 5 -- python train.py --epochs 3",
-        )
     overrides = Overrides(
-        command=command,
+        command=job_or_command(context, job, "compare --repeats 5"),
         refs=tuple(ref or ()),
         devices=tuple(device or ()),
         only=tuple(only or ()),
@@ -167,16 +152,16 @@ def _run_with_progress(work: Callable[[Observer], Report], verbose: bool, format
         with progress(verbose) as observer:
             return work(observer)
     except VmLeftRunning as error:
-        _print_finished_runs(error.results_dir, format)
+        print_finished_runs(error.results_dir, format)
         raise
     except Interrupted as interruption:
         folder = interruption.results_dir
-        _print_finished_runs(folder, format)
+        print_finished_runs(folder, format)
         say(f"Interrupted. To run the rest: runner resume {shlex.quote(str(folder))}", "yellow")
         raise typer.Exit(interruption.exit_code) from None
 
 
-def _print_finished_runs(folder: Path, format: str) -> None:
+def print_finished_runs(folder: Path, format: str) -> None:
     """A full stdout must not hide what ended the comparison, such as a VM that is still billing."""
     try:
         print_report(save_report(folder, Observer()), format)

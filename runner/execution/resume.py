@@ -105,6 +105,8 @@ class ResumePlanner(Planner):
 
 def _load_unchanged_job(stored: Results) -> Job:
     manifest = stored.manifest
+    if manifest.invocation[1:2] == ("tune",):
+        raise UsageError(f"{stored.folder} is a round of `runner tune`, which cannot be resumed")
     if manifest.imported or manifest.source is None or manifest.overrides is None:
         raise UsageError(f"{stored.folder} holds imported logs, so there is nothing to run")
     params = {name: unmask_from_environment(v) for name, v in manifest.overrides.params.items()}

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
@@ -14,6 +15,7 @@ from runner.execution.plan import Planner
 from runner.execution.run import execute
 from runner.execution.snapshot import Snapshot
 from runner.hosts.sky import VmNotEndedError
+from runner.job.model import Job
 from runner.lifetime.threads import OutOfTime, map_in_threads, pause
 from runner.machines.holding import HeldMachine, PendingMachine
 from runner.machines.passed_checks import forget_passed_checks
@@ -26,6 +28,10 @@ from runner.results.writer import ResultsWriter
 # Both are judgements. The third attempt counts, so a job that always downloads is still timed.
 _MAX_SET_ASIDE = 2
 _RETRY_PAUSE_SECONDS = 2
+_OVER_BUDGET = {
+    "cause": "it was still running when its time was over",
+    "remedy": "Raise --budget, and `timeout` if the job has one. Or make the job shorter.",
+}
 # A longer comparison gets the advice to use --quick, unless it will end before a quick one would.
 _LONG_SECONDS, _SECONDS_FOR_QUICK = 600, 120
 
@@ -111,6 +117,7 @@ class Session:
         code: Snapshot,
         results: ResultsWriter,
         observer: Observer,
+        progress: Progress | None = None,
     ) -> None:
         self._machine = machine
         self._planner = planner
@@ -124,7 +131,7 @@ class Session:
         self._warned_of_deadline = False
         self._may_suggest_quick = not (self._job.quick or self._job.epoch_pattern)
         self._begun = machine.clock()
-        self.progress = Progress(stops_early=self._job.quick, clock=machine.clock)
+        self.progress = progress or Progress(stops_early=self._job.quick, clock=machine.clock)
 
     def run(self) -> None:
         targets = self._machine.targets
@@ -138,6 +145,9 @@ class Session:
         self.progress.waiting += runs
         while self.progress.waiting:
             self._machine.wait_for_turn()
+            if self.progress.deadline is not None and not self.progress.seconds_left():
+                self.progress.waiting.clear()
+                return
             run = self.progress.waiting.popleft()
             ended, evidence = self._run_once(run)
             is_after_pilot = run.repeat >= self._job.repeats
@@ -166,8 +176,16 @@ class Session:
             on_message = partial(self._on_message, active)
             code = self._code.copies[run.target]
             ended, evidence = execute(
-                self._job, code, ready, run, writer, on_message, self._observer.shows_output
+                self._job_within_budget(),
+                code,
+                ready,
+                run,
+                writer,
+                on_message,
+                self._observer.shows_output,
             )
+            if ended.status == "timeout" and self.progress.deadline is not None:
+                ended = ended.model_copy(update=_OVER_BUDGET)
             if self._attempts[run] <= _MAX_SET_ASIDE:
                 reason = self._reason_to_set_aside(active, ended, evidence)
                 ended = ended.model_copy(update={"set_aside": reason})
@@ -181,6 +199,12 @@ class Session:
             self._observer.warn(f"The outputs of {run.label} are lost: {evidence.outputs_fault}")
         self._warn_if_runs_outlast_vm()
         return ended, evidence
+
+    def _job_within_budget(self) -> Job:
+        if self.progress.deadline is None:
+            return self._job
+        left = self.progress.seconds_left() or 1  # A timeout of 0 would mean none.
+        return replace(self._job, timeout_seconds=min(left, self._job.timeout_seconds or left))
 
     def _reason_to_set_aside(
         self, run: ActiveRun, ended: RunEnded, evidence: Evidence

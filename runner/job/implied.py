@@ -19,7 +19,7 @@ OUTPUT_FOLDER = "runner-output"
 """Where in the run's copy an output goes that the command sent to an absolute path."""
 _DATA_FOLDER = "runner-data"
 # These change how a framework trains, and a container would not get them from the shell.
-_FRAMEWORK_VARIABLE = re.compile(
+FRAMEWORK_VARIABLE = re.compile(
     r"KERAS_BACKEND|XLA_FLAGS|(OMP|MKL)_NUM_THREADS|WANDB_MODE|(JAX|TORCH|PYTORCH)_\w+"
     # Terraform's variables start with TF_ too, and hold tokens.
     r"|TF_(XLA|ENABLE|USE_LEGACY|DETERMINISTIC|CUDNN|GPU|FORCE_GPU|NUM|CPP)_\w+"
@@ -43,7 +43,7 @@ def command_job(typed: Sequence[str], folder: Path, params: Collection[str]) -> 
     env: dict[str, str] = {
         name: Null()
         for name in sorted(os.environ)
-        if _FRAMEWORK_VARIABLE.fullmatch(name) and not _PLACE_VARIABLE.fullmatch(name)
+        if FRAMEWORK_VARIABLE.fullmatch(name) and not _PLACE_VARIABLE.fullmatch(name)
     }
     assigned, words = _split_assignments(words)
     env |= {name: escape_variables(value) for name, value in assigned.items()}

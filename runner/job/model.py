@@ -124,6 +124,8 @@ class Job:
     """The job's folder, if the key `folder` says that it is not the one that holds the file."""
     is_trial: bool = False
     """True for a round of `runner tune`. Its runs record their loss and compile from scratch."""
+    window_seconds: float | None = None
+    """The least time for which `--quick` measures a pace, if `runner tune` needs it shorter."""
 
     @property
     def folder(self) -> Path:

@@ -14,6 +14,10 @@ def render(report: Report, format: str, *, colour: bool = False, width: int = 80
     """Returns the report, ending in a newline. Only `terminal` uses `colour` and `width`."""
     if format == "json":
         return json.dumps(report.to_dict(), indent=2, allow_nan=False) + "\n"
+    if format == "terminal" and report.tuning:
+        from runner.report.tuning import render_tuning
+
+        return render_tuning(report, report.tuning, colour=colour, width=width)
     if format == "terminal":
         from runner.report.terminal import render_terminal
 

@@ -4,8 +4,10 @@ import re
 from collections.abc import Iterable, Iterator
 
 from runner.analysis import Report
+from runner.analysis.model.tuning_values import Tuning
 from runner.report import prose, scaling, setup, tables
 from runner.report.table_model import Table
+from runner.report.tuning import paragraphs
 from runner.text import printable
 
 MAX_OPEN_ROWS = 15  # A judgement: a longer table would fill the screen, so it is folded.
@@ -18,7 +20,18 @@ _OPENS_BLOCK = re.compile(r"^(\d+(?=[.)](?: |$))|(?=[-+]))")
 
 
 def render_markdown(report: Report) -> str:
-    return "\n\n".join(filter(None, _blocks(report))) + "\n"
+    blocks = _tuning_blocks(report, report.tuning) if report.tuning else _blocks(report)
+    return "\n\n".join(filter(None, blocks)) + "\n"
+
+
+def _tuning_blocks(report: Report, tuning: Tuning) -> Iterator[str]:
+    yield f"### {_escape(prose.title(report))}"
+    for line in (line for lines in paragraphs(report, tuning) for line in lines):
+        if line.kind in ("code", "command"):
+            yield _code_block(line.text.split("\n"))
+        else:
+            text = _escape_start(_sentence(line.text))
+            yield {"answer": f"**{text}**", "item": f"- {text}"}.get(line.kind, text)
 
 
 def _blocks(report: Report) -> Iterator[str]:

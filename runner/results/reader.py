@@ -87,6 +87,11 @@ def _read_manifest(folder: Path) -> Manifest:
             f"{folder} holds no results: the runner was ended while it created the folder",
             "Run the same command again. --out accepts this folder.",
         )
+    if (folder / layout.TUNING).is_file():
+        raise ResultsError(
+            f"{folder} is from `runner tune`, so it cannot be resumed or merged with others",
+            "`runner report` opens it alone.",
+        )
     if not path.is_file():
         inside = sorted(folder.glob(f"*/{layout.MANIFEST}"), key=lambda p: p.stat().st_mtime)
         raise ResultsError(

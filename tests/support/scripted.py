@@ -1,6 +1,6 @@
 """An engine that replays events in this process, on a fake clock.
 
-The script of a run is a list of steps:
+The script of a run is a list of steps, or a function that makes one from the run's request:
 
 | Step | Effect |
 |---|---|
@@ -63,7 +63,8 @@ class ScriptedEngine:
     @contextmanager
     def start(self, request):
         self.requests.append(request)
-        yield _Replay(self, self.scripts.pop(0) if len(self.scripts) > 1 else self.scripts[0])
+        script = self.scripts.pop(0) if len(self.scripts) > 1 else self.scripts[0]
+        yield _Replay(self, script(request) if callable(script) else script)
 
 
 class _Replay:

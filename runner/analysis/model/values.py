@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any, Literal
 
 from runner.analysis.model.target_values import INTERNAL, TargetReport
+from runner.analysis.model.tuning_values import Tuning
 
 REPORT_VERSION = 1
 
@@ -256,13 +257,18 @@ class Report:
     notes: tuple[Note, ...]
     """The notes about the whole comparison. Each case also has its own."""
     gates: tuple[Gate, ...] = ()
+    tuning: Tuning | None = field(default=None, metadata=INTERNAL)
+    """The JSON report has this key only after `runner tune`."""
 
     def to_dict(self) -> dict[str, Any]:
         """Returns the JSON report, as docs/json-report.md describes it."""
-        return {"format_version": REPORT_VERSION, **_json_data(self)}
+        tuning = {"tuning": _json_data(self.tuning)} if self.tuning else {}
+        return {"format_version": REPORT_VERSION, **_json_data(self), **tuning}
 
     @property
     def all_ok(self) -> bool:
+        if self.tuning and not self.tuning.is_complete:
+            return False
         return all(t.status == "ok" for case in self.cases for t in case.targets.values())
 
     @property

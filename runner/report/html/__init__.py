@@ -15,6 +15,7 @@ from runner.report import prose, scaling, setup, tables
 from runner.report.html import bars, cost, curves, sweep
 from runner.report.html.plot import MAX_PLOTS
 from runner.report.html.styles import COLOURS, SHAPES, assign_styles
+from runner.report.tuning import details
 from runner.text import printable
 
 # No line should end between a figure and its unit, or inside a short name with hyphens.
@@ -35,6 +36,7 @@ def render_html(report: Report) -> str:
         sweeps=sweep.sweep_plots(report, styles),
         costs=cost.cost_plots(report, styles),
         setup=setup,
+        tuning=details(report.tuning) if report.tuning else (),
         styles={each.label: each for each in styles.values()},
         baseline=styles[report.baseline],
         max_plots=MAX_PLOTS,
