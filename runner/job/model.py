@@ -125,7 +125,7 @@ class Job:
     is_trial: bool = False
     """True for a round of `runner tune`. Its runs record their loss and compile from scratch."""
     window_seconds: float | None = None
-    """The least time for which `--quick` measures a pace, if `runner tune` needs it shorter."""
+    """The least time for which `--quick` measures a pace, if `runner tune` needs it longer."""
 
     @property
     def folder(self) -> Path:

@@ -31,6 +31,8 @@ class Diagnosis:
     cores: int = 1
     step_seconds: float | None = None
     steps: int | None = None
+    epoch_steps: int | None = None
+    input_kind: str | None = None
     input_wait_share: float | None = None
     gpu_percent: float | None = None
 
@@ -74,9 +76,11 @@ def _for_input(seen: Diagnosis) -> Iterator[Candidate]:
     # A batch takes this many times as long to make as to train on, so it needs as many workers.
     needed = max(workers, 1) * max(wait / max(1 - wait, 0.01), 2)
     more = min(2 ** math.ceil(math.log2(needed)), most, max(2 * seen.cores, 2 * workers))
+    if seen.in_effect.get("loader_workers") == "auto":
+        more = 0
     if more > workers:
         yield Candidate("loader_workers", more, wait)
-    if workers < seen.cores < more:
+    if max(workers, 1) < seen.cores < more:
         yield Candidate("loader_workers", seen.cores, wait / 10)
     if workers and (seen.step_seconds or _LONG_STEP_SECONDS) < _TINY_STEP_SECONDS:
         # Data that is in memory takes longer to hand over than to read.
@@ -91,7 +95,10 @@ def _for_overhead(seen: Diagnosis) -> Iterator[Candidate]:
     overhead = busy * min(1, _TINY_STEP_SECONDS / max(step, 1e-9))
     if step < _LONG_STEP_SECONDS:
         steps = min(_SECONDS_PER_EXECUTION / max(step, 1e-9), _MAX_STEPS_PER_EXECUTION)
-        steps = 2 ** round(math.log2(steps))
+        # Keras cannot keep to `steps_per_epoch` unless that is a multiple of this number.
+        near = range(math.ceil(steps / 2), round(2 * steps))
+        divisors = [n for n in near if seen.epoch_steps and seen.epoch_steps % n == 0]
+        steps = min(divisors, key=lambda n: abs(n - steps), default=2 ** round(math.log2(steps)))
         if steps > 2 * _count(seen, "steps_per_execution"):
             yield Candidate("steps_per_execution", steps, 0.6 * overhead)
     yield Candidate("fused_optimizer", True, 0.03 + 0.25 * overhead)

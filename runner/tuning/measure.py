@@ -10,11 +10,15 @@ from runner.analysis.model.values import Ratio
 from runner.analysis.runs.ignored import ignored_settings
 from runner.analysis.runs.merge import merge
 from runner.analysis.runs.target_case import Pair, TargetCase, targets_by_case
+from runner.results.events import Curve, FitBegin
 from runner.results.model import Results, Run
 from runner.tuning.candidates import Diagnosis
 from runner.tuning.sameness import Sameness, judge
 from runner.tuning.search import Choice, Measured, Objection, changes_arithmetic
 
+# `judge` needs 20 steps to tell a changed loss from chance. Some spare ones allow for noise.
+_STEPS_TO_COMPARE, _SPARE_STEPS = 20, 5
+_WINDOW_SHARE = 1 / 25  # A judgement: with a longer window, a budget holds too few trials.
 _ERROR_LINE = re.compile(r"[\w.]*(Error|Exception)\b")
 
 
@@ -51,6 +55,17 @@ def measure(
         step_size=run.step_size,
         run=run.stored,
     )
+
+
+def window_to_compare_losses(results: Results, budget_seconds: float) -> float:
+    """Returns a window in which enough steps would run, or 0 if no longer one is of use."""
+    (target,) = targets_in([results]).values()
+    for run in target.ok:
+        steps = max((n for curve in run.stored.all(Curve) for n, _ in curve.losses), default=0)
+        if run.stop and run.steady_step and 0 < steps < _STEPS_TO_COMPARE:
+            window = (_STEPS_TO_COMPARE + _SPARE_STEPS) * run.steady_step
+            return window if window <= _WINDOW_SHARE * budget_seconds else 0
+    return 0
 
 
 def fault_of(target: TargetCase, added: Choice) -> Objection | None:
@@ -120,7 +135,10 @@ def _wall_seconds(run: Run) -> float:
 
 def _diagnose(target: TargetCase) -> Diagnosis:
     (run,) = target.ok
+    fit = run.stored.last(FitBegin) or FitBegin(fit=0)
     return Diagnosis(
+        input_kind=fit.input_kind,
+        epoch_steps=fit.planned_steps,
         in_effect=target.settings.in_effect,
         framework=target.settings.framework,
         backend=target.settings.backend,

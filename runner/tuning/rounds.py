@@ -7,7 +7,6 @@ from pathlib import Path
 
 from runner.execution.manifest import manifest_of
 from runner.execution.plan import Planner
-from runner.execution.run import QUICK_WINDOW_SECONDS
 from runner.execution.session import Session
 from runner.execution.snapshot import Snapshot
 from runner.job.model import Case, Job, Overrides
@@ -21,10 +20,6 @@ from runner.results.reader import read_results
 from runner.results.writer import ResultsWriter
 from runner.tuning.search import Choice
 
-# Judgements. With its start-up, a run takes about three windows, so a budget holds about 25 runs.
-_WINDOWS_IN_BUDGET = 75
-_MIN_WINDOW_SECONDS = 2
-
 
 @dataclass(frozen=True)
 class Variant:
@@ -36,6 +31,7 @@ class Variant:
     added: Choice
     label: str
     """What the progress calls it."""
+    window_seconds: float
 
 
 class Rounds:
@@ -45,9 +41,7 @@ class Rounds:
         self, folder: Path, code: Snapshot, overrides: Overrides, budget_seconds: float
     ) -> None:
         self._folder = folder / layout.ROUNDS
-        window = max(budget_seconds / _WINDOWS_IN_BUDGET, _MIN_WINDOW_SECONDS)
-        job = replace(code.job, window_seconds=min(window, QUICK_WINDOW_SECONDS))
-        self._code = replace(code, job=job)
+        self._code = code
         self._overrides = overrides
         self._command = ("runner", "tune", "--budget", f"{budget_seconds:g}s")
         self._numbers = count(1)
@@ -125,4 +119,5 @@ def _job_of(job: Job, variants: Sequence[Variant], repeats: int, limit_seconds: 
         timeout_seconds=min(limit_seconds, job.timeout_seconds or limit_seconds),
         outputs=(),
         is_trial=True,
+        window_seconds=max(variant.window_seconds for variant in variants),
     )

@@ -217,7 +217,10 @@ class Search:
             return replace(trial, outcome=fault, reason=runs[-1].reason)
         gain = self.gain(trial.settings, over=self.best)
         objection = self._objector(self.runs_of({}), runs, trial.settings)
-        outcome, reason = objection or (self._weigh(trial.settings, self.best), None)
+        outcome, reason = self._weigh(trial.settings, self.best), None
+        # It does not matter that a setting cannot be checked, if it is no faster.
+        if objection and (objection[0], outcome) != ("unchecked", "no-gain"):
+            outcome, reason = objection
         return replace(trial, outcome=outcome, gain=gain, reason=reason)
 
     def _weigh(self, settings: Choice, against: Choice) -> TrialOutcome:

@@ -12,6 +12,7 @@ from runner.analysis.text.tuning import label_of, outcome_of
 from runner.durations import as_clock
 from runner.errors import Interrupted, NotReadyError, RunnerError
 from runner.execution.masking import Masker
+from runner.execution.run import QUICK_WINDOW_SECONDS
 from runner.execution.session import VmLeftRunning
 from runner.execution.snapshot import Snapshot
 from runner.hosts.sky import VmNotEndedError
@@ -35,7 +36,7 @@ from runner.results.tuning import (
 from runner.tuning.budget import Budget, Turn
 from runner.tuning.job_file import job_file_text, written_keys
 from runner.tuning.lines import lines_for
-from runner.tuning.measure import measure, objection_to
+from runner.tuning.measure import measure, objection_to, window_to_compare_losses
 from runner.tuning.rounds import Rounds, Variant
 from runner.tuning.search import Choice, Search
 
@@ -54,13 +55,14 @@ class TargetSearch:
         """The rounds of one run, by their case and the label of their settings."""
         self.confirming_round: str | None = None
         self.ran_out_of_time = False
+        self.window_seconds: float = QUICK_WINDOW_SECONDS
 
     def variant(self, case: int, added: Choice) -> Variant:
         name = self.target.name
         sweep = wording.assignments(self._job.cases[case].sweep)
         parts = ("" if self._is_alone else name, sweep, label_of(added) or "original")
         label = " ".join(filter(None, parts))
-        return Variant(self._name(is_tuned=bool(added)), name, case, added, label)
+        return Variant(self._name(is_tuned=bool(added)), name, case, added, label, self.window_seconds)
 
     def rounds_of(self, added: Choice) -> list[Results]:
         """Returns the rounds of these settings that worked or, if none did, the first."""
@@ -133,6 +135,7 @@ class TargetSearch:
             next((script for script in scripts if script.is_file()), None),
             on_gpu=seen.on_gpu,
             backend=seen.backend,
+            input_kind=seen.input_kind,
         )
         return tuple(StoredEdit(setting=e.setting, where=e.where, code=e.code) for e in edits)
 
@@ -231,6 +234,12 @@ class Tuner:
         if all(run.ended.set_aside for run in results.runs):
             search.read(None)
             return
+        if not search.last_run and own.window_seconds == QUICK_WINDOW_SECONDS:
+            window = window_to_compare_losses(results, self._budget_seconds)
+            if window > own.window_seconds:
+                own.window_seconds = window
+                self._observer.note("Its steps are slow, so runs must be longer to compare the loss")
+                return  # The search asks for the same run again.
         original = own.rounds_of({})[0] if asked.settings else None
         own.add_round(asked.case, asked.settings, results)
         before = dict(search.trials)
