@@ -62,7 +62,9 @@ class TargetSearch:
         sweep = wording.assignments(self._job.cases[case].sweep)
         parts = ("" if self._is_alone else name, sweep, label_of(added) or "original")
         label = " ".join(filter(None, parts))
-        return Variant(self._name(is_tuned=bool(added)), name, case, added, label, self.window_seconds)
+        return Variant(
+            self._name(is_tuned=bool(added)), name, case, added, label, self.window_seconds
+        )
 
     def rounds_of(self, added: Choice) -> list[Results]:
         """Returns the rounds of these settings that worked or, if none did, the first."""
@@ -238,7 +240,9 @@ class Tuner:
             window = window_to_compare_losses(results, self._budget_seconds)
             if window > own.window_seconds:
                 own.window_seconds = window
-                self._observer.note("Its steps are slow, so runs must be longer to compare the loss")
+                self._observer.note(
+                    "Its steps are slow, so runs must be longer to compare the loss"
+                )
                 return  # The search asks for the same run again.
         original = own.rounds_of({})[0] if asked.settings else None
         own.add_round(asked.case, asked.settings, results)
