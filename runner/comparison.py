@@ -39,6 +39,8 @@ def run_comparison(
     choose_folder(out, job.name)  # A bad --out should show before a long build.
     if job.quick and job.epoch_pattern:
         observer.warn("--quick cannot stop a job with `epoch_pattern`, so each run is whole.")
+    if overrides.total_steps and not job.quick:
+        observer.warn("--total-steps has no effect without --quick, so each run is whole.")
     with (
         signals_interrupt(),
         Masker(job).applied_to(observer) as observer,
@@ -148,6 +150,7 @@ def compare(
     baseline: str | None = None,
     prices: Mapping[str, float] | None = None,
     quick: bool = False,
+    total_steps: int | None = None,
     diagnose: bool = False,
     yes: bool = False,
 ) -> Report:
@@ -161,6 +164,7 @@ def compare(
         params={name: _as_flag_value(value) for name, value in (params or {}).items()},
         repeats=repeats,
         quick=quick,
+        total_steps=total_steps,
         engine=engine,
         host=host,
         baseline=baseline,

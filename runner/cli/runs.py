@@ -79,6 +79,9 @@ def compare(
     quick: Annotated[
         bool, typer.Option("--quick", help="Stop each run once its pace is known, and project.")
     ] = False,
+    total_steps: Annotated[
+        str | None, typer.Option(metavar="N", help="The job's length, if --quick cannot read it.")
+    ] = None,
     engine: options.Engine = None,
     host: options.Host = None,
     yes: options.Yes = False,
@@ -105,6 +108,7 @@ def compare(
         params=options.parse_pairs("--set", params),
         repeats=repeats,
         quick=quick,
+        total_steps=total_steps,
         engine=engine,
         host=host,
         baseline=baseline,

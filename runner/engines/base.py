@@ -37,6 +37,8 @@ class RunOptions:
     record_curve: bool = False
     """Report the first steps as `curve` events."""
     quick_seconds: float | None = None
+    total_steps: int | None = None
+    """The planned length that `--quick` takes in place of the script's own."""
     warmup: int | None = None
     all_output: bool = False
     """Relay all output as it comes, for `--verbose`. The host then cuts the log."""

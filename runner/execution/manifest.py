@@ -19,10 +19,14 @@ from runner.version import __version__
 
 def manifest_of(job: Job, overrides: Overrides, diagnose: bool, code_hash: str | None) -> Manifest:
     repeats = overrides.repeats and ("auto" if job.auto_repeats else job.repeats)
+    parsed = {
+        "repeats": repeats,
+        "total_steps": overrides.total_steps and job.targets[0].total_steps,
+    }
     manifest = Manifest(
         runner_version=__version__,
         created=now(),
-        overrides=StoredOverrides.model_validate(vars(overrides) | {"repeats": repeats}),
+        overrides=StoredOverrides.model_validate(vars(overrides) | parsed),
         diagnose=diagnose,
         invocation=_invocation(job, overrides, diagnose),
         job=job.name,
@@ -52,6 +56,7 @@ def _invocation(job: Job, overrides: Overrides, diagnose: bool) -> tuple[str, ..
         *(("--only", name) for name in overrides.only),
         *(("--set", f"{name}={value}") for name, value in overrides.params.items()),
         ("--repeats", overrides.repeats),
+        ("--total-steps", overrides.total_steps),
         ("--engine", overrides.engine),
         ("--host", overrides.host),
         ("--baseline", overrides.baseline),
@@ -82,6 +87,7 @@ def _stored_target(target: Target) -> StoredTarget:
         network=target.network,
         precision=target.precision,
         xla=target.xla,
+        total_steps=target.total_steps,
         settings=dict(target.settings),
         price_per_hour=target.price_per_hour,
         currency=currency_of(target.price_per_hour),

@@ -140,6 +140,7 @@ Outputs = Annotated[
 ]
 Boolean = Annotated[bool, _setting(values.boolean), _schema("boolean", "string")]
 Cores = Annotated[int, _setting(lambda text: values.whole_number(text, 1, 4096)), _COUNT]
+TotalSteps = Annotated[int, _setting(values.total_steps), _COUNT]
 Repeats = Annotated[
     int | str,
     _setting(values.repeats),

@@ -131,6 +131,7 @@ def _resolve_targets(
 ) -> tuple[Target, ...]:
     engine = _parse_flag("--engine", overrides.engine, _engine, mistakes)
     host = _parse_flag("--host", overrides.host, remote.host, mistakes)
+    steps = _parse_flag("--total-steps", overrides.total_steps, values.total_steps, mistakes)
     prices = {
         draft.name: _parse_flag("--price", price, values.price, mistakes)
         for name, price in overrides.prices.items()
@@ -139,6 +140,7 @@ def _resolve_targets(
     resolved = []
     for draft in selected:
         flags = {"engine": engine, "host": host, "price_per_hour": prices.get(draft.name)}
+        flags["total_steps"] = steps
         resolved.append(targets.resolve_target(draft, fields_of(Target, flags), folder, mistakes))
     one_currency(
         RENT_CURRENCY if t.cloud and t.price_per_hour is None else currency_of(t.price_per_hour)

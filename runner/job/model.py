@@ -46,6 +46,7 @@ class Target:
     network: bool = True
     precision: Precision | None = None
     xla: bool | None = None
+    total_steps: int | None = None
     settings: Mapping[str, SettingValue] = field(default_factory=dict)
     """The job key `settings`, but for those that params decide: see `Job.settings_of`."""
     price_per_hour: float | None = None
@@ -169,6 +170,7 @@ class Overrides:
     params: Mapping[str, str] = field(default_factory=dict)
     repeats: int | str | None = None
     quick: bool = False
+    total_steps: int | str | None = None
     engine: str | None = None
     host: str | None = None
     baseline: str | None = None

@@ -76,6 +76,9 @@ class TargetSpec(BaseModel):
     settings: fields.Settings | None = _key(
         "Applied to the script with no edit. null leaves one to the script."
     )
+    total_steps: fields.TotalSteps | None = _key(
+        "The steps of the whole training, for --quick. Default: read from the script."
+    )
     price_per_hour: fields.Price | None = _key("What this target costs.")
 
     @field_validator("*", mode="before")

@@ -49,6 +49,10 @@ def warmup(text: str) -> int | None:
     return None if text.lower() == "auto" else whole_number(text, 0, 10**6, ", or auto")
 
 
+def total_steps(text: str) -> int:
+    return whole_number(text, 1, 10**12)
+
+
 def choice(text: str, choices: Sequence[str]) -> str:
     if text.lower() in choices:
         return text.lower()

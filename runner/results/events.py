@@ -310,6 +310,19 @@ class BySteps(Record):
     """The time in the validations that came before `steps_done`."""
 
 
+class Unseen(Record):
+    """Work that `--quick` knows to be coming, and did not time."""
+
+    kind: str
+    """`branch`, `evaluation`, `saving`, `between-epochs` or `cache`."""
+    place: str
+    """A line of the script, a trainer's setting, or the class of a dataset."""
+    times: Count | None = None
+    """How often it is still to come, if that is known."""
+    saves_share: Annotated[float, Field(ge=0, le=1)] = 0
+    """How much of the projected time a cache may save."""
+
+
 class Stop(_Event):
     """`--quick` ended the job inside a fit or a loop, which therefore has no FitEnd."""
 
@@ -337,6 +350,7 @@ class Stop(_Event):
     stalls: Stalls | None = None
     caveats: tuple[str, ...] = ()
     """Codes for what the projection cannot cover. docs/quick.md lists them."""
+    unseen: tuple[Unseen, ...] = ()
 
 
 class Unstopped(_Event):

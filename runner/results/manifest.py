@@ -32,6 +32,7 @@ class StoredTarget(Record):
     network: bool | None = None
     precision: str | None = None
     xla: bool | None = None
+    total_steps: Count | None = None
     settings: dict[str, SettingValue] = Field(default_factory=dict)
     price_per_hour: Amount | None = None
     currency: str | None = None
@@ -65,6 +66,7 @@ class StoredOverrides(Record):
     params: dict[str, str] = Field(default_factory=dict)
     repeats: Count | Literal["auto"] | None = None
     quick: bool = False
+    total_steps: Count | None = None
     engine: str | None = None
     host: str | None = None
     baseline: str | None = None

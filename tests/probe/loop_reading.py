@@ -29,4 +29,4 @@ def run_script(folder: Path, source: str, ask: Callable[[], Any], **names: Any) 
         function.__code__ = function.__code__.replace(co_filename="<probe>")
     with ThreadPoolExecutor(1) as pool:  # Its stack has none of pytest's loops.
         pool.submit(run).result()
-    return answers[0], len(steps)
+    return next(iter(answers), None), len(steps)

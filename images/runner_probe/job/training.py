@@ -43,6 +43,8 @@ class StopPlan:
     caveats: Sequence[str] = ()
     """Codes for what the projection cannot see, as docs/quick.md lists them."""
     why_not_projected: Optional[str] = None
+    lacks_only_length = False
+    """True if `total_steps` would remove that reason."""
     why_epoch_runs_whole: Optional[str] = None
     warmup_epochs = 0
     """How many epochs at the start are known to be unlike the rest, as when they fill a cache."""
@@ -62,6 +64,9 @@ class StopPlan:
     between_epochs: Optional[Callable[[], None]] = None
     """Does the work that the input does between two epochs, which an abridged epoch skips."""
 
+    reads_all_data = True
+    """True if one epoch reads all of `cached_data`."""
+
     def __init__(self, epochs: int) -> None:
         self.epochs = epochs
         """The number of the last epoch, counting from 1."""
@@ -72,6 +77,14 @@ class StopPlan:
 
     def validation_steps(self) -> Optional[int]:
         """Returns the number of steps in a validation. It is asked once validation has begun."""
+        return None
+
+    def unseen(self, epochs_done: int, steady_from: int) -> List[Dict[str, Any]]:
+        """Returns the work that is known to come, and is in no epoch since `steady_from`."""
+        return []
+
+    def cached_data(self) -> Optional[Tuple[Any, int]]:
+        """Returns the map-style dataset, if its items are read again, and its items in a step."""
         return None
 
     def is_ending(self) -> bool:

@@ -31,7 +31,9 @@ def _relative_uncertainty(run: TimedRun, measure: Measure) -> Uncertainty:
     if run.projection is None:
         return Uncertainty()
     whole = {"wall": run.wall, "train": run.train, "steady": run.projection.train_left}[measure]
-    return run.projection.uncertainty.times(1 / whole) if whole else Uncertainty()
+    cached = max((each.saves_share for each in run.projection.stop.unseen), default=0.0)
+    error = run.projection.uncertainty + Uncertainty(down=cached * run.projection.train_left)
+    return error.times(1 / whole) if whole else Uncertainty()
 
 
 def range_around(value: float, error: Uncertainty) -> tuple[float, float]:

@@ -80,7 +80,8 @@ def winners(
         advantage = scores[rival] / scores[best] if scores[best] else math.inf if clear else 1.0
         return Winner(best, rest[0], clear, measure, rival, advantage, apart, by_sample)
 
-    return lowest(dict.fromkeys(times, 1.0)), lowest(prices)
+    is_doubtful = any(target.unseen for target in ranked if target.name in prices)
+    return lowest(dict.fromkeys(times, 1.0)), None if is_doubtful else lowest(prices)
 
 
 def _largest_equal_work_group(targets: Sequence[TargetCase]) -> list[TargetCase]:

@@ -12,6 +12,7 @@ from runner.analysis.findings import (
     scaling,
     settings,
     times,
+    unseen,
 )
 from runner.analysis.model.values import Finding, Severity
 from runner.analysis.runs.target_case import Case
@@ -22,7 +23,7 @@ def find_all(case: Case) -> tuple[Finding, ...]:
     of_times = (noise, scaling, bottlenecks, growth)
     results = (
         (check(target, case), target.name)
-        for module in (device, times, fairness, settings, *of_times)
+        for module in (device, times, unseen, fairness, settings, *of_times)
         for check in module.CHECKS
         for target in case.targets
         if not (target.contradiction and module in of_times)

@@ -18,7 +18,7 @@ from runner.analysis.runs.timed_run import TimedRun
 from runner.analysis.runs.warmup import find_warmup
 from runner.analysis.statistics import average, total
 from runner.prices import currency_of, one_currency
-from runner.results.events import Device, Diagnosis, Epoch, Settings, Untimed
+from runner.results.events import Device, Diagnosis, Epoch, Settings, Unseen, Untimed
 from runner.results.journal import GpuFacts, Status, TargetFacts
 from runner.results.manifest import SettingValue, StoredLaunch
 
@@ -70,6 +70,12 @@ class TargetCase:
     @property
     def projected(self) -> bool:
         return any(run.projected for run in self.ok)
+
+    @property
+    def unseen(self) -> list[Unseen]:
+        """The work that the projections are known to leave out, each place once."""
+        stops = (run.stop for run in self.ok if run.stop and run.projected)
+        return list({(x.kind, x.place): x for stop in stops for x in stop.unseen}.values())
 
     @property
     def label(self) -> str:

@@ -102,7 +102,7 @@ def price_limit(case: CaseReport, baseline: str, name: str) -> str | None:
     # A shorter job says nothing about what its machine is worth.
     if case.speedups[name].basis != "steady" and (epochs_differ(*pair) or steps_differ(*pair)):
         return None
-    if only_wall_time(case, baseline, name):
+    if only_wall_time(case, baseline, name) or has_unseen_work(case, baseline, name):
         return None
     worth = _surely_worth(main)
     limit = f"{worth:.1f}" if 2 <= worth < 10 else wording.number(worth)
@@ -122,9 +122,15 @@ def only_wall_time(case: CaseReport, *names: str) -> bool:
     return any(f.code in codes and f.target in timed for f in case.findings)
 
 
+def has_unseen_work(case: CaseReport, *names: str) -> bool:
+    return any(f.code == "unseen-work" and f.target in names for f in case.findings)
+
+
 def winning_length(case: CaseReport, baseline: str, name: str) -> str | None:
     """Returns the number of epochs or steps from which a target that starts slower wins."""
     speedup = case.speedups[name]
+    if has_unseen_work(case, baseline, name):
+        return None
     if any(case.targets[each].device.fell_back for each in (name, baseline)):
         return None
     if any(r and r.low is None and not r.rules_out(1) for r in (speedup.overall, speedup.steady)):

@@ -27,6 +27,7 @@ _CAVEATS = {
     "writing": "the job writes a file between epochs, and the time from there on is left out",
     "cache": "the dataset's cache, if it has one, is taken to be full after one epoch",
     "data": "the dataset does not repeat, and is taken to last for all epochs",
+    "data-may-end": "the data is taken to last until the loop's own limit",
     "parallel": "other training ran at the same time, and what was left of it is left out",
     "stalls": "TensorFlow may idle between epochs more than was seen, which only widens the range",
 }

@@ -13,6 +13,10 @@ from runner.analysis.text.money import DILUTED
 MAX_SENTENCES = 3
 # Rounding that moves a ratio by less than this is not worth a mention.
 NOTABLE_ROUNDING = 1.02
+UNSEEN_WORK = (
+    "That is only for the work that --quick timed. The job has other work, so the speedup and "
+    "the cost of the whole job may be far from this."
+)
 ONLY_WALL_TIME = (
     "Only wall time is known. It includes start-up, such as imports and loading data, so the "
     "speedup of the training itself may be far from this, and no break-even price is given."
@@ -49,6 +53,8 @@ def case_verdict(case: CaseReport, baseline: str) -> Iterator[str]:
             yield from speedup_sentences(case, baseline, name)
         if compared and money.only_wall_time(case, baseline, *compared):
             yield ONLY_WALL_TIME
+        if compared and money.has_unseen_work(case, *case.targets):
+            yield UNSEEN_WORK
         for name in others:
             if reason := why_no_speedup(case, baseline, name):
                 yield f"{case.targets[name].label} has no speedup: {reason}."

@@ -3,9 +3,10 @@
 import os
 import sys
 from contextlib import suppress
-from typing import Any, Dict, Iterable, Iterator, Optional, Sized, TypeVar
+from typing import Any, Dict, Iterable, Iterator, List, Optional, Sized, TypeVar
 
 from runner_probe.job import channel, evidence
+from runner_probe.job.faults import attempt
 from runner_probe.job.frameworks import Clock
 from runner_probe.job.quick.stopper import quick_options
 from runner_probe.job.recorder import Recorder, current
@@ -69,9 +70,10 @@ class _Loop(Training):
         return Plan()
 
     def stop_plan(self) -> StopPlan:
-        plan = super().stop_plan()
+        plan = _LoopStopPlan(self.plan().epochs or 0)
         if self.plan().epochs is None:
             plan.why_not_projected = "`runner_probe.epochs` was given something without a length"
+            plan.lacks_only_length = True
         return plan
 
     def epoch_result(self) -> EpochResult:
@@ -82,6 +84,17 @@ class _Loop(Training):
     def report_evidence(self, urgent: bool) -> Optional[str]:
         evidence.report_process(urgent)
         return None
+
+
+class _LoopStopPlan(StopPlan):
+    def __init__(self, epochs: int) -> None:
+        from runner_probe.job.quick.branches import Branches  # Only --quick pays for this import.
+
+        super().__init__(epochs)
+        self._branches = attempt(Branches.of_next_loop)
+
+    def unseen(self, epochs_done: int, steady_from: int) -> List[Dict[str, Any]]:
+        return self._branches.unseen(epochs_done, steady_from) if self._branches else []
 
 
 class _SizedLoop(_Loop):

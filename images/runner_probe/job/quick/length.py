@@ -64,9 +64,7 @@ def copy_loops(nest: Nest, reading: Optional[Pass]) -> Optional[Skeleton]:
     else:
         epoch_loop = None
     # A library's loop around the script's own, as in a launcher, is no part of the training.
-    own = [
-        x for x in loops if x[1] is epoch_loop or not stack.is_library(x[0].scope.code.co_filename)
-    ]
+    own = [(call, loop) for call, loop in loops if loop is epoch_loop or not call.is_in_library]
     if not loops or len(loops) != len(nest.loops):
         return None
     _, root = (own or loops)[0]

@@ -14,7 +14,7 @@ from runner_probe import variables
 from runner_probe.job import channel
 from runner_probe.job.faults import attempt
 from runner_probe.job.frameworks import Clock
-from runner_probe.job.quick import pace
+from runner_probe.job.quick import caches, pace
 from runner_probe.job.quick.laps import StepTimer, WholeEpochs
 from runner_probe.job.startup import options
 from runner_probe.job.training import StopPlan, Training
@@ -29,6 +29,8 @@ _VALIDATION_WINDOWS = 0.25
 _NEGLIGIBLE_START = 0.1
 # Bucketing by length gives each epoch a few steps more or less. The host allows folds the same.
 ALIKE_STEPS = 1.25
+# A judgement: rounding `total_steps` to whole epochs may cost as much as the pace's own error.
+_MAX_ROUNDING = 0.02
 _reported: Set[str] = set()
 
 
@@ -37,12 +39,14 @@ class QuickOptions(NamedTuple):
     """The least time over which a pace is measured, in seconds."""
     warmup: int = 0
     """How many epochs the job file wants to run whole before any pace is measured."""
+    total_steps: Optional[int] = None
 
 
 def quick_options() -> Optional[QuickOptions]:
     """Returns None unless this run was started with `--quick`."""
     window = float(options.get(variables.QUICK, 0))
-    return QuickOptions(window, int(options.get(variables.WARMUP, 0))) if window else None
+    warmup, steps = (int(options.get(x, 0)) for x in (variables.WARMUP, variables.TOTAL_STEPS))
+    return QuickOptions(window, warmup, steps or None) if window else None
 
 
 def report_not_stopping(reason: str, for_now: bool = False) -> None:
@@ -81,7 +85,9 @@ class Stopper:
         self._step_timer: Optional[StepTimer] = None
         self._validation_timer: Optional[StepTimer] = None
         self._stretches: List[Dict[str, Any]] = []
-        if plan.why_not_projected:
+        self._given_steps = quick.total_steps
+        self._unseen: List[Dict[str, Any]] = []
+        if plan.why_not_projected and not (plan.lacks_only_length and self._given_steps):
             self._decline(plan.why_not_projected)
         elif plan.can_abridge and (plan.why_epoch_runs_whole or not planned_steps):
             why = plan.why_epoch_runs_whole or "the number of its steps is not known"
@@ -91,6 +97,8 @@ class Stopper:
         if self._stage is not _Stage.WHOLE:
             self._step_timer = self._new_timer(is_first=False)
             return
+        if self._given_steps and self._epoch_steps:
+            self._take_given_length(self._epoch_steps, index)
         self._project_from(index)
         is_first = not self._whole.laps
         was_long = self._last_step_seconds >= _LONG_EPOCH_WINDOWS * self._window
@@ -150,6 +158,8 @@ class Stopper:
             if self._epoch_steps is not None and not steps_are_alike(steps, self._epoch_steps):
                 self._decline("its epochs do not have the steps that were planned")
             self._epoch_steps = steps
+        if self._given_steps:
+            self._take_given_length(steps, self._next_epoch)
         seconds = epoch["seconds"] - epoch.get("validation_seconds", 0)
         self._whole.add(seconds, epoch.get("wait_seconds") or 0.0)
         self._last_step_seconds = epoch.get("step_seconds") or 0.0
@@ -177,6 +187,36 @@ class Stopper:
             self._stop()  # A callback needed the end of the epoch that it never saw.
         cause = "`fit` ended after --quick had cut an epoch short"
         channel.send_last("refusal", cause=cause, remedy="Run it without --quick.")
+
+    def _take_given_length(self, epoch_steps: Optional[int], index: int) -> None:
+        """Replaces the planned epochs by those that `total_steps` stands for, once."""
+        total, self._given_steps = self._given_steps or 0, None
+        if not epoch_steps:
+            self._decline("`total_steps` needs the steps of an epoch: log them as `steps`")
+            return
+        epochs = round(total / epoch_steps)
+        if abs(epochs * epoch_steps - total) > _MAX_ROUNDING * total:
+            self._decline(f"`total_steps` is no whole number of its epochs of {epoch_steps} steps")
+        self._plan.epochs = index + epochs
+
+    def _waits_for_cache(self, timer: StepTimer, warmup: int) -> bool:
+        """Looks for a cache before the first epoch is cut short. True if it should run whole."""
+        data = attempt(self._plan.cached_data) if timer.is_first else None
+        step_seconds = pace.pace_of(timer.laps[warmup:])
+        cache = data and attempt(
+            caches.find_cache, *data, step_seconds, self._window, self._clock.now
+        )
+        if not cache:
+            return False
+        wait = ((self._epoch_steps or 0) - timer.steps) * step_seconds
+        can_wait = wait <= caches.PATIENCE_WINDOWS * self._window and self._plan.reads_all_data
+        if not can_wait or not cache.is_harmless:
+            self._unseen.append(cache.unseen())
+            return False
+        report_not_stopping("an epoch must run whole, since its dataset caches", for_now=True)
+        self._warmup_epochs, self._step_timer = 1, None
+        self._whole = WholeEpochs(self._clock, self._window, 1, bool(self._plan.may_stall))
+        return True
 
     def _project_from(self, epoch: int) -> None:
         """Notes that all before this epoch, which counts from 0, is measured and not projected."""
@@ -216,6 +256,7 @@ class Stopper:
         warmup = pace.settled_steps(timer.laps, steps_left, self._window, share)
         if is_whole:
             ready = warmup is not None and self._is_worth_abridging(timer, warmup, restarts)
+            ready = ready and not self._waits_for_cache(timer, warmup or 0)
         else:
             ready = warmup is not None or timer.is_overdue or timer.steps >= steps
         if ready:
@@ -256,6 +297,8 @@ class Stopper:
         """Sends the `stop` event, which ends the job. `validation` holds its laps, if abridged."""
         now, plan = self._clock.now(), self._plan
         unseen = ["callbacks"] if plan.has_callbacks and not self._whole.laps else []
+        done = len(self._whole.laps)
+        rare = attempt(plan.unseen, done, done - (self._steady_epochs or 1))
         channel.send_last(
             "stop",
             at=now,
@@ -269,6 +312,7 @@ class Stopper:
             input_seconds=attempt(self._time_between_epochs),
             may_stall=plan.may_stall,
             caveats=[*plan.caveats, *unseen],
+            unseen=[*self._unseen, *(rare or ())] or None,
             **self._measured_fields,
         )
 

@@ -1,8 +1,9 @@
 """What `--quick` must know about a `fit` call, and how one of its epochs is cut short."""
 
 import math
-from typing import Any, Callable, Dict, List, Optional
+from typing import Any, Callable, Dict, List, Optional, Tuple
 
+from runner_probe.job.faults import attempt
 from runner_probe.job.hooks.keras import inputs, models
 from runner_probe.job.hooks.keras.models import class_names
 from runner_probe.job.training import StopPlan
@@ -19,6 +20,8 @@ class FitStopPlan(StopPlan):
     can_abridge = True
 
     def __init__(self, model: Any, arguments: Dict[str, Any], callbacks: Any) -> None:
+        from runner_probe.job.quick.branches import Branches  # Only --quick pays for this import.
+
         params = getattr(callbacks, "params", None) or {}
         super().__init__(int(params.get("epochs") or arguments.get("epochs", 1)))
         self._model, self._arguments = model, arguments
@@ -31,6 +34,11 @@ class FitStopPlan(StopPlan):
         methods = list(filter(None, map(_slow_epoch_end, callbacks.callbacks)))
         self.has_callbacks = bool(methods)
         self.has_own_callbacks = not all(map(_comes_with_keras, methods))
+        epochs = range(arguments.get("initial_epoch") or 0, self.epochs)
+        starts = [getattr(callback, "on_epoch_begin", None) for callback in callbacks.callbacks]
+        read = (attempt(Branches.of_callback, method, epochs) for method in methods + starts)
+        self._branches = list(filter(None, read))
+        self.reads_all_data = not self._steps_given or self._steps_given == _length(self._data)
         self.caches_validation = bool(_caches(validation)) or _is_opaque(validation)
         self.stalls_before_steps = models.backend(model) == "tensorflow"
         # A PyDataset raises if it is started again before its end.
@@ -54,6 +62,17 @@ class FitStopPlan(StopPlan):
             self.why_epoch_runs_whole = "its dataset caches"
         elif self.warmup_epochs:
             self.why_epoch_runs_whole = "each shape of its batches is compiled"
+
+    def unseen(self, epochs_done: int, steady_from: int) -> List[Dict[str, Any]]:
+        return [x for each in self._branches for x in each.unseen(epochs_done, steady_from)]
+
+    def cached_data(self) -> Optional[Tuple[Any, int]]:
+        data, batches = self._data, _length(self._data)
+        if not batches or (self._steps_given or batches) * self.epochs <= batches:
+            return None
+        if self._kind == inputs.DATA_LOADER and "IterableDataset" not in class_names(data.dataset):
+            return data.dataset, data.batch_size or 1
+        return (data, 1) if self._kind == inputs.PY_DATASET else None
 
     def is_ending(self) -> bool:
         return bool(self._model.stop_training)

@@ -5,9 +5,10 @@ something that could change the count and cannot be followed.
 """
 
 import ast
-from types import FunctionType
+from types import CodeType, FunctionType
 from typing import Any, Dict, List, NamedTuple, Optional, Set, Tuple
 
+from runner_probe.job.inferred.loops import lines_of
 from runner_probe.job.quick.source import stack, turns, wording
 from runner_probe.job.quick.source.counters import Counters
 from runner_probe.job.quick.source.expressions import Scope, definition
@@ -29,6 +30,14 @@ class Where(NamedTuple):
     """The innermost test or loop around it that cannot be followed."""
     branch: Any = None
     """The innermost `if` on a counter around it."""
+
+
+class Branch(NamedTuple):
+    """A block of work under an `if` on a counter."""
+
+    place: str
+    code: CodeType
+    lines: Set[int]
 
 
 class Skeleton:
@@ -78,8 +87,8 @@ class Skeleton:
         self.caveats: Set[str] = set()
         self.has_limit = False
         """True if a counter that goes on from epoch to epoch may end the training."""
-        self.branches: List[str] = []
-        """The place of the `if` around each block that calls `ran`."""
+        self.branches: List[Branch] = []
+        """The blocks that call `ran`, which takes their index."""
         self._skips_steps = self._has_other_optimizer = self._missed_steps = False
 
     def _write(self) -> str:
@@ -132,12 +141,30 @@ class Skeleton:
         return self._resume_block(node, where)
 
     def _block(self, statements: List[Any], where: Where) -> Lines:
-        lines: Lines = []
+        lines = self._branch(statements, where)
+        for index, node in enumerate(statements):
+            own = self._statement(node, where)
+            lines += own
+            # After `if epoch % 50: continue`, the rest of the block is a branch too.
+            if own[1:] in ([" continue"], [" return"]) and isinstance(node, ast.If):
+                return lines + self._block(statements[index + 1 :], where._replace(branch=node))
+        return lines
+
+    def _branch(self, statements: List[Any], where: Where) -> Lines:
+        """Returns the line that notes each run of a block, if that is work beside the steps."""
+        call = self.calls[where.depth]
         whole = [x for x in statements if not isinstance(x, (ast.If, ast.With, ast.Try))]
-        if where.branch and wording.does_work(walk(whole)):
-            lines.append(f"ran({len(self.branches)}, steps)")
-            self.branches.append(stack.place(self.calls[where.depth].scope, where.branch))
-        return lines + [line for node in statements for line in self._statement(node, where)]
+        if (
+            not where.branch
+            or set(statements) & set(call.path)
+            or not wording.does_work(walk(whole))
+        ):
+            return []
+        lines = {line for node in whole for line in lines_of(node)}
+        branch = Branch(stack.place(call.scope, where.branch), call.scope.code, lines)
+        if branch not in self.branches:
+            self.branches.append(branch)
+        return [f"ran({self.branches.index(branch)}, steps)"]
 
     def _statement(self, node: Any, where: Where) -> Lines:
         call = self.calls[where.depth]

@@ -1,9 +1,10 @@
 """Finds the statements that the script is in now, from its outermost loop down to the step."""
 
 import ast
+import copy
 import os
 import sys
-from types import FrameType
+from types import FrameType, FunctionType
 from typing import Any, Iterator, List, Optional
 
 from runner_probe.job.inferred.loops import has_copied_locals, is_the_scripts, lines_of
@@ -17,20 +18,43 @@ DEFINITIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef, ast.Lambda)
 class Call:
     """One call of a function that is running."""
 
-    def __init__(self, frame: FrameType, callee_name: str) -> None:
-        code, variables = frame.f_code, frame.f_locals
-        self.scope = Scope(code, dict(variables), frame.f_globals)
-        if has_copied_locals(code) and sys.gettrace() is None:
-            variables.clear()  # The copy would keep the last batch in memory.
-        self.tree = definition(code)
-        self.path = _statements_at(self.tree, frame.f_lineno)
-        """The statements that hold the current line, from the outermost to the innermost."""
+    def __init__(self, scope: Scope, tree: Any, path: List[Any], callee_name: str = "") -> None:
+        self.scope, self.tree, self.path = scope, tree, path
+        """`path` has the statements that hold the current line, the outermost first."""
         if not self.path:
             raise Unknown
         calls = [x for x in own_nodes(self.path[-1]) if isinstance(x, ast.Call)]
         named = [x for x in calls if last_name(x.func) == callee_name]
         self.call: Optional[ast.Call] = next(iter(named or calls), None)
         """The expression that is being called."""
+
+    @classmethod
+    def of_frame(cls, frame: FrameType, callee_name: str) -> "Call":
+        code, variables = frame.f_code, frame.f_locals
+        scope = Scope(code, dict(variables), frame.f_globals)
+        if has_copied_locals(code) and sys.gettrace() is None:
+            variables.clear()  # The copy would keep the last batch in memory.
+        tree = definition(code)
+        return cls(scope, tree, _statements_at(tree, frame.f_lineno), callee_name)
+
+    @classmethod
+    def for_each(cls, method: Any, numbers: range) -> "Call":
+        """Returns a call that is about to run the method's body once for each of the numbers."""
+        function = getattr(method, "__func__", method)
+        if type(function) is not FunctionType or is_library(function.__code__.co_filename):
+            raise Unknown
+        names = list(function.__code__.co_varnames[: function.__code__.co_argcount])
+        own = {names.pop(0): method.__self__} if names and function is not method else {}
+        if not names:
+            raise Unknown
+        tree: Any = ast.parse(f"for {names[0]} in {numbers}: pass")
+        body = copy.deepcopy(definition(function.__code__).body)
+        tree.body[0].body = [_ReturnsAsContinue().visit(node) for node in body]
+        return cls(Scope.of_function(function, own), tree, tree.body)
+
+    @property
+    def is_in_library(self) -> bool:
+        return is_library(self.scope.code.co_filename)
 
     @property
     def loops(self) -> List[Any]:
@@ -64,6 +88,11 @@ class Call:
         return False
 
 
+class _ReturnsAsContinue(ast.NodeTransformer):
+    def visit_Return(self, node: ast.Return) -> Any:
+        return ast.copy_location(ast.Continue(), node)
+
+
 def running_calls() -> List[Call]:
     """Returns the script's calls, outermost first, and those of libraries that are in a loop."""
     found: List[Call] = []
@@ -73,11 +102,11 @@ def running_calls() -> List[Call]:
         code = frame.f_code
         if is_the_scripts(code.co_filename):
             try:
-                call = Call(frame, found[0].scope.code.co_name if found else callee)
+                call = Call.of_frame(frame, found[0].scope.code.co_name if found else callee)
             except Unknown:  # A lambda is read as a part of its caller's line.
                 pass
             else:
-                found[:0] = [call] if call.loops or not is_library(code.co_filename) else []
+                found[:0] = [call] if call.loops or not call.is_in_library else []
         frame, callee = frame.f_back, code.co_name
     return found
 
