@@ -1,0 +1,47 @@
+"""Waits for slow storage, and then takes tiny steps through many small layers."""
+
+import contextlib
+import time
+
+import torch
+from torch import nn
+from torch.utils.data import DataLoader, Dataset
+
+# paste: threads
+
+
+class SlowStorage(Dataset):
+    def __init__(self):
+        self.x = torch.randn(64_000, 16, generator=torch.Generator().manual_seed(0))
+
+    def __len__(self):
+        return len(self.x)
+
+    def __getitems__(self, rows):
+        time.sleep(0.012)
+        return self.x[rows], self.x[rows, :4].argmax(1)
+
+
+loader = DataLoader(
+    SlowStorage(),
+    batch_size=32,
+    shuffle=True,
+    collate_fn=tuple,
+    # paste: loader_workers
+)
+hidden = [layer for _ in range(12) for layer in (nn.Linear(16, 16), nn.LayerNorm(16))]
+model = nn.Sequential(*hidden, nn.Linear(16, 4))
+# paste: channels_last
+# paste: compile
+optimizer = torch.optim.Adam(
+    model.parameters(),
+    # paste: fused_optimizer
+)
+
+for _ in range(5):
+    for x, y in loader:
+        optimizer.zero_grad()
+        with contextlib.nullcontext():  # paste: autocast
+            loss = nn.functional.cross_entropy(model(x), y)
+        loss.backward()
+        optimizer.step()
