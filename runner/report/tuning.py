@@ -17,6 +17,7 @@ from runner.text import printable
 
 _NOTABLE_SPEEDUP = 1.1  # A judgement: a smaller gain in one trial may be noise.
 _DOUBTFUL_FINDINGS = ("unseen-work", "impossible-times", "busy-machine")
+_MAX_COMPARISON = 2  # These sentences hold the answer, and the HTML report has the rest.
 _ANSI = {"answer": "1", "code": "36", "command": "36"}
 
 
@@ -29,9 +30,13 @@ class Line:
 
 def paragraphs(report: Report, tuning: Tuning) -> list[list[Line]]:
     """Returns the result in a form that each format can lay out. Its text is not escaped."""
-    found = [_answer(tuning.comparison)] if tuning.comparison else []
-    for name in tuning.targets:
-        found += _target(tuning, name)
+    first, *others = tuning.targets
+    found = list(_target(tuning, first))
+    if tuning.comparison:
+        sentences_shown = tuning.comparison[:_MAX_COMPARISON]
+        found.append(_answer(["With each target at its best:", *sentences_shown]))
+    for name in others:
+        found.append([line for lines in _target(tuning, name, briefly=True) for line in lines])
     found += map(_failure, prose.failures(report))
     found.append([Line("text", text) for text in _cautions(report, tuning)])
     return [lines for lines in found if lines]
@@ -67,20 +72,20 @@ def _for_terminal(line: Line, colour: bool, width: int) -> str:
     return f"\x1b[{_ANSI[line.kind]}m{text}\x1b[0m" if colour and line.kind in _ANSI else text
 
 
-def _answer(verdict: list[str] | tuple[str, ...]) -> list[Line]:
+def _answer(verdict: list[str]) -> list[Line]:
     return [Line("answer", verdict[0]), *(Line("text", text) for text in verdict[1:])]
 
 
-def _target(tuning: Tuning, name: str) -> Iterator[list[Line]]:
+def _target(tuning: Tuning, name: str, briefly: bool = False) -> Iterator[list[Line]]:
     target = tuning.targets[name]
     best = target.best
     yield [*_answer(sentences.target_verdict(tuning, name)), *(_edits(best) if best else ())]
     yield [Line("text", text) for text in sentences.sweep_sentences(target)]
     trials = [each for each in (*tuning.trials, *tuning.skipped) if each.target == name]
-    if items := [Line("item", text) for text in _trials(trials, best)]:
+    if not briefly and (items := [Line("item", text) for text in _trials(trials, best)]):
         yield [Line("text", "What each setting gave:"), *items]
     lines = [Line("text", text) for text in sentences.training_check(best)] if best else []
-    if target.job_file:
+    if target.job_file and not briefly:
         command = f"runner compare {shlex.quote(_shown(target.job_file))} --quick"
         lines += [Line("text", "To measure it again:"), Line("command", command)]
     yield lines
@@ -88,7 +93,7 @@ def _target(tuning: Tuning, name: str) -> Iterator[list[Line]]:
 
 def _edits(best: Best) -> Iterator[Line]:
     if best.lines:
-        yield Line("text", f"To {'get' if best.confirmed else 'try'} this, add to your script:")
+        yield Line("text", "Put these lines into your script:")
     places = defaultdict(list)
     for edit in best.lines:
         places[edit.where].append(edit.code)

@@ -54,7 +54,9 @@ def tuning_report(folder: Path, baseline: str | None, prices: Mapping[str, float
     )
     targets = {name: result.summary(report) for name, result in results.items()}
     fastest = report.cases[0].fastest
-    winner = next((n for n in ran if fastest and fastest.target in names[n]), next(iter(ran)))
+    worked = [name for name in ran if targets[name].ran] or list(ran)
+    winner = next((name for name in worked if fastest and fastest.target in names[name]), worked[0])
+    targets = {winner: targets[winner]} | targets
     tried = [trial for result in results.values() for trial in result.trials()]
     tuning = Tuning(
         best=targets[winner].best,
@@ -64,7 +66,7 @@ def tuning_report(folder: Path, baseline: str | None, prices: Mapping[str, float
         targets=targets,
         budget_seconds=stored.budget_seconds,
         finished=stored.finished,
-        comparison=report.cases[0].verdict if len(ran) > 1 else (),
+        comparison=report.cases[0].verdict if len(worked) > 1 else (),
     )
     verdict = (*tuning_verdict(tuning), *report.verdict[len(report.cases[0].verdict) :])
     return replace(
@@ -132,7 +134,7 @@ class _Result:
         if search.ran_out_of_time and runs and runs[-1].ended.status == "timeout":
             runs.pop()
         made = [run.started.target for run in runs if not run.ended.set_aside]
-        names = [search.original, search.tuned] if search.best else [search.original]
+        names = [search.original, search.tuned]
         tuned_failed = any(r.ended.status != "ok" for r in runs if r.started.target == search.tuned)
         is_enough = tuned_failed or all(made.count(name) >= 2 for name in names)
         return _only(replace(results, runs=runs), names) if is_enough else None

@@ -33,15 +33,16 @@ from runner.results.tuning import (
     StoredTuning,
     write_tuning,
 )
-from runner.tuning.budget import Budget, Turn
+from runner.tuning.budget import Budget
 from runner.tuning.job_file import job_file_text, written_keys
 from runner.tuning.lines import lines_for
 from runner.tuning.measure import measure, objection_to, window_to_compare_losses
 from runner.tuning.rounds import Rounds, Variant
-from runner.tuning.search import Choice, Search
+from runner.tuning.search import Choice, Proposal, Search
 
 # A judgement: a rented VM must still be there when the last run's results are fetched.
 _VM_MARGIN_SECONDS = 60
+_GPU_SHARE = 2  # A GPU target gets twice a CPU target's time, since it has twice the settings.
 
 
 class TargetSearch:
@@ -200,39 +201,45 @@ class Tuner:
         return None
 
     def _tune(self, machine: HeldMachine) -> None:
-        # A job that does not use its GPU should show that before the long run on the CPU.
-        names = sorted(machine.targets, key=lambda name: not machine.targets[name].placement.gpus)
-        searches = {name: self._searches[name] for name in names if name in self._searches}
-        seconds = self._budget_seconds
+        """Tunes one target after the other. The time that one leaves goes to the rest."""
+        deadline = machine.clock() + self._budget_seconds
         if machine.deadline is not None:
-            seconds = min(seconds, machine.deadline - machine.clock() - _VM_MARGIN_SECONDS)
-        budget = Budget({name: s.search for name, s in searches.items()}, seconds, machine.clock)
+            deadline = min(deadline, machine.deadline - _VM_MARGIN_SECONDS)
+        shares = {
+            name: _GPU_SHARE if ready.placement.gpus else 1
+            for name, ready in machine.targets.items()
+            if name in self._searches
+        }
+        for name in sorted(shares, key=lambda name: -shares[name]):
+            share = shares[name] / sum(shares.values())
+            self._tune_target(self._searches[name], machine, share * (deadline - machine.clock()))
+            del shares[name]
+
+    def _tune_target(self, own: TargetSearch, machine: HeldMachine, seconds: float) -> None:
+        search = own.search
+        budget = Budget(search, seconds, machine.clock)
         progress = Progress(stops_early=True, clock=machine.clock, deadline=budget.deadline)
         run = partial(self._rounds.run, machine, progress=progress, observer=self._observer)
-        self._observer.note(f"Tuning {wording.listing(searches)} for at most {as_clock(seconds)}")
-        for turn in budget.turns():
-            own, asked = searches[turn.target], turn.proposal
+        self._observer.note(f"Tuning {own.target.name} for at most {as_clock(max(seconds, 0))}")
+        for asked, limit in budget.runs():
             began = machine.clock()
             variant = own.variant(asked.case, asked.settings)
-            results = run([variant], range(asked.repeat, asked.repeat + 1), turn.limit_seconds)
-            self._read(own, turn, results, machine.clock() - began)
-        tuned = [own for own in searches.values() if own.search.runs_of({})]
+            results = run([variant], range(asked.repeat, asked.repeat + 1), limit)
+            self._read(own, asked, results, machine.clock() - began)
+        self._save(own)
         if repeats := budget.repeats_to_confirm():
-            self._observer.note(f"Measuring the best settings again, in {repeats} fresh runs each")
-            variants = [
-                own.variant(own.search.case, added)
-                for own in tuned
-                for added in ([{}, own.search.best] if own.search.best else [{}])
-            ]
-            results = run(variants, range(repeats), budget.limit_to_confirm())
-            for own in tuned:
-                own.confirming_round = results.folder.name
-                own.ran_out_of_time = budget.seconds_left <= 0
-        for own in searches.values():
+            self._observer.note(
+                f"Checking the best against the original, in {repeats} fresh runs each"
+            )
+            variants = [own.variant(search.case, added) for added in ({}, search.best)]
+            own.confirming_round = run(
+                variants, range(repeats), budget.limit_to_confirm()
+            ).folder.name
+            own.ran_out_of_time = budget.seconds_left <= 0
             self._save(own)
 
-    def _read(self, own: TargetSearch, turn: Turn, results: Results, elapsed: float) -> None:
-        asked, search = turn.proposal, own.search
+    def _read(self, own: TargetSearch, asked: Proposal, results: Results, elapsed: float) -> None:
+        search = own.search
         if all(run.ended.set_aside for run in results.runs):
             search.read(None)
             return
@@ -249,7 +256,7 @@ class Tuner:
         before = dict(search.trials)
         search.read(measure(results, original, asked.settings, elapsed))
         self._save(own)
-        for key, trial in zip(search.trials, self._stored[turn.target].trials, strict=True):
+        for key, trial in zip(search.trials, self._stored[own.target.name].trials, strict=True):
             if key not in before or search.trials[key].outcome != before[key].outcome:
                 said = outcome_of(trial.outcome, trial.reason)
                 self._observer.note(f"  {label_of({trial.name: trial.value})}: {said}")

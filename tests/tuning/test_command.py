@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 import yaml
 
+from runner.errors import NotReadyError
 from runner.job import load_job
 from tests.support.scripted import crashes, trains
 from tests.tuning.simulated import TORCH_DEFAULTS, SimulatedJob, shared_machine, starved
@@ -53,12 +54,12 @@ def test_a_starved_loader_gets_workers_and_the_result_says_what_to_do(scripted):
     assert "at most 4:" in done.stderr
 
     lines = printed(scripted).splitlines()
-    assert lines[0].startswith("Tuned, the whole job is 3.86x faster (95%: ")
+    assert lines[0].startswith("With these changes, the whole job is 3.86x faster (95%: ")
     assert "saves 10.0 s and $1.00 a run" in lines[1]
     assert "train.py, line 2" in lines[3]
     assert "num_workers=4" in lines[4]
     assert len(lines) <= 24
-    assert "in the first 100 steps. Only those were compared." in words(scripted)
+    assert "only the first 100 steps were compared." in words(scripted)
     assert "```\nnum_workers=4" in printed(scripted, "--format", "markdown")
     assert "num_workers=4" in (scripted.out / "report.html").read_text()
     assert scripted.stored_report().report == done.report
@@ -210,6 +211,23 @@ class TestBudget:
         assert tune(scripted, job, "--budget", "30s").code == 1
         assert scripted.engines["a"].clock() <= 30
 
+    def test_a_slow_cpu_leaves_the_gpu_its_share(self, scripted):
+        scripted.script("b", starved(device="gpu"))
+        done = tune(scripted, SimulatedJob(steps=10**6), targets={"a": {}, "b": {"device": 0}})
+        assert scripted.engines["a"].clock() <= 300
+        assert done.report["tuning"]["best"]["confirmed"]
+        assert (done.code, done.report["tuning"]["targets"]["a"]["ran"]) == (1, False)
+
+    def test_each_machine_has_all_of_it_and_one_may_fail(self, scripted):
+        scripted.script("b", starved())
+        scripted.machines["ssh://c"].hold_error = NotReadyError("it does not answer")
+        targets = {"a": {}, "b": {"host": "ssh://b"}, "c": {"host": "ssh://c"}}
+        done = tune(scripted, starved(), "--budget", "2m", targets=targets)
+        found = done.report["tuning"]["targets"]
+        assert [name for name in "abc" if found[name]["best"]] == ["a", "b"]
+        assert done.code == 1
+        assert "c: it does not answer" in done.stderr
+
     def test_what_it_had_no_time_for_is_said(self, scripted):
         done = tune(scripted, SimulatedJob(), "--budget", "40s")
         assert "not-tried" in outcomes(done, "skipped").values()
@@ -267,7 +285,8 @@ class TestJobs:
         )
         assert any("tf32" in asked for asked in gpu.asked)
         assert {t.device.text for t in load_job(Path(tuning["job_file"])).targets} == {"0"}
-        assert "b-tuned" in printed(scripted).splitlines()[0]
+        assert "3.86x faster on b" in printed(scripted).splitlines()[0]
+        assert "With each target at its best: b-tuned" in words(scripted)
         priced = scripted.runner(
             "report", scripted.out, "--price=a=1", "--price=b=2", "--format=json"
         )

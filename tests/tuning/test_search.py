@@ -20,7 +20,7 @@ def simulate(seed, deviation, speedups):
     clock = Clock()
     slowdown = shared_machine(seed, clock, deviation)
     search = Search(lambda originals, trials, settings: None)
-    budget = Budget({"a": search}, 300, clock)
+    budget = Budget(search, 300, clock)
 
     def run(settings):
         clock.now += 12
@@ -30,8 +30,8 @@ def simulate(seed, deviation, speedups):
         seen = Diagnosis(TORCH | settings, on_gpu=True, cores=8, step_seconds=0.05)
         return Measured(12, seconds, diagnosis=seen)
 
-    for turn in budget.turns():
-        search.read(run(turn.proposal.settings))
+    for proposal, _ in budget.runs():
+        search.read(run(proposal.settings))
     before, after = [], []
     for repeat in range(budget.repeats_to_confirm()):
         for times, settings in [(before, {}), (after, search.best)][:: -1 if repeat % 2 else 1]:

@@ -90,6 +90,7 @@ class Tuning:
     skipped: tuple[TrialReport, ...]
     """The settings that did not apply, or for which there was no time. They are no trials."""
     targets: Mapping[str, TunedTarget]
+    """The one that is fastest when tuned comes first."""
     budget_seconds: float
     finished: bool
     comparison: tuple[str, ...] = field(default=(), metadata=INTERNAL)

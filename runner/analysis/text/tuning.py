@@ -34,9 +34,9 @@ def label_of(settings: Mapping[str, object]) -> str:
 def tuning_verdict(tuning: Tuning) -> Iterator[str]:
     if not tuning.finished:
         yield "The tuning was stopped early."
-    yield from tuning.comparison
     for name in tuning.targets:
         yield from target_verdict(tuning, name)
+    yield from tuning.comparison
 
 
 def target_verdict(tuning: Tuning, name: str) -> list[str]:
@@ -56,9 +56,8 @@ def _speedup(best: Best, where: str) -> str:
     times = wording.marked(wording.times(ratio.ratio), ratio.projected)
     if ratio.low is None or ratio.high is None:
         return f"Not confirmed: {what} looked {times} faster{where} in the search."
-    return (
-        f"Tuned, {what} is {times} faster{where} (95%: {wording.interval(ratio.low, ratio.high)}x)."
-    )
+    interval = wording.interval(ratio.low, ratio.high)
+    return f"With these changes, {what} is {times} faster{where} (95%: {interval}x)."
 
 
 def _saving(best: Best, target: TunedTarget) -> Iterator[str]:
@@ -95,10 +94,8 @@ def _why_nothing(tuning: Tuning, name: str) -> str:
 def training_check(best: Best) -> Iterator[str]:
     """Says what is known about whether the tuned job still trains the same."""
     if best.compared_steps:
-        yield (
-            f"The loss matched the original's in the first {best.compared_steps:,} steps. "
-            "Only those were compared."
-        )
+        steps = f"{best.compared_steps:,} steps"
+        yield f"The loss matches the original's, but only the first {steps} were compared."
     else:
         yield f"The loss was not compared, since {best.not_compared}."
     if names := best.changes_arithmetic:
