@@ -1,6 +1,5 @@
 """Waits for slow storage, and then takes tiny steps through many small layers."""
 
-import contextlib
 import time
 
 import torch
@@ -39,9 +38,9 @@ optimizer = torch.optim.Adam(
 )
 
 for _ in range(5):
-    for x, y in loader:
+    for inputs, labels in loader:
         optimizer.zero_grad()
-        with contextlib.nullcontext():  # paste: autocast
-            loss = nn.functional.cross_entropy(model(x), y)
+        output = model(inputs)  # paste: autocast
+        loss = nn.functional.cross_entropy(output, labels)
         loss.backward()
         optimizer.step()

@@ -54,6 +54,10 @@ Params = Annotated[
     list[str] | None,
     typer.Option("--set", metavar="PARAM=VALUE", help="Override a param. Repeatable."),
 ]
+TotalSteps = Annotated[
+    str | None,
+    typer.Option(metavar="N", help="The job's length, if a short run cannot read it."),
+]
 Engine = Annotated[
     str | None, typer.Option(metavar="auto|docker|process", help="Where runs execute.")
 ]

@@ -79,9 +79,7 @@ def compare(
     quick: Annotated[
         bool, typer.Option("--quick", help="Stop each run once its pace is known, and project.")
     ] = False,
-    total_steps: Annotated[
-        str | None, typer.Option(metavar="N", help="The job's length, if --quick cannot read it.")
-    ] = None,
+    total_steps: options.TotalSteps = None,
     engine: options.Engine = None,
     host: options.Host = None,
     yes: options.Yes = False,

@@ -16,7 +16,7 @@ from runner.report import prose
 from runner.text import printable
 
 _NOTABLE_SPEEDUP = 1.1  # A judgement: a smaller gain in one trial may be noise.
-_DOUBTFUL_FINDINGS = ("unseen-work", "impossible-times", "busy-machine")
+_DOUBTFUL_FINDINGS = ("unseen-work", "noisy")
 _MAX_COMPARISON = 2  # These sentences hold the answer, and the HTML report has the rest.
 _ANSI = {"answer": "1", "code": "36", "command": "36"}
 
@@ -132,7 +132,7 @@ def _cautions(report: Report, tuning: Tuning) -> Iterator[str]:
     if not tuning.finished:
         yield "The tuning was stopped early, so a faster setting may be missing."
     if any(t.best and t.best.speedup.projected for t in tuning.targets.values()):
-        yield f"{wording.PROJECTED} is projected from the first steps of each run."
+        yield f"{wording.PROJECTED} is projected from the first steps. It leaves out any work after the training."
     for group in prose.finding_groups(report):
         if group.severity == "invalid" or group.code in _DOUBTFUL_FINDINGS:
             yield f"Warning: {group.messages[0]}"

@@ -41,7 +41,7 @@ def job_file_text(
         keys["device"] = target.device.text
     if overrides.host:
         keys.pop("cloud", None)
-    flags = {"engine": overrides.engine, "host": overrides.host}
+    flags = {"engine": overrides.engine, "host": overrides.host, "total_steps": target.total_steps}
     keys |= {name: value for name, value in flags.items() if value}
     if target.price_per_hour is not None:
         keys["price_per_hour"] = Unquoted(target.price_per_hour)

@@ -7,6 +7,7 @@ from functools import cached_property
 from pathlib import Path
 
 from runner.analysis import Report, analyse, wording
+from runner.analysis.figures.speedups import speedup_over
 from runner.analysis.model.tuning_values import (
     Best,
     EditReport,
@@ -159,6 +160,8 @@ class _Result:
         elif not self._fresh and ratio.ratio < _MIN_UNCONFIRMED_SPEEDUP:
             self._rejected = f"{label} looked a little faster, but that was not measured again."
         else:
+            if whole_job and (original.unseen or tuned.unseen):
+                ratio, whole_job = speedup_over(*pair).step or ratio, False
             ratio = ratio if self._fresh else replace(ratio, low=None, high=None)
             is_same = sameness.outcome == "same"
             self._best = replace(
