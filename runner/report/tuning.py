@@ -132,7 +132,7 @@ def _cautions(report: Report, tuning: Tuning) -> Iterator[str]:
     if not tuning.finished:
         yield "The tuning was stopped early, so a faster setting may be missing."
     if any(t.best and t.best.speedup.projected for t in tuning.targets.values()):
-        yield f"{wording.PROJECTED} is projected from the first steps. It leaves out any work after the training."
+        yield f"{wording.PROJECTED} is projected from the first steps, without any later training."
     for group in prose.finding_groups(report):
         if group.severity == "invalid" or group.code in _DOUBTFUL_FINDINGS:
             yield f"Warning: {group.messages[0]}"

@@ -53,7 +53,8 @@ def test_a_starved_loader_is_found_and_its_job_file_repeats_the_gain(work, reque
     done = work.runner("tune", "job.yaml", "--budget", "8m", "--format", "json")
     best = done.report["tuning"]["best"]
     assert best["settings"]["loader_workers"] >= 2
-    assert best["confirmed"] and best["whole_job"] and best["compared_steps"]
+    assert (best["confirmed"], best["whole_job"]) == (True, True)
+    assert best["compared_steps"] >= 5
     assert best["speedup"]["ratio"] > 1.5
     assert "workers" in best["lines"][0]["code"]
 
