@@ -240,3 +240,27 @@ def test_a_trainers_validation_and_saving_are_timed_before_they_are_due(both, in
     assert_close(quick, full)
     assert quick.steps < 300
     assert quick.one("stop").by_steps.source == "the trainer"
+
+
+def evaluates_every(epochs, offset, batches):
+    def script(job):
+        data, held_out = Loader(job, batches), Loader(job, 400)
+        for epoch in range(30):
+            for _ in data:
+                job.step()
+            if epoch % epochs == offset:
+                job.evaluate(held_out)
+
+    return script
+
+
+@pytest.mark.parametrize("batches", [20, 100, 500])
+def test_a_validation_in_a_branch_on_the_epoch_comes_as_often_as_the_branch(both, batches):
+    quick, full = both(evaluates_every(10, 0, batches))
+    assert_close(quick, full)
+    assert quick.one("stop").unseen == ()
+
+
+def test_a_branch_that_has_not_run_is_named(both):
+    (unseen,) = both(evaluates_every(10, 9, 500))[0].one("stop").unseen
+    assert (unseen.kind, unseen.times) == ("branch", 3)

@@ -14,6 +14,7 @@ from runner_probe.job.inferred.loops import Nest
 from runner_probe.job.quick.branches import Branches
 from runner_probe.job.quick.caches import find_cache
 from runner_probe.job.quick.stopper import QuickOptions
+from runner_probe.job.training import Interval
 from tests.probe.harness import Events, stored_events
 from tests.probe.loop_reading import run_script
 from tests.probe.scripted import STARTED, FakeClock, Killed, ScriptedFit, capture
@@ -78,12 +79,12 @@ def test_the_branch_that_is_running_tells_its_interval(tmp_path):
                 step()
             if epoch % 5 == 0:
                 intervals.append(found[0].interval_here())
-        intervals += [found[0].interval_here(), found[0].unseen(1)]
+        intervals.append(found[0].interval_here())
         """
     found, intervals = [], []
     names = {"found": found, "intervals": intervals}
     run_script(tmp_path, source, lambda: found.append(Branches.around_step(Nest(), None)), **names)
-    assert intervals == [50, 50, 50, 50, None, []]
+    assert intervals == [Interval(50, "train.py:4")] * 4 + [None]
 
 
 def marked(folder, monkeypatch, source, total_steps=None):
@@ -138,7 +139,7 @@ class Saver:
 def test_the_branches_of_a_callback_are_counted_in_epochs():
     branches = Branches.of_callback(Saver().on_epoch_end, range(10, 100))
     assert list(times(branches.unseen(14)).values()) == [4]
-    assert branches.unseen(15) == []
+    assert (bool(branches.unseen(15)), branches.unseen(30)) == (True, [])
     assert Branches.of_callback(print, range(9)).unseen(1) == []
 
 

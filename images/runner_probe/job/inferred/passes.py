@@ -27,6 +27,8 @@ class Pass:
         """The number of steps that can still run on batches that were read ahead."""
         self.can_be_cut = self.is_cut = False
         """A hook that sets the first ends the pass early once `--quick` sets the second."""
+        self.source: Optional[Callable[[], Any]] = None
+        """A weak reference to the loader, if it is torch's."""
         self.time_restart: Optional[Callable[[], float]] = None
         """Returns the seconds that the loader needs to start its workers for another pass."""
 

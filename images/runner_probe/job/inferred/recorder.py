@@ -231,6 +231,8 @@ class StepRecorder:
             begun = begun or self._begun
             self.interrupt()
             self.is_validating, self._validation_begun = True, begun or self.watch.now()
+            if self.fit and self.fit.stopper:
+                self.fit.stopper.begin_validation()
 
     def end_validation(self, metrics: Optional[Dict[str, float]] = None) -> None:
         # A test after the loop is no part of the training.

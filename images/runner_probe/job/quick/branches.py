@@ -3,7 +3,7 @@
 import ast
 import sys
 from types import FrameType
-from typing import Any, Dict, List, Optional, Set
+from typing import Any, Dict, List, Optional
 
 from runner_probe.job.inferred.loops import Nest
 from runner_probe.job.inferred.passes import Pass
@@ -13,6 +13,7 @@ from runner_probe.job.quick.source.counters import Counters
 from runner_probe.job.quick.source.forecast import MAX_TURNS, Forecast
 from runner_probe.job.quick.source.skeleton import Skeleton
 from runner_probe.job.quick.source.values import Unknown
+from runner_probe.job.training import Interval
 
 # A judgement: where the end is unknown, a branch that is further off than this may never run.
 _MAX_TURNS_WITHOUT_END = 200_000
@@ -28,7 +29,6 @@ class Branches:
     def __init__(self, skeleton: Optional[Skeleton]) -> None:
         self._skeleton = skeleton if skeleton and skeleton.branches else None
         self._forecasts: Dict[Optional[float], Forecast] = {}
-        self._timed: Set[str] = set()
 
     @classmethod
     def around_step(cls, nest: Nest, reading: Optional[Pass]) -> "Branches":
@@ -50,33 +50,34 @@ class Branches:
         except Unknown:
             return cls(None)
 
-    def interval_here(self, epoch_steps: Optional[float] = None) -> Optional[float]:
-        """Returns the usual steps between two runs of the branch that is running, if one is.
-
-        The caller is taken to project that branch's work, so it is no longer unseen.
-        """
-        if self._skeleton is None:
+    def interval_here(self, epoch_steps: Optional[float] = None) -> Optional[Interval]:
+        """Returns how often the rarest of the branches that are running comes, if one is."""
+        skeleton = self._skeleton
+        if skeleton is None:
             return None
         here: List[int] = []
         frame: Optional[FrameType] = sys._getframe(1)
         while frame is not None:
-            branches = enumerate(self._skeleton.branches)
+            branches = enumerate(skeleton.branches)
             here += [n for n, x in branches if x.code == frame.f_code and frame.f_lineno in x.lines]
             frame = frame.f_back
         if not here:
             return None
-        self._timed.update(self._skeleton.branches[index].place for index in here)
-        forecast = self._forecast(self._skeleton, epoch_steps)
-        runs = min(filter(None, map(forecast.runs.get, here)), key=len, default=[])
-        gaps = [later - earlier for earlier, later in zip(runs, runs[1:]) if later > earlier]
-        if not gaps:  # It does not come again.
-            return forecast.steps + 1 if runs and forecast.is_certain else None
-        return sorted(gaps)[len(gaps) // 2]
+        forecast = self._forecast(skeleton, epoch_steps)
+        index = min(here, key=lambda n: len(forecast.runs.get(n, ())))
+        if not forecast.runs.get(index) or (forecast.has_guessed and not epoch_steps):
+            return None
+        # A branch that does not come again has an interval that outlasts the training.
+        steps = _usual_gap(forecast.runs[index]) or forecast.steps + 1
+        return Interval(steps, skeleton.branches[index].place)
 
     def unseen(
         self, steps_done: float, steady_from: int = 0, epoch_steps: Optional[float] = None
     ) -> List[Dict[str, Any]]:
-        """Returns the branches that are still to run, and have not run since step `steady_from`."""
+        """Returns the branches that are still to run, if the steady steps do not stand for them.
+
+        They do if the branch ran in them, and they are as many as those between two of its runs.
+        """
         skeleton = self._skeleton
         if skeleton is None:
             return []
@@ -86,16 +87,15 @@ class Branches:
         for index, runs in sorted(forecast.runs.items()):
             # A turn is counted when it begins, and a step when it ends.
             runs = [steps - skeleton.counts_turns for steps in runs]
-            later, place = (
-                sum(steps >= steps_done for steps in runs),
-                skeleton.branches[index].place,
-            )
-            if later and not any(steady_from <= steps < steps_done for steps in runs):
+            later, gap = sum(steps >= steps_done for steps in runs), _usual_gap(runs)
+            is_in_each_epoch = gap and gap <= (epoch_steps or 0) and runs[0] < steps_done
+            has_run = any(steady_from <= steps < steps_done for steps in runs)
+            if later and not is_in_each_epoch and not (has_run and gap <= steps_done - steady_from):
+                place = skeleton.branches[index].place
                 found[place] = max(later, found.get(place, 0))
         return [
             {"kind": "branch", "place": place, "times": times if is_counted else None}
             for place, times in found.items()
-            if place not in self._timed
         ]
 
     def _forecast(self, skeleton: Skeleton, epoch_steps: Optional[float]) -> Forecast:
@@ -104,6 +104,11 @@ class Branches:
             guess = round(epoch_steps or _GUESSED_EPOCH_STEPS)
             self._forecasts[epoch_steps] = Forecast(skeleton, guess, turns, needs_certainty=False)
         return self._forecasts[epoch_steps]
+
+
+def _usual_gap(runs: List[int]) -> int:
+    gaps = sorted(later - earlier for earlier, later in zip(runs, runs[1:]) if later > earlier)
+    return gaps[len(gaps) // 2] if gaps else 0
 
 
 def _copy_turns(call: stack.Call) -> Optional[Skeleton]:

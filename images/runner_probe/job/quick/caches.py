@@ -12,7 +12,7 @@ import time
 from typing import Any, Callable, Dict, Iterator, List, NamedTuple, Optional
 
 # All are judgements. A cache counts if an item comes in 70% of the time, and a step gains 10%.
-_MAX_SECOND_FETCH, _MIN_SHARE_OF_STEP = 0.7, 0.1
+_MAX_SECOND_FETCH, MIN_SHARE_OF_STEP = 0.7, 0.1
 # The first fetch may open a file, so it is left out. Two more must agree.
 _MIN_ITEMS, _MAX_ITEMS = 3, 32
 _FETCH_WINDOWS = 0.15
@@ -44,7 +44,7 @@ def find_cache(
     # Most of these have not been read yet, whether or not the loader shuffles.
     later = range(size // 2, size)
     indices = random.Random(0).sample(later, min(len(later), _MAX_ITEMS))
-    least_saving = _MIN_SHARE_OF_STEP * step_seconds / items_in_step
+    least_saving = MIN_SHARE_OF_STEP * step_seconds / items_in_step
     first: List[float] = []
     items: List[Any] = []
     with _alone_in(kind, window) as fetch:

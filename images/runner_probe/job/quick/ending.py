@@ -9,6 +9,7 @@ from runner_probe.job.faults import attempt
 from runner_probe.job.inferred.loops import Nest
 from runner_probe.job.inferred.passes import Passes
 from runner_probe.job.inferred.sources import Trainer
+from runner_probe.job.quick.lookout import Lookout
 from runner_probe.job.quick.pauses import Timed
 from runner_probe.job.quick.progress import Progress
 from runner_probe.job.quick.rehearsal import Rehearsal
@@ -37,6 +38,7 @@ class Ending:
         self._watch, self._progress, self._rank = watch, progress, rank
         self._reading = passes.training
         self.rehearsal: Optional[Rehearsal] = None
+        self.lookout = Lookout(nest, passes.training, progress)
         self.measured_at = 0.0
         """The clock's time at the end of the last window. All after it is projected."""
         self._caveats = list(progress.planned.caveats)
@@ -79,6 +81,7 @@ class Ending:
         fit, progress = self._fit, self._progress
         fit.stopper = self._passes.rehearsal = None
         attempt(self._time_pauses, writer, has_restarted)
+        self._unseen += attempt(self.lookout.unseen, has_restarted) or []
         fields, now = attempt(self._fields) or {}, self._watch.clock.now()
         channel.send_last(
             "stop",
@@ -111,6 +114,8 @@ class Ending:
             self._caveats.append("writing")
         restart = is_free and self._reading and self._reading.time_restart
         start = max(0.0, (attempt(restart) or 0.0) - progress.step_seconds) if restart else 0.0
+        if saving is not None and progress.saving.stated:  # It does not come in each epoch.
+            progress.saving.timed, saving = Timed(saving, is_rough=True), 0.0
         progress.new_epoch.timed = Timed(between + (saving or 0.0) + start, is_rough=True)
 
     def _take_validation(self, rehearsal: Rehearsal, has_restarted: bool) -> float:

@@ -2,7 +2,6 @@
 
 from typing import Dict, List, NamedTuple, Optional, Tuple
 
-from runner_probe import variables
 from runner_probe.job.inferred.loops import Nest, lines_of
 from runner_probe.job.inferred.passes import Pass
 from runner_probe.job.quick.source import stack
@@ -10,7 +9,6 @@ from runner_probe.job.quick.source.counters import Counters
 from runner_probe.job.quick.source.forecast import MAX_TURNS, Forecast
 from runner_probe.job.quick.source.skeleton import Skeleton
 from runner_probe.job.quick.source.values import Unknown
-from runner_probe.job.startup import options
 
 # A bound as large as this stands for "until I stop it": it is 12 days at 10 ms a step.
 _MAX_STEPS = 10**8
@@ -26,11 +24,6 @@ class Length(NamedTuple):
     """It is given only if all the epochs run whole, so that one of them tells the length."""
     source: str
     caveats: List[str]
-
-
-def given_total_steps() -> Optional[int]:
-    """Returns the value of `--total-steps`."""
-    return int(options.get(variables.TOTAL_STEPS, 0)) or None
 
 
 def planned_length(nest: Nest, reading: Optional[Pass]) -> Optional[Length]:

@@ -52,7 +52,7 @@ class StepStopper:
         self._passes, self._watch, self._window = passes, watch, quick.window
         self._warmup_epochs, self._ranks = quick.warmup, Ranks(fit.names)
         self._whole = WholeEpochs(watch.clock, quick.window, quick.warmup)
-        progress = self._progress = Progress(self._read_plan(), fit.begun)
+        progress = self._progress = Progress(self._read_plan(quick.total_steps), fit.begun)
         if trainer:
             progress.validation.stated = attempt(trainer.validation_interval)
             progress.saving.stated = attempt(trainer.saving_interval)
@@ -89,6 +89,12 @@ class StepStopper:
     def note_saving(self) -> None:
         """Notes that the time before the next window holds the saving of a checkpoint."""
         self._progress.has_saved = True
+        with self._watch.own_work():
+            self._ending.lookout.note_pause(self._progress.saving)
+
+    def begin_validation(self) -> None:
+        with self._watch.own_work():
+            self._ending.lookout.note_pause(self._progress.validation)
 
     def end_epoch(self, is_whole: bool) -> None:
         """Is called at the end of the next epoch's first step."""
@@ -121,7 +127,7 @@ class StepStopper:
                 self._stop_or_wait()
         return bool(ending.rehearsal or self._order)
 
-    def _read_plan(self) -> Planned:
+    def _read_plan(self, given: Optional[int]) -> Planned:
         fit, reading = self._fit, self._passes.training
         planned = Planned()
         if self._trainer:
@@ -137,7 +143,6 @@ class StepStopper:
             if not self._nest.epoch_loop:  # Then each pass over the loader is an epoch.
                 batches = reading and reading.length and reading.length / max(1, reading.batches)
                 planned = planned._replace(epoch_steps=math.ceil(batches) if batches else None)
-        given = length.given_total_steps()
         if given:
             return planned._replace(steps=given, source="--total-steps", is_given=True)
         return planned
@@ -185,14 +190,26 @@ class StepStopper:
         if seconds_left <= window:  # A measured end is better than a projected one.
             return
         wait = min(progress.steps_to_unknown_pauses(), default=-1) * step
-        if wait < 0:
-            self._ending.end_job()
-        elif wait <= max(_NEAR * window, step) and self._has_time_for(wait, math.inf):
+        if 0 <= wait <= max(_NEAR * window, step) and self._has_time_for(wait, math.inf):
             return
-        elif self._can_rehearse():
+        rehearses = wait >= 0 and self._can_rehearse()
+        can_wait = self._has_time_for(0 if progress.awaits_length else wait, seconds_left)
+        if (wait >= 0 and can_wait and not rehearses) or self._waits_for_cache():
+            return
+        if rehearses:
             self._begin_rehearsal()
-        elif not self._has_time_for(0 if progress.awaits_length else wait, seconds_left):
+        else:
             self._ending.end_job()
+
+    def _waits_for_cache(self) -> bool:
+        reading, windows = self._passes.training, self._fit.windows.closed
+        with self._watch.own_work():
+            waits = attempt(self._ending.lookout.waits_for_cache, reading, windows, self._window)
+        if waits:
+            report_not_stopping("an epoch must run whole, since its dataset caches", for_now=True)
+            self._warmup_epochs, self._settled_at = 1, 0.0
+            self._whole = WholeEpochs(self._watch.clock, self._window, 1)
+        return bool(waits)
 
     def _has_time_for(self, wait: float, seconds_left: float) -> bool:
         waited = self._watch.now() - self._settled_at

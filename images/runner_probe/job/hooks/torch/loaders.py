@@ -90,7 +90,7 @@ def _begin_pass(loader: Any) -> Any:
     if is_known and hasattr(batches.sampler, "__len__"):
         samples, length = len(batches.sampler), len(batches)
     begun = recorder.passes.begin("DataLoader", id(loader), length)
-    begun.can_be_cut = True
+    begun.can_be_cut, begun.source = True, weakref.ref(loader)
     if loader.num_workers and not getattr(loader, "persistent_workers", False):
         begun.time_restart = functools.partial(_time_restart, weakref.ref(loader))
     # Starting the workers is a wait for input too.
