@@ -35,6 +35,8 @@ _MORE_NOT_FINITE = 0.2
 """Where the original has losses that are not finite, a trial may have this share of steps more."""
 _EPOCH_TOLERANCE = 0.01
 """Each loader worker may drop or add a short batch."""
+_STEPS_TO_SEE_AN_EPOCH = 2
+"""The probe reports an epoch only once the next one has begun."""
 _MIN_LOST_SHARE, _COUNT_DEVIATIONS = 0.05, 4.0
 
 
@@ -105,12 +107,18 @@ def _judge_fit(originals: list[_Fit], trials: list[_Fit]) -> Sameness:
 def _other_epoch(originals: list[_Fit], trial: _Fit) -> str | None:
     """Says how the trial's first epoch is longer or shorter than the originals', if it is."""
     epochs = [fit.first_epoch for fit in originals if fit.first_epoch]
-    if not epochs:
-        return None
     if trial.first_epoch is None:
-        steps = max(epoch.steps or math.inf for epoch in epochs)
+        steps = max((epoch.steps or math.inf for epoch in epochs), default=math.inf)
         if trial.steps > 1.5 * steps + 1:  # Short batches add a few steps, and duplicates double.
-            return f"its first epoch had not ended after {trial.steps:,} steps, not {steps:,}"
+            return (
+                f"its first epoch goes on after {trial.steps:,} steps, "
+                f"where the original's has {steps:,}"
+            )
+        return None
+    if not epochs:
+        steps, least = trial.first_epoch.steps or math.inf, min(fit.steps for fit in originals)
+        if least > 1.1 * steps + _STEPS_TO_SEE_AN_EPOCH:
+            return f"an epoch has {steps:,} steps, where the original's has at least {least:,}"
         return None
     for unit in ("samples", "steps"):
         count, *usual = (getattr(epoch, unit) for epoch in (trial.first_epoch, *epochs))
@@ -161,22 +169,34 @@ def _judge_losses(originals: list[_Fit], trials: list[_Fit]) -> Sameness:
     fits = originals + trials
     if not all(fit.losses for fit in fits):
         return Sameness("unknown", 0, "the probe cannot see this job's loss")
+    # A faster run gets further than the originals. A loss that is not finite counts there too.
+    usual = max(map(_share_not_finite, originals))
+    for trial in trials:
+        if _share_not_finite(trial) > (usual and usual + _MORE_NOT_FINITE):
+            step = min(step for step, loss in trial.losses.items() if not math.isfinite(loss))
+            return Sameness("differs", step, f"its loss was not finite by step {step:,}")
+    # A run with very few steps is left out if others have more, as it would cut them all short.
+    enough = min(
+        _MIN_STEPS_FOR_NOISE, *(max(f.steps for f in each) for each in (originals, trials))
+    )
+    originals, trials = ([f for f in each if f.steps >= enough] for each in (originals, trials))
+    fits = originals + trials
     ends = np.array(sorted(set.intersection(*(set(fit.losses) for fit in fits))), dtype=int)
-    steps = int(ends.max(initial=0))
     losses = np.array([list(_losses_at(fit, ends.tolist())) for fit in fits])
-    is_finite = np.isfinite(losses)
-    before, after = is_finite[: len(originals)], is_finite[len(originals) :]
-    if not after.all() and (before.all() or before.mean() - after.mean() > _MORE_NOT_FINITE):
-        step = ends[np.argmin(after.all(axis=0))]
-        return Sameness("differs", steps, f"its loss was not finite by step {step:,}")
-    is_usable = is_finite.all(axis=0)
+    is_usable = np.isfinite(losses).all(axis=0)
     losses, ends = losses[:, is_usable], ends[is_usable]
     steps = int(ends.max(initial=0))
-    if steps < _MIN_STEPS and not before.all():
+    if steps < _MIN_STEPS and usual:
         return Sameness("unknown", steps, "the original's own loss is not finite")
     if steps < _MIN_STEPS:
         return _too_few(steps)
+    if all(len(set(fit.losses.values())) == 1 < len(fit.losses) for fit in fits):
+        return Sameness("unknown", steps, "the loss that the probe sees never changes")
     return _compare(originals, trials, losses, ends)
+
+
+def _share_not_finite(fit: _Fit) -> float:
+    return 1 - float(np.isfinite(list(fit.losses.values())).mean())
 
 
 def _losses_at(fit: _Fit, ends: list[int]) -> Iterator[float]:
@@ -243,14 +263,15 @@ def _on_relative_scale(losses: Values, originals: int) -> Values:
 def _deviations(before: Values, gap: Values, parts: list[NDArray[np.int_]]) -> Values:
     """Returns for each part how far its mean loss varies by chance.
 
-    That is the spread between seeds. A few seeds may agree by luck in one part, so it is at least
-    the spread over all parts. A script may fix its own seed, so it is also at least the error that
-    the noise from step to step leaves in the mean gap.
+    That is the spread between seeds. A script may fix its own seed, so it is at least the error
+    that the noise from step to step leaves in the mean gap. Either may be small by luck in one
+    part, so each is at least its mean over all parts.
     """
     means = np.array([before[:, part].mean(axis=1) for part in parts])
-    variances = means.var(axis=1, ddof=1) if len(before) > 1 else np.zeros(len(parts))
-    between_seeds = np.sqrt(np.maximum(variances, variances.mean()))
-    return np.asarray(np.maximum(between_seeds, [_standard_error(gap[part]) for part in parts]))
+    between_seeds = means.var(axis=1, ddof=1) if len(before) > 1 else np.zeros(len(parts))
+    between_steps = np.array([_standard_error(gap[part]) ** 2 for part in parts])
+    variances = [np.maximum(each, each.mean()) for each in (between_seeds, between_steps)]
+    return np.asarray(np.sqrt(np.maximum(*variances)))
 
 
 def _standard_error(values: Values) -> float:

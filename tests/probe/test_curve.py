@@ -60,8 +60,10 @@ def test_a_torch_loop_gives_each_loss_and_counts_repeated_samples(torch_python, 
         assert losses == pytest.approx(own, nan_ok=True)
     shuffled, doubled = recorded(job, 0, "batches"), recorded(job, 1, "batches")
     # No batch of the validation is among them.
-    assert [(each.rows, each.new_rows[0]) for each in shuffled] == [(8, 8)] * 12 + [(8, 0)] * 24
+    assert [(each.rows, each.new_rows[0]) for each in shuffled] == [(8, 8)] * 12 + [(8, 0)] * 21
     assert [each.is_new for each in doubled[:24]] == [(True, True), (True, False)] * 12
+    # The pass that the first training left unfinished does not hide the second one's epochs.
+    assert [epoch.steps for epoch in job.all("epoch")] == [12, 12, 24, 24, 24]
 
 
 @pytest.mark.slow

@@ -26,6 +26,8 @@ def train(loader, nan_from=None):
             loss.backward()
             optimizer.step()
             losses.append(loss.item())
+            if nan_from and len(losses) == nan_from + 3:
+                return losses
         with torch.no_grad():
             for x, _ in DataLoader(TensorDataset(X + 1, Y), batch_size=16):
                 model(x)

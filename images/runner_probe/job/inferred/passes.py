@@ -49,6 +49,12 @@ class Passes:
         self.last: Optional[Pass] = None
         """The pass that was last begun or asked for a batch."""
         self.rehearsal: Optional[Rehearsal] = None
+        self._last_used: List[Pass] = []
+
+    def begin_fit(self) -> None:
+        """Forgets the pass of an earlier fit, which a `break` may have left unfinished."""
+        if self._last_used and self.training not in self._last_used:
+            self.training = self._last_used[0]
 
     def begin(self, kind: str, loader: int, length: Optional[int]) -> Pass:
         """Starts a pass. `loader` identifies what it reads, and `length` counts its batches."""
@@ -115,6 +121,7 @@ class Passes:
                 if before is None or before.is_whole or before.loader == reading.loader:
                     self.training = reading
             reading.unused = reading.unused_samples = 0
+        self._last_used = self.unused[:]
         self.unused.clear()
         return samples
 

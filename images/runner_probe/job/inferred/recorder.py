@@ -375,6 +375,7 @@ class StepRecorder:
             self._begun, self._waits = self._work_begun, []
         if updater.queues_steps:  # Or the device would work while the stopwatch stands still.
             (updater.wait or self.watch.clock.after_queued_work)()
+        self.passes.begin_fit()
         reading = self.passes.training if self._has_batch else None
         with self.watch.own_work():
             kind = reading.kind if reading else HOST_CODE

@@ -55,6 +55,7 @@ class Ending:
         fit, trainer, reading = self._fit, self._trainer, self._passes.training
         self._steps_before, self._validated_before = fit.steps, fit.validation_seconds
         self._reading = reading
+        fit.windows.curve.end()
         lengths = (attempt(trainer.validation_batches) or []) if trainer else None
         # Only rank 0 knows the pace, and only it ends the job.
         step = self._progress.step_seconds if self._progress.steady else 0
