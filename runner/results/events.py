@@ -287,7 +287,9 @@ class Pause(Record):
     seconds: tuple[Seconds, ...] = Field(min_length=1)
     """The time of each one that was timed after warm-up."""
     once_seconds: Seconds = 0
-    """How much longer the first one takes, if it is still to come."""
+    """How much longer the first one takes, if it is the only one that was timed."""
+    has_begun: bool = False
+    """True if the first one came before `steps_done`."""
     every_steps: Annotated[Amount, Field(gt=0)] | None = None
     """If it is None, they showed no interval, and `times_left` is only the most that may come."""
     times_left: Count = 0

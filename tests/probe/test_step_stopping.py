@@ -156,6 +156,25 @@ def test_a_validation_every_few_steps_is_projected(both):
     assert_close(*both(script))
 
 
+@pytest.mark.parametrize("calls", [1, 40])
+def test_a_long_epoch_without_a_loader_is_left_to_time_its_validation(both, calls):
+    def script(job):
+        job.updater.uses_jit, compiling = True, 0.5
+        for _epoch in range(10):
+            for _ in range(900):
+                job.step()
+            for _ in range(calls):
+                job.recorder.begin_validation()
+                job.clock.time, compiling = job.clock.time + 0.02 + compiling, 0
+                job.recorder.end_validation()
+
+    quick, full = both(script)
+
+    assert_close(quick, full)
+    assert quick.after_warmup < 4
+    assert not quick.all("epoch")
+
+
 def test_a_first_epoch_that_fills_a_cache_does_not_give_the_pace(both):
     def script(job):
         data = Loader(job, 60, wait=0.01)

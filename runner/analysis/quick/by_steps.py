@@ -117,6 +117,6 @@ def _cost(pause: Pause, times: float) -> RecurringCost:
         return RecurringCost(uncertainty=Uncertainty(up=seconds))
     # What the first one took more may have been no compiling, but a start that each of them has.
     doubt = Uncertainty(seconds, seconds) if pause.rough else Uncertainty()
-    doubt += Uncertainty(up=pause.once_seconds * max(0.0, times - 1))
-    once = pause.once_seconds if times else 0.0
+    doubt += Uncertainty(up=pause.once_seconds * max(0.0, times - (not pause.has_begun)))
+    once = pause.once_seconds if times and not pause.has_begun else 0.0
     return RecurringCost(seconds, once, each.uncertainty.times(times) + doubt)

@@ -7,7 +7,7 @@ from typing import Any, Dict, List, Optional, Sequence
 from runner_probe.job import channel
 from runner_probe.job.hooks.torch import checkpoints
 from runner_probe.job.imports import after_import
-from runner_probe.job.inferred import as_validation, training_by
+from runner_probe.job.inferred import as_saving, as_validation, training_by
 from runner_probe.job.inferred.sources import Trainer
 from runner_probe.job.training import Interval, Plan
 
@@ -16,6 +16,7 @@ def install() -> None:
     for package in ("lightning.pytorch", "pytorch_lightning"):
         after_import(package + ".loops.fit_loop", _wrap_fit_loop)
         after_import(package + ".loops.evaluation_loop", _wrap_evaluation_loop)
+        after_import(package + ".trainer.trainer", _wrap_trainer)
 
 
 def _wrap_fit_loop(module: Any) -> None:
@@ -34,6 +35,11 @@ def _wrap_fit_loop(module: Any) -> None:
 
 def _wrap_evaluation_loop(module: Any) -> None:
     module._EvaluationLoop.run = as_validation(module._EvaluationLoop.run, _metrics)
+
+
+def _wrap_trainer(module: Any) -> None:
+    save = module.Trainer.save_checkpoint
+    module.Trainer.save_checkpoint = as_saving(save, lambda _, filepath, *__, **___: filepath)
 
 
 def _metrics(results: Any) -> Dict[str, float]:

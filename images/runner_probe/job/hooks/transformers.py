@@ -11,7 +11,7 @@ from typing import Any, Dict, List, Optional, Sequence, Sized
 from runner_probe.job import channel
 from runner_probe.job.hooks.torch import checkpoints
 from runner_probe.job.imports import after_import
-from runner_probe.job.inferred import as_validation, training_by
+from runner_probe.job.inferred import as_saving, as_validation, training_by
 from runner_probe.job.inferred.sources import Trainer
 from runner_probe.job.training import Interval, Plan
 
@@ -37,6 +37,13 @@ def _wrap_trainer(module: Any) -> None:
     module.Trainer._inner_training_loop = timed_train
     module.CallbackHandler.on_epoch_begin = counted_epoch
     module.Trainer.evaluate = as_validation(module.Trainer.evaluate, _metrics)
+    module.Trainer._save_checkpoint = as_saving(module.Trainer._save_checkpoint, _checkpoint_place)
+
+
+def _checkpoint_place(trainer: Any, *_: Any, **__: Any) -> str:
+    args = trainer.args
+    is_pushed = args.push_to_hub and args.hub_strategy != "end"
+    return f"hf://{trainer.hub_model_id}" if is_pushed else str(args.output_dir)
 
 
 def _metrics(result: Dict[str, Any]) -> Dict[str, float]:

@@ -12,6 +12,7 @@ from contextlib import contextmanager
 from types import SimpleNamespace
 from typing import Any, Callable, Iterator, List, Optional
 
+from runner_probe.job import protection
 from runner_probe.job.faults import attempt
 from runner_probe.job.frameworks import Clock
 from runner_probe.job.inferred.recorder import StepRecorder
@@ -81,6 +82,27 @@ def as_validation(method: Callable[..., Any], metrics_of: Callable[[Any], Any]) 
         return result
 
     return evaluate
+
+
+def begin_saving(path: object) -> None:
+    """Notes that the script saves a checkpoint. `path` may also be an open file, or None."""
+    recorder = step_recorder()
+    if recorder and recorder.fit and not recorder.is_working:
+        may_be_stopped = recorder.fit.stopper and recorder.is_in_loop()
+        if may_be_stopped and isinstance(path, (str, os.PathLike)):
+            protection.check_checkpoint(os.fsdecode(path))
+        recorder.begin_saving()
+
+
+def as_saving(method: Callable[..., Any], path_of: Callable[..., object]) -> Any:
+    """Wraps a trainer's method that saves a checkpoint. `path_of` takes the same arguments."""
+
+    @functools.wraps(method)
+    def save(*args: Any, **kwargs: Any) -> Any:
+        attempt(lambda: begin_saving(path_of(*args, **kwargs)))
+        return method(*args, **kwargs)
+
+    return save
 
 
 def _end_fits() -> None:

@@ -90,6 +90,8 @@ class Fit:
         if ended > begun:
             self._validation_seconds += ended - begun
             self._validated_until = ended
+            if self.stopper:
+                self.stopper.note_validation(ended - begun)
             self.windows.skip_traces()
 
     def end_epoch(self, is_whole: bool) -> None:

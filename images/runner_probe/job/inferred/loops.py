@@ -49,6 +49,15 @@ class Loop:
         is_asking = not isinstance(node, ast.For) or frame.f_lineno < node.body[0].lineno
         return is_asking and not calls & {"zip", "islice", "range"}
 
+    def next_line(self) -> Optional[int]:
+        """Returns the line of the statement that follows the loop in its block, if one does."""
+        nodes = ast.walk(parse(self.code.co_filename) or self._node)
+        blocks = (getattr(node, name, None) for node in nodes for name in ("body", "orelse"))
+        for block in blocks:
+            if isinstance(block, list) and self._node in block[:-1]:
+                return int(block[block.index(self._node) + 1].lineno)
+        return None
+
     def has_other_work(self) -> bool:
         """True if the body calls something that may take long, beside the part that runs now."""
         frame = self.frame()

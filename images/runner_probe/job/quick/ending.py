@@ -1,5 +1,7 @@
 """Ends the job inside an inferred fit. It first times the pauses that the run has not reached."""
 
+import functools
+import math
 import threading
 from types import FrameType
 from typing import TYPE_CHECKING, Any, Dict, List, Optional
@@ -9,6 +11,7 @@ from runner_probe.job.faults import attempt
 from runner_probe.job.inferred.loops import Nest
 from runner_probe.job.inferred.passes import Passes
 from runner_probe.job.inferred.sources import Trainer
+from runner_probe.job.quick import leaving
 from runner_probe.job.quick.lookout import Lookout
 from runner_probe.job.quick.pauses import Timed
 from runner_probe.job.quick.progress import Progress
@@ -50,12 +53,24 @@ class Ending:
     def steps_rehearsed(self) -> int:
         return self._fit.steps - self._steps_before
 
+    def is_epoch_one_pass(self) -> bool:
+        """True if cutting the loader's pass short would end the epoch."""
+        progress, reading = self._progress, self._passes.training
+        if not reading or reading.is_whole or not reading.can_be_cut:
+            return False
+        if not progress.epoch_steps or not reading.length:
+            # The pass may outlast the epoch, as with `repeat()`. Leaving the loop is surer.
+            return not leaving.step_loop(self._nest)
+        done = (progress.steps - progress.steps_before_epoch) / progress.epoch_steps
+        return done * reading.length <= 1.25 * reading.batches <= 1.6 * done * reading.length + 2
+
     def rehearse(self, window: float, seconds: float, batches: Optional[int]) -> None:
         """Abandons the training, to time a validation for these `seconds` or `batches`."""
         fit, trainer, reading = self._fit, self._trainer, self._passes.training
         self._steps_before, self._validated_before = fit.steps, fit.validation_seconds
         self._reading = reading
         fit.windows.curve.end()
+        cuts_pass, loop = self.is_epoch_one_pass(), leaving.step_loop(self._nest)
         lengths = (attempt(trainer.validation_batches) or []) if trainer else None
         # Only rank 0 knows the pace, and only it ends the job.
         step = self._progress.step_seconds if self._progress.steady else 0
@@ -69,8 +84,10 @@ class Ending:
                 attempt(trainer.validate)
             finally:
                 self.end_job()
-        elif reading:
+        elif reading and cuts_pass:
             reading.is_cut = True
+        elif loop:
+            leaving.leave(loop, functools.partial(self.rehearsal.guard.watch_calls, True))
 
     def end_job(self, writer: Optional[FrameType] = None, has_restarted: bool = False) -> None:
         """Sends the `stop` event, and never returns. `writer` was about to write something."""
@@ -108,7 +125,8 @@ class Ending:
             progress.new_epoch.timed = Timed(between)
             return
         saving = attempt(self._fit.updater.time_saving, writer) if writer and is_free else None
-        if saving is None and progress.has_work_between_epochs and not progress.validation.timed:
+        is_timed = is_free and (progress.validation.timed or saving is not None)
+        if progress.has_work_between_epochs and not is_timed:
             place = self._nest and self._nest.epoch_loop and self._nest.epoch_loop.place
             self._add_unseen("between-epochs", place or "", progress.epochs_left)
         elif saving is None and writer:
@@ -122,22 +140,22 @@ class Ending:
     def _take_validation(self, rehearsal: Rehearsal, has_restarted: bool) -> float:
         """Keeps the rehearsal's validation. Returns the seconds of all else that is no step."""
         progress, series, passes = self._progress, self._progress.validation, rehearsal.validations
-        if rehearsal.is_inside_pass:
-            self._caveats.append("validation")
+        if rehearsal.is_inside_pass or (self._is_stuck() and not passes):
             return 0.0
-        elapsed = self._watch.now() if self._is_stuck() else rehearsal.now()
-        elapsed -= rehearsal.begun + (self.steps_rehearsed + has_restarted) * progress.step_seconds
-        seconds = sum((each.ended or 0.0) - each.begun for each in passes)
-        if self._trainer:
-            seconds = elapsed if passes else 0.0
-        elif not passes:
-            seconds = self._fit.validation_seconds - self._validated_before
-        if seconds:
-            once = rehearsal.once_seconds
-            whole = seconds - once + rehearsal.skipped_seconds
+        seconds = elapsed = sum((each.ended or 0.0) - each.begun for each in passes)
+        if not self._is_stuck():
+            steps = self.steps_rehearsed + has_restarted
+            elapsed = rehearsal.now() - rehearsal.begun - steps * progress.step_seconds
+        if passes:
+            seconds, once = elapsed if self._trainer else seconds, rehearsal.once_seconds
             is_rough = not series.seen and all(each.batches < 2 for each in passes)
-            series.timed = Timed(whole, once, is_rough)
-            series.stated = series.stated or Interval(progress.epoch_steps or 1, "each epoch")
+            series.timed = Timed(seconds - once + rehearsal.skipped_seconds, once, is_rough)
+        elif not self._trainer and self._fit.validation_seconds > self._validated_before:
+            seconds = self._fit.validation_seconds - self._validated_before
+            series.timed = Timed(seconds) if series.seen else series.from_first(seconds)
+        if series.timed:
+            every = progress.epoch_steps or math.inf
+            series.stated = series.stated or Interval(every, "each epoch")
         return 0.0 if self._trainer else max(0.0, elapsed - seconds)
 
     def _is_stuck(self) -> bool:

@@ -1,11 +1,14 @@
 """Keeps what a loop does between its steps, and works out how often each will come again."""
 
 import math
+import statistics
 from typing import Any, Dict, List, NamedTuple, Optional
 
 from runner_probe.job.training import Interval
 
 VALIDATION, SAVING, NEW_EPOCH = "validation", "saving", "new-epoch"
+
+_MIN_CALLS = 3  # The first call compiles, and two more show what is usual.
 
 
 class Pause(NamedTuple):
@@ -35,6 +38,17 @@ class Series:
         self.seen: List[Pause] = []
         self.stated: Optional[Interval] = None
         self.timed: Optional[Timed] = None
+        self.first_calls: List[float] = []
+        """The seconds of each call of the model in the first validation, if it has no loader."""
+        self.compiles = False
+
+    def from_first(self, seconds: float) -> Timed:
+        """Takes the compiling out of the first validation, which took these seconds."""
+        calls = self.first_calls
+        if len(calls) >= _MIN_CALLS:
+            once = min(seconds, max(0.0, calls[0] - statistics.median(calls[1:])))
+            return Timed(seconds - once, once)
+        return Timed(0.0, seconds) if self.compiles else Timed(seconds, is_rough=True)
 
     def every_steps(self, steps_done: int) -> Optional[float]:
         """Returns the steps from one pause to the next, or None if the pauses show no interval."""
@@ -56,6 +70,8 @@ class Series:
             return True
         if not self.seen:
             return False
+        if len(self.first_calls) >= _MIN_CALLS and self.every_steps(steps_done):
+            return True
         between = (self.every_steps(steps_done) or steps_done) * step_seconds
         return self.kind != VALIDATION or self.seen[0].seconds <= negligible_share * between
 
@@ -78,9 +94,11 @@ class Series:
         `step_seconds` is None if the pace is that of whole epochs, which include their starts.
         """
         once = 0.0
-        if self.timed:
-            seconds, is_rough = [self.timed.seconds], self.timed.is_rough
-            once = 0.0 if self.seen else self.timed.once_seconds
+        timed = self.timed
+        if not timed and len(self.seen) == 1 and self.kind == VALIDATION:
+            timed = self.from_first(self.seen[0].seconds)
+        if timed:
+            seconds, is_rough, once = [timed.seconds], timed.is_rough, timed.once_seconds
         elif self.seen:
             later = self.seen[(len(self.seen) + 3) // 4 :] or self.seen
             seconds, is_rough = [pause.seconds for pause in later], len(self.seen) == 1
@@ -92,6 +110,7 @@ class Series:
             "kind": self.kind,
             "seconds": [max(0.0, each) for each in seconds],
             "once_seconds": max(0.0, once),
+            "has_begun": bool(self.seen),
             "every_steps": self.every_steps(steps_done),
             "times_left": self.times_left(steps_done, planned_steps) if planned_steps else 0,
             "rough": is_rough,

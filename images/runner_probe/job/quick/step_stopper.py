@@ -11,7 +11,7 @@ from runner_probe.job.faults import attempt
 from runner_probe.job.inferred.loops import Nest
 from runner_probe.job.inferred.passes import Passes
 from runner_probe.job.inferred.sources import Trainer
-from runner_probe.job.quick import guard, length, pace
+from runner_probe.job.quick import guard, leaving, length, pace
 from runner_probe.job.quick.ending import Ending
 from runner_probe.job.quick.laps import WholeEpochs
 from runner_probe.job.quick.progress import Planned, Progress
@@ -56,7 +56,8 @@ class StepStopper:
         if trainer:
             progress.validation.stated = attempt(trainer.validation_interval)
             progress.saving.stated = attempt(trainer.saving_interval)
-        elif nest and nest.epoch_loop:
+        progress.validation.compiles = fit.updater.uses_jit
+        if nest and nest.epoch_loop:
             progress.has_work_between_epochs = nest.epoch_loop.has_other_work()
         self._ending = Ending(fit, trainer, nest, passes, watch, progress, self._ranks.rank)
         self._order: Optional[Order] = None
@@ -95,6 +96,12 @@ class StepStopper:
     def begin_validation(self) -> None:
         with self._watch.own_work():
             self._ending.lookout.note_pause(self._progress.validation)
+
+    def note_validation(self, seconds: float) -> None:
+        """Takes one part of a validation, which is usually one call of the model."""
+        series = self._progress.validation
+        if not series.seen and not self._passes.training:
+            series.first_calls.append(seconds)
 
     def end_epoch(self, is_whole: bool) -> None:
         """Is called at the end of the next epoch's first step."""
@@ -217,17 +224,14 @@ class StepStopper:
         return waited + wait <= min(patience, _PATIENCE_SHARE * seconds_left)
 
     def _can_rehearse(self) -> bool:
-        progress, reading = self._progress, self._passes.training
+        progress = self._progress
         if self._trainer:
             return True
-        if not guard.IS_POSSIBLE or not reading or reading.is_whole or not reading.can_be_cut:
+        # The validation that is in doubt must be the one that follows an epoch.
+        every = progress.validation.every_steps(progress.steps)
+        if not guard.IS_POSSIBLE or (progress.validation.seen and every != progress.epoch_steps):
             return False
-        # Ending the pass must end the epoch, and the validation that is in doubt must follow it.
-        steps, every = progress.epoch_steps, progress.validation.every_steps(progress.steps)
-        if not steps or (progress.validation.seen and every != steps):
-            return False
-        batches = (reading.length or 0) * (progress.steps - progress.steps_before_epoch) / steps
-        return not reading.length or batches <= 1.25 * reading.batches <= 1.6 * batches + 2
+        return self._ending.is_epoch_one_pass() or leaving.step_loop(self._nest) is not None
 
     def _begin_rehearsal(self) -> None:
         progress = self._progress

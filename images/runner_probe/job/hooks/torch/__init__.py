@@ -10,7 +10,7 @@ from typing import Any, Callable
 from runner_probe.job.faults import attempt
 from runner_probe.job.hooks.torch import compiler, loaders, modes, modules, optimizers
 from runner_probe.job.imports import after_import
-from runner_probe.job.inferred import step_recorder
+from runner_probe.job.inferred import begin_saving
 
 
 def install() -> None:
@@ -30,18 +30,12 @@ def _wrap_torch(torch: Any) -> None:
     def save_between_steps(*args: Any, **kwargs: Any) -> Any:
         if compiler.is_tracing():
             return save(*args, **kwargs)
-        compiler.observe(_begin_saving)
+        compiler.observe(begin_saving, args[1] if args[1:] else kwargs.get("f"))
         return save(*args, **kwargs)
 
     # Pickle finds a function by its name, and the original keeps the one in `torch.serialization`.
     save_between_steps.__module__ = "torch"
     torch.save = compiler.never_compiled(save_between_steps)
-
-
-def _begin_saving() -> None:
-    recorder = step_recorder()
-    if recorder and recorder.fit and not recorder.is_working:
-        recorder.begin_saving()
 
 
 def _wrap_compiler(dynamo: Any) -> None:
