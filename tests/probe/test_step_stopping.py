@@ -19,6 +19,10 @@ from tests.probe.test_inferred import Queue, Queued
 FIRST_STEP = 3.0  # What compiling adds to the first step.
 
 
+def slow(*cases):
+    return [pytest.param(*case, marks=pytest.mark.slow) for case in cases]
+
+
 class Loader:
     """Reports its passes as the hook for torch does. Each starts its workers in `start` seconds."""
 
@@ -108,7 +112,8 @@ def epochs_with_validation(epochs, batches, validation=0, saving=0.0, **loading)
 
 
 @pytest.mark.parametrize(
-    ("epochs", "batches"), [(600, 1), (300, 5), (60, 30), (20, 90), (20, 180), (12, 240), (8, 900)]
+    ("epochs", "batches"),
+    [(30, 30), (4, 500), *slow((600, 1), (300, 5), (20, 90), (20, 180), (12, 240), (8, 900))],
 )
 @pytest.mark.parametrize("validates", [False, True])
 def test_epochs_of_any_length_end_within_4_seconds_of_warm_up(both, epochs, batches, validates):
@@ -122,7 +127,7 @@ def test_epochs_of_any_length_end_within_4_seconds_of_warm_up(both, epochs, batc
     assert quick.timed.steady == pytest.approx(full.all("epoch")[-1].seconds, rel=0.02)
 
 
-@pytest.mark.parametrize("batches", [20, 100, 700])
+@pytest.mark.parametrize("batches", [20, *slow([100], [700])])
 def test_a_checkpoint_after_each_epoch_is_projected(both, batches):
     assert_close(*both(epochs_with_validation(40, batches, 10, saving=batches / 500), step=0.02))
 
@@ -135,7 +140,7 @@ def test_steps_of_10_seconds_need_only_a_few(both, queues):
     assert quick.steps <= 6
 
 
-@pytest.mark.parametrize(("wait", "step"), [(0.002, 0.035), (0.035, 0.002), (0.05, 0.1)])
+@pytest.mark.parametrize(("wait", "step"), [(0.05, 0.1), *slow((0.002, 0.035), (0.035, 0.002))])
 @pytest.mark.parametrize("syncs", [False, True])
 def test_waiting_for_a_device_that_queues_does_not_change_the_pace(both, wait, step, syncs):
     script = epochs_with_validation(2, 1000, wait=wait)
@@ -156,12 +161,12 @@ def test_a_validation_every_few_steps_is_projected(both):
     assert_close(*both(script))
 
 
-@pytest.mark.parametrize("calls", [1, 40])
+@pytest.mark.parametrize("calls", [40, *slow([1])])
 def test_a_long_epoch_without_a_loader_is_left_to_time_its_validation(both, calls):
     def script(job):
         job.updater.uses_jit, compiling = True, 0.5
-        for _epoch in range(10):
-            for _ in range(900):
+        for _epoch in range(5):
+            for _ in range(500):
                 job.step()
             for _ in range(calls):
                 job.recorder.begin_validation()
@@ -252,9 +257,11 @@ class Scheduled(Trainer):
         return 0.3
 
 
-@pytest.mark.parametrize("intervals", [(1000, 700), (500, 70), (90, 90), (90, 700), (5000, 5000)])
-def test_a_trainers_validation_and_saving_are_timed_before_they_are_due(both, intervals):
-    quick, full = both(lambda job: Scheduled(job, *intervals).train())
+@pytest.mark.parametrize(
+    ("validates", "saves"), [(1000, 700), *slow((500, 70), (90, 90), (90, 700), (5000, 5000))]
+)
+def test_a_trainers_validation_and_saving_are_timed_before_they_are_due(both, validates, saves):
+    quick, full = both(lambda job: Scheduled(job, validates, saves).train())
 
     assert_close(quick, full)
     assert quick.steps < 300

@@ -88,7 +88,9 @@ def begin_saving(path: object) -> None:
     """Notes that the script saves a checkpoint. `path` may also be an open file, or None."""
     recorder = step_recorder()
     if recorder and recorder.fit and not recorder.is_working:
-        may_be_stopped = recorder.fit.stopper and recorder.is_in_loop()
+        # In a rehearsal, the guard ends the job before anything is written.
+        may_be_stopped = recorder.fit.stopper and not recorder.passes.rehearsal
+        may_be_stopped = may_be_stopped and recorder.is_in_loop()
         if may_be_stopped and isinstance(path, (str, os.PathLike)):
             protection.check_checkpoint(os.fsdecode(path))
         recorder.begin_saving()

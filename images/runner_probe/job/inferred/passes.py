@@ -17,7 +17,8 @@ class Pass:
 
     def __init__(self, kind: str, loader: int, length: Optional[int], begun: float) -> None:
         self.kind, self.loader, self.length = kind, loader, length
-        self.batches = 0
+        self.batches, self.loader_id = 0, loader
+        """`loader_id` is the `id` of the object that the script iterates over."""
         self.is_exhausted = self.has_trained = False
         self.unused = 0
         """The number of batches that were taken since the last work of a step."""

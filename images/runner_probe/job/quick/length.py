@@ -64,7 +64,7 @@ def copy_loops(nest: Nest, reading: Optional[Pass]) -> Optional[Skeleton]:
     sizes: Dict[int, int] = {}
     position: Optional[Tuple[int, int]] = None
     if reading and reading.length:
-        sizes[reading.loader] = reading.length
+        sizes[reading.loader_id] = reading.length
         position = reading.length, max(0, reading.batches - 1)
     try:
         return Skeleton(calls, root, epoch_loop, Counters(sizes), position)

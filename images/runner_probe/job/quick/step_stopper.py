@@ -197,11 +197,12 @@ class StepStopper:
         if seconds_left <= window:  # A measured end is better than a projected one.
             return
         wait = min(progress.steps_to_unknown_pauses(), default=-1) * step
-        if 0 <= wait <= max(_NEAR * window, step) and self._has_time_for(wait, math.inf):
+        is_near = 0 <= wait <= max(_NEAR * window, step) or progress.awaits_length
+        if is_near and self._has_time_for(0, math.inf):
             return
         rehearses = wait >= 0 and self._can_rehearse()
-        can_wait = self._has_time_for(0 if progress.awaits_length else wait, seconds_left)
-        if (wait >= 0 and can_wait and not rehearses) or self._waits_for_cache():
+        can_wait = wait >= 0 and self._has_time_for(wait, seconds_left)
+        if (can_wait and not rehearses) or self._waits_for_cache():
             return
         if rehearses:
             self._begin_rehearsal()

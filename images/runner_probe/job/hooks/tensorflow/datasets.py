@@ -5,12 +5,14 @@ import sys
 from typing import Any, Callable, Dict, Optional
 from weakref import finalize
 
+from runner_probe import variables
 from runner_probe.job.faults import attempt
 from runner_probe.job.hooks.tensorflow import graphs
 from runner_probe.job.inferred import of_thread, step_recorder
 from runner_probe.job.inferred.functions import tracing
 from runner_probe.job.inferred.passes import Pass
 from runner_probe.job.inferred.recorder import StepRecorder
+from runner_probe.job.startup import options
 
 
 class _Reading:
@@ -83,9 +85,16 @@ def _begin_pass(dataset: Any) -> Any:
     if id(dataset) not in _dataset_numbers:
         _dataset_numbers[id(dataset)] = next(_numbers)
         finalize(dataset, _dataset_numbers.pop, id(dataset), None)
-    begun = recorder.passes.begin("tf.data", _dataset_numbers[id(dataset)], None)
-    begun.can_be_cut = True
+    begun = recorder.passes.begin("tf.data", _dataset_numbers[id(dataset)], _length(dataset))
+    begun.can_be_cut, begun.loader_id = True, id(dataset)
     return _Reading(recorder, begun, _batchings(dataset) == 1), recorder.begin_input()
+
+
+def _length(dataset: Any) -> Optional[int]:
+    """Returns the number of batches, if `--quick` needs it and the dataset knows it."""
+    if variables.QUICK not in options or not hasattr(dataset, "cardinality"):
+        return None
+    return max(0, int(dataset.cardinality())) or None
 
 
 def _keep_pass(iterator: Any, reading: _Reading, mark: Any) -> None:
