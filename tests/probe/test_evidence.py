@@ -79,6 +79,7 @@ def test_a_card_that_holds_only_passing_copies_of_the_weights_counts(tmp_path, n
         view = Mock(backend="torch", framework="torch", package="torch", describe=dict)
         view.places.return_value = [frameworks.Place("gpu", 0)]
         view.uses_jit.return_value = view.dtype_policy.return_value = None
+        view.own_settings.return_value = view.input_settings.return_value = None
         evidence.report_model(view)
     """
     files, cards = {"frameworks.py": FRAMEWORKS}, [T4, A100]

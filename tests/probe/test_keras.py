@@ -1,5 +1,6 @@
 """One job for each Keras, scripts/fits.py, holds all the cases: importing Keras is slow."""
 
+import itertools
 import math
 import sys
 
@@ -120,8 +121,10 @@ def test_recurrent_layers_that_miss_cudnn_are_named(job):
     }
 
 
-def test_device_and_settings_are_reported_once(job):
-    settings = job.one("settings")
+def test_device_and_settings_are_reported_only_when_they_change(job):
+    settings, *later = job.all("settings")
+    inputs = [each.in_effect for each in (settings, *later)]
+    assert all(before != after for before, after in itertools.pairwise(inputs))
     assert job.one("device").kind == "cpu"
     assert (settings.backend, settings.xla) == (job.backend, job.backend == "jax")
     assert (settings.dtype_policy, settings.tf32) == ("float32", False)

@@ -11,6 +11,8 @@ from runner_probe.job import channel, frameworks
 from runner_probe.job.faults import attempt
 from runner_probe.job.frameworks import Framework, Place
 from runner_probe.job.ranks import rank_fields
+from runner_probe.job.settings import effect
+from runner_probe.job.settings.shared import Input
 from runner_probe.job.startup import options
 
 # Looking after every epoch would slow a job of thousands of tiny ones. The interval is a judgement.
@@ -42,6 +44,14 @@ class ModelView(ABC):
 
     @abstractmethod
     def dtype_policy(self) -> Optional[str]: ...
+
+    def own_settings(self) -> Dict[str, Any]:
+        """Returns the values of those `settings` that belong to the model or its optimizer."""
+        return {}
+
+    def input_settings(self) -> Optional[Input]:
+        """Returns the settings of what gives the training its batches."""
+        return None
 
 
 class _Reported:
@@ -123,7 +133,7 @@ def _report(
         device: Dict[str, Any] = {"kind": places[0].kind, "rank": _rank()}
         tf32 = _identify_gpus(places, device) if places[0].kind == "gpu" else False
         _send_if_changed("device", dict(device, **marks))
-    settings = {
+    settings: Dict[str, Any] = {
         "framework": view.framework if view else framework.name,
         "backend": framework.name,
         "xla": view and (attempt(view.uses_jit) or attempt(framework.compiles_everything)),
@@ -132,6 +142,9 @@ def _report(
         "threads": attempt(framework.threads),
         "versions": _versions(["numpy", framework.name] + ([view.package] if view else [])),
     }
+    own, source = (attempt(view.own_settings), attempt(view.input_settings)) if view else ({}, None)
+    on_gpu = bool(places) and places[0].kind == "gpu"
+    settings.update(attempt(effect.describe, framework, settings, on_gpu, own or {}, source) or {})
     _send_if_changed("settings", dict(settings, **marks))
 
 

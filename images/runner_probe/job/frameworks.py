@@ -46,6 +46,10 @@ class Framework(ABC):
     @abstractmethod
     def allows_tf32(self) -> bool: ...
 
+    def multiplies_in_tf32(self) -> bool:
+        """True if TF32 is allowed for all products of matrices, and not only in convolutions."""
+        return self.allows_tf32()
+
     def is_started(self) -> bool:
         """True once the framework has set up its devices. Before that, asking would do so."""
         return True
@@ -81,6 +85,13 @@ class Torch(Framework):
         except RuntimeError:  # Raised once a script has used the newer settings.
             return "tf32" in (matmul.fp32_precision, cudnn.conv.fp32_precision)
 
+    def multiplies_in_tf32(self) -> bool:
+        matmul = self.module.backends.cuda.matmul
+        try:
+            return bool(matmul.allow_tf32)
+        except RuntimeError:
+            return bool(matmul.fp32_precision == "tf32")
+
     def threads(self) -> int:
         return int(self.module.get_num_threads())
 
@@ -108,6 +119,10 @@ class Jax(Framework):
     def allows_tf32(self) -> bool:
         precision = self.module.config.jax_default_matmul_precision
         return precision not in ("highest", "float32", "F32_F32_F32")
+
+    def threads(self) -> int:
+        chosen = os.getenv("PJRT_NPROC") or os.getenv("NPROC", "")
+        return int((chosen.isdigit() and int(chosen)) or super().threads())
 
     def _arrays(self) -> List[Any]:
         return list(self.module.live_arrays()) if self.is_started() else []

@@ -21,18 +21,18 @@ def start() -> None:
         compile_caches.install(options[variables.COMPILED])
     if variables.SEED in options:
         seeding.install(int(options[variables.SEED]), options[variables.SCRATCH])
-    for variable, packages, applier in APPLIERS:
-        if variable in options:
-            _apply_when_needed(options[variable], packages, applier)
+    for names, packages, applier in APPLIERS:
+        if any(name in options for name in names):
+            _apply_when_needed(packages, applier)
     for hook in HOOKS:
         _install_when_needed(hook)
 
 
-def _apply_when_needed(value: str, packages: "tuple[str, ...]", applier: str) -> None:
+def _apply_when_needed(packages: "tuple[str, ...]", applier: str) -> None:
     def apply_setting() -> None:
         name, function = applier.split(".")
         module = __import__("runner_probe.job.settings." + name, fromlist=[function])
-        getattr(module, function)(value)
+        getattr(module, function)()
 
     before_import(packages, apply_setting)
 

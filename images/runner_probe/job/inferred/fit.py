@@ -14,6 +14,7 @@ from runner_probe.job.frameworks import Framework, Place
 from runner_probe.job.inferred.sources import Trainer, Updater
 from runner_probe.job.ranks import rank_fields
 from runner_probe.job.recorder import unique_name
+from runner_probe.job.settings.shared import Input
 from runner_probe.job.startup import options
 from runner_probe.job.training import Plan
 from runner_probe.job.windows import StepWindows, Stopwatch, Window, median_step_seconds, total
@@ -183,6 +184,7 @@ class _Model(ModelView):
         self.model, self.backend, self._updater = self, updater.backend, updater
         self.framework = trainer.name if trainer else updater.backend
         self.package = trainer.package if trainer else updater.backend
+        self.input: Optional[Input] = None
         self.trained: Dict[Any, Tuple[int, ...]] = {}
         self._frozen: Dict[Any, Tuple[int, ...]] = {}
         self.add(updater)
@@ -211,3 +213,9 @@ class _Model(ModelView):
 
     def dtype_policy(self) -> Optional[str]:
         return self._updater.dtype_policy()
+
+    def own_settings(self) -> Dict[str, Any]:
+        return self._updater.own_settings()
+
+    def input_settings(self) -> Optional[Input]:
+        return self.input

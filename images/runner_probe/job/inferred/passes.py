@@ -19,6 +19,8 @@ class Pass:
         self.kind, self.loader, self.length = kind, loader, length
         self.batches, self.loader_id = 0, loader
         """`loader_id` is the `id` of the object that the script iterates over."""
+        self.settings: Any = None
+        """The loader's `settings.shared.Input`, if the hook has one."""
         self.is_exhausted = self.has_trained = False
         self.unused = 0
         """The number of batches that were taken since the last work of a step."""

@@ -380,6 +380,7 @@ class StepRecorder:
         with self.watch.own_work():
             kind = reading.kind if reading else HOST_CODE
             self.fit = Fit(updater, self.trainer, self.watch, self._begun - self._carried, kind)
+            self.fit.model.input = reading.settings if reading else None
             self._epochs = Epochs(self.trainer, self.passes, updater.steps_per_call > 1)
             self._mark = updater.mark or self.watch.clock.now
             self._updates = self._usual_updates = 1

@@ -45,6 +45,10 @@ class Updater(Training, ABC):
         """Returns how long the function of this frame would take to save, if that can be timed."""
         return None
 
+    def own_settings(self) -> Dict[str, Any]:
+        """Returns the values of those `settings` that belong to the model or its optimizer."""
+        return {"compile": self.uses_jit}
+
 
 class Trainer(ABC):
     """A library's training loop, which states its epochs and validations."""

@@ -1,7 +1,7 @@
 """Applies the job's settings to the frameworks that the script imports.
 
-The hooks observe what a training really used, and the analysis
-compares that with what the job asked for. So a setting that cannot be applied is simply left.
+The hooks observe what a training really used, and the analysis compares that with what the job
+asked for. So a setting that cannot be applied is left, with a reason.
 """
 
 from runner_probe import variables
@@ -12,23 +12,43 @@ KERAS_2 = (
 )
 """The packages in which Keras 2 has lived, from the newest to the oldest."""
 
-APPLIERS = (
-    (variables.PRECISION, ("keras", "tf_keras", "tensorflow"), "keras.apply_precision"),
-    (variables.PRECISION, ("torch",), "torch.apply_precision"),
-    (variables.PRECISION, ("jax",), "jax.apply_precision"),
-    (variables.XLA, ("keras", "tf_keras", "tensorflow"), "keras.apply_xla"),
-    (variables.XLA, ("tensorflow",), "tensorflow.apply_xla"),
-)
-"""A setting's variable, the packages that take it, and the function that applies it.
+_KERAS = ("keras", "tf_keras", "tensorflow")
+_TORCH_FLAGS = ("tf32", "cudnn_benchmark")
 
-The function is imported only if the job has the setting, just before the first of the packages
-loads. It gets the variable's value.
+
+def _settings(*names: str) -> "list[str]":
+    return [variables.SETTING + name for name in names]
+
+
+_PRECISION = [variables.PRECISION, *_settings("autocast")]
+_XLA = [variables.XLA, *_settings("compile")]
+
+APPLIERS = (
+    # This is first, so that the autocast of the next is outside the compiled call.
+    (_settings("compile", "channels_last"), ("torch",), "torch_models.apply"),
+    (_PRECISION, _KERAS, "keras.apply_precision"),
+    (_PRECISION, ("torch",), "torch.apply_precision"),
+    (_PRECISION, ("jax",), "jax.apply_precision"),
+    (_settings("fused_optimizer"), ("torch",), "torch_optimizers.apply"),
+    (_XLA, _KERAS, "keras.apply_xla"),
+    (_XLA, ("tensorflow",), "tensorflow.apply_xla"),
+    (_settings("loader_workers", "pin_memory"), ("torch",), "loaders.apply"),
+    (_settings("loader_workers", "prefetch"), ("tensorflow",), "tf_data.apply"),
+    (_settings("loader_workers", "steps_per_execution", *_TORCH_FLAGS), _KERAS, "keras_fit.apply"),
+    (_settings("threads", *_TORCH_FLAGS), ("torch", "tensorflow", "jax"), "switches.apply"),
+)
+"""The variables of some settings, the packages that take them, and the function that applies them.
+
+The function is imported only if the job has one of the settings, just before the first of the
+packages loads.
 """
 
 
 class _Forced:
     autocast: "str | None" = None
     """The type of torch's autocast in the forward pass, "" for none, or None if it was left."""
+    stopped_compiling = False
+    """True if torch's compiler failed on a model, which has run without it since."""
 
 
 forced = _Forced()

@@ -10,13 +10,13 @@ from typing import Any, Dict
 
 from runner_probe.job import faults
 from runner_probe.job.imports import after_import
-from runner_probe.job.settings.shared import edit_arguments
+from runner_probe.job.settings.shared import edit_arguments, usable_precision
 
 _TYPE_FIELDS = ("param_dtype", "dtype")
 
 
-def apply_precision(asked: str) -> None:
-    if asked == "double":
+def apply_precision() -> None:
+    if usable_precision() == "double":
         after_import("jax", lambda jax: jax.config.update("jax_enable_x64", True))
         # Flax makes float32 weights even then, unless each layer is told otherwise.
         after_import("flax.linen.module", _widen_linen)

@@ -10,20 +10,29 @@ from runner_probe import cuda
 from runner_probe.job import faults
 from runner_probe.job.imports import after_import
 from runner_probe.job.settings import KERAS_2
-from runner_probe.job.settings.shared import ON_GPU, edit_arguments, map_nested, usable_precision
+from runner_probe.job.settings.shared import (
+    ON_GPU,
+    asked,
+    edit_arguments,
+    leave,
+    map_nested,
+    usable_precision,
+    wants_xla,
+)
 
 _POLICIES = {
     "float": "float32",
     "double": "float64",
-    "mixed": "mixed_float16" if ON_GPU else "mixed_bfloat16",
+    "unmixed": "float32",
+    "mixed": "mixed_float16" if ON_GPU and asked("autocast") != "bf16" else "mixed_bfloat16",
 }
 _POLICY_SETTERS = ("set_dtype_policy", "set_global_policy", "set_policy")
 _LIBRARIES = ("runner_probe.", *(root + "." for root in KERAS_2))
 
 
-def apply_xla(asked: str) -> None:
+def apply_xla() -> None:
     def set_jit(arguments: Dict[str, Any]) -> None:
-        wanted, tf = asked == "True", sys.modules.get("tensorflow")
+        wanted, tf = wants_xla(), sys.modules.get("tensorflow")
         if "jit_compile" in arguments:
             arguments["jit_compile"] = wanted and not arguments.get("run_eagerly")
         elif tf and not tf.__version__.startswith("1."):
@@ -41,9 +50,12 @@ def apply_xla(asked: str) -> None:
         after_import(root + ".engine.training_v1", wrap_compile)
 
 
-def apply_precision(asked: str) -> None:
-    policy = _Policy(asked)
-    if asked == "double":
+def apply_precision() -> None:
+    precision = usable_precision()
+    if precision is None:
+        return
+    policy = _Policy(precision)
+    if precision == "double":
         after_import("keras.src.backend.config", _allow_double)
     after_import("keras.src.backend.config", policy.force_floatx)
     after_import("keras.src.dtype_policies.dtype_policy", policy.force)
@@ -51,7 +63,7 @@ def apply_precision(asked: str) -> None:
         after_import(root + ".backend", policy.force_floatx)
         after_import(root + ".mixed_precision.policy", policy.force)
         after_import(root + ".mixed_precision.experimental.policy", policy.force)
-    if asked != "float":
+    if precision in ("double", "mixed"):
         after_import("keras.src.layers.layer", policy.serve_own_loops)
         for root in ("tf_keras.src", "keras.src"):
             after_import(root + ".engine.base_layer", policy.serve_own_loops)
@@ -69,19 +81,15 @@ class _Calls(threading.local):
 
 
 class _Policy:
-    def __init__(self, asked: str) -> None:
-        self._asked = asked
-        self._floatx = "float64" if asked == "double" else "float32"
+    def __init__(self, precision: str) -> None:
+        self._name, self._only_unmixes = _POLICIES[precision], precision == "unmixed"
+        self._floatx = "float64" if precision == "double" else "float32"
         self._floatx_setters: List[Callable[[str], None]] = []
         self._script_expects_float32 = True
         self._calls = _Calls()
 
-    @property
-    def _name(self) -> str:
-        return _POLICIES[usable_precision(self._asked)]
-
     def force_floatx(self, backend: Any) -> None:
-        if hasattr(backend, "set_floatx"):
+        if hasattr(backend, "set_floatx") and not self._only_unmixes:
             backend.set_floatx(self._floatx)
             self._floatx_setters.append(backend.set_floatx)
             self._watch(backend, "set_floatx")
@@ -96,6 +104,8 @@ class _Policy:
         setter = getattr(module, setter_name)
 
         def apply() -> None:
+            if self._only_unmixes and "mixed" not in original().name:
+                return
             for set_floatx in self._floatx_setters:
                 set_floatx(self._floatx)
             # Graph mode has no policies: there layers infer their type from floatx.
@@ -175,6 +185,7 @@ def _avoid_float16(model: Any) -> None:
     driver = cuda.load(only_if_loaded=True)
     # bfloat16 needs no loss scaling. It came with Ampere, as TF32 did.
     policy = "mixed_bfloat16" if driver and driver.has_tf32(0) else "float32"
+    leave("autocast", "float16 needs loss scaling, which this loop does not have")
     if policy == "float32":
         faults.note("this GPU has no bfloat16, so `precision: mixed` runs this loop in float32")
     for layer in model._flatten_layers():

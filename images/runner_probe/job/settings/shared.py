@@ -4,7 +4,7 @@ import copy
 import functools
 import inspect
 from collections import OrderedDict
-from typing import Any, Callable, Dict
+from typing import Any, Callable, Dict, Optional, Set
 
 from runner_probe import system, variables
 from runner_probe.job import faults
@@ -14,20 +14,76 @@ ON_GPU = variables.GPU in options
 BFLOAT16_CAPABILITY = 8  # NVIDIA's compute capability of Ampere, the first with bfloat16.
 _BFLOAT16_FLAGS = {"avx512_bf16", "amx_bf16", "bf16"}
 
+reasons: Dict[str, str] = {}
+"""Why each setting was not applied, where that is known."""
+
 
 def cpu_has_bfloat16() -> bool:
     flags = system.field("/proc/cpuinfo", "flags") or system.field("/proc/cpuinfo", "Features")
     return bool(_BFLOAT16_FLAGS & set((flags or "").split()))
 
 
+def asked(name: str) -> Any:
+    """Returns what the job asks for under `settings`, or None if it leaves that to the script."""
+    text = options.get(variables.SETTING + name)
+    if text in ("True", "False"):
+        return text == "True"
+    return int(text) if text and text.isdigit() else text
+
+
+def leave(name: str, reason: str) -> None:
+    """Says why a setting is not applied, in words that can follow "but"."""
+    if asked(name) is not None:
+        reasons[name] = reason
+
+
+def wants_xla() -> bool:
+    return options.get(variables.XLA) == "True" or asked("compile") is True
+
+
 @functools.lru_cache(maxsize=None)
-def usable_precision(asked: str) -> str:
-    """Returns the precision to apply. It is `float` for `mixed` on a CPU without bfloat16."""
+def usable_precision() -> Optional[str]:
+    """Returns the precision to apply, or None. `unmixed` only turns 16-bit arithmetic off."""
+    precision, autocast = options.get(variables.PRECISION), asked("autocast")
+    name = precision or ("mixed" if autocast else "unmixed")
     # A CPU that emulates 16-bit floats is many times slower, which would flatter the GPU.
-    if asked != "mixed" or ON_GPU or cpu_has_bfloat16():
-        return asked
-    faults.note("this CPU has no 16-bit arithmetic, so `precision: mixed` runs in float32")
-    return "float"
+    if name != "mixed" or ON_GPU or (cpu_has_bfloat16() and autocast != "fp16"):
+        return name
+    if cpu_has_bfloat16():
+        leave("autocast", "fp16 needs a GPU")
+        return precision
+    leave("autocast", "this CPU has no 16-bit arithmetic")
+    if precision:
+        faults.note("this CPU has no 16-bit arithmetic, so `precision: mixed` runs in float32")
+    return precision and "float"
+
+
+def summary_of(error: BaseException) -> str:
+    lines = [line.strip() for line in str(error).splitlines() if line.strip()]
+    if lines and "DataLoader worker" in lines[0]:  # The worker's own traceback follows.
+        return lines[-1][:200]
+    return f"{type(error).__name__}: {lines[0][:200]}" if lines else type(error).__name__
+
+
+def names_in(value: Any) -> Set[str]:
+    """Returns the names that a function uses, or the methods of a class but its constructor."""
+    if isinstance(value, type):
+        members = (x for base in value.__mro__ for k, x in vars(base).items() if k != "__init__")
+        functions = (x.fget if isinstance(x, property) else x for x in members)
+        return {name for x in functions if not isinstance(x, type) for name in names_in(x)}
+    value = inspect.unwrap(value) if inspect.isfunction(value) else value
+    code = value if inspect.iscode(value) else getattr(value, "__code__", None)
+    if code is None:
+        return set()
+    return set(code.co_names).union(*map(names_in, filter(inspect.iscode, code.co_consts)))
+
+
+class Input:
+    """The settings of one source of batches. Only those of the training's source are reported."""
+
+    def __init__(self, **values: Any) -> None:
+        self.values = values
+        self.reasons: Dict[str, str] = {}
 
 
 def edit_arguments(owner: Any, name: str, edit: Callable[[Dict[str, Any]], None]) -> None:

@@ -5,12 +5,13 @@ from typing import Any, Callable
 
 from runner_probe.job import faults
 from runner_probe.job.imports import after_import
+from runner_probe.job.settings.shared import leave, wants_xla
 
 _LIBRARIES = ("tensorflow", "keras", "tf_keras")
 
 
-def apply_xla(asked: str) -> None:
-    after_import("tensorflow", lambda tf: _wrap_calls(tf, asked == "True"))
+def apply_xla() -> None:
+    after_import("tensorflow", lambda tf: _wrap_calls(tf, wants_xla()))
 
 
 def _wrap_calls(tf: Any, wanted: bool) -> None:
@@ -51,5 +52,6 @@ def _try_compiled(function: Any, first_call: Callable[[], Any]) -> Any:
         if "XLA" not in str(error):
             raise
     faults.note(f"XLA cannot compile {function.__name__}, so `xla` was not applied to it")
+    leave("compile", f"XLA cannot compile `{function.__name__}`")
     vars(function).update(vars(untraced))
     return first_call()

@@ -15,8 +15,10 @@ from runner_probe.job.imports import after_import
 from runner_probe.job.settings import forced, trainers
 from runner_probe.job.settings.shared import (
     BFLOAT16_CAPABILITY,
+    asked,
     cpu_has_bfloat16,
     has_nested,
+    leave,
     map_nested,
     usable_precision,
 )
@@ -24,8 +26,10 @@ from runner_probe.job.settings.shared import (
 Arguments = Tuple[Tuple[Any, ...], Dict[str, Any]]
 
 
-def apply_precision(asked: str) -> None:
-    after_import("torch", lambda torch: _install(torch, usable_precision(asked)))
+def apply_precision() -> None:
+    name = usable_precision()
+    if name:
+        after_import("torch", lambda torch: _install(torch, name.replace("unmixed", "float")))
 
 
 def _install(torch: Any, name: str) -> None:
@@ -33,6 +37,7 @@ def _install(torch: Any, name: str) -> None:
     # Earlier releases cannot say whether a kind of device has autocast on.
     if torch.__version__ < "2.4":
         faults.note("`precision` needs torch 2.4, except through Keras, Lightning or Accelerate")
+        leave("autocast", "in a plain loop it needs torch 2.4")
         return
     kinds: Dict[str, Any] = {"float": _Float, "double": _Double, "mixed": _Mixed}
     precision = kinds[name](torch)
@@ -134,6 +139,7 @@ class _Precision(ABC):
         forced.autocast = "" if forced.autocast else None
         outputs = self.original(module, *arguments[0], **arguments[1])
         faults.note(f"`precision: {self.name}` was not applied, as the model fails in it: {reason}")
+        leave("autocast", f"the model fails with it ({reason})")
         return outputs
 
     def cast(self, values: Any, old: Any, new: Any) -> Any:
@@ -181,6 +187,7 @@ class _Mixed(_Precision):
     def __init__(self, torch: Any) -> None:
         super().__init__(torch)
         self._cpu_has_bfloat16 = cpu_has_bfloat16()
+        self._wants_float16 = asked("autocast") == "fp16"
 
     def call_outermost(self, module: Any, arguments: Arguments, weight: Any) -> Any:
         torch, kind = self.torch, weight.device.type
@@ -191,7 +198,9 @@ class _Mixed(_Precision):
             if trainers.state.added_autocast:
                 return self.cast(outputs, torch.get_autocast_dtype(kind), torch.float32)
             return outputs
-        if not self._has_bfloat16(module, weight.device):
+        if self._wants_float16 or not self._has_bfloat16(module, weight.device):
+            if not torch.compiler.is_compiling():
+                leave("autocast", "float16 needs loss scaling, which this loop does not have")
             return self.call_inner(module, arguments)
         forced.autocast = "bfloat16"
         with torch.autocast(kind, dtype=torch.bfloat16):

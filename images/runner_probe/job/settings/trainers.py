@@ -9,7 +9,7 @@ from types import SimpleNamespace
 from typing import Any, Dict
 
 from runner_probe.job.imports import after_import
-from runner_probe.job.settings.shared import BFLOAT16_CAPABILITY, ON_GPU, edit_arguments
+from runner_probe.job.settings.shared import BFLOAT16_CAPABILITY, ON_GPU, asked, edit_arguments
 
 _LIGHTNING_CLASSES = {
     "lightning.pytorch.trainer.trainer": "Trainer",
@@ -48,7 +48,7 @@ def _for_lightning(torch: Any, name: str, arguments: Dict[str, Any]) -> None:
     elif own in ("None", "32", "32-true"):
         # Asking a GPU about itself starts CUDA, which a forked process cannot use again.
         forks = any(word in str(arguments["strategy"]) for word in ("fork", "notebook"))
-        bfloat16 = not ON_GPU or (not forks and _gpu_has_bfloat16(torch))
+        bfloat16 = _uses_bfloat16(torch, may_ask_gpu=not forks)
         arguments["precision"] = "bf16" if bfloat16 else 16  # Lightning 1 knows only these names.
         if not state.added_autocast:
             state.added_autocast = True
@@ -59,10 +59,14 @@ def _for_accelerate(torch: Any, name: str, arguments: Dict[str, Any]) -> None:
     if name != "mixed":
         arguments["mixed_precision"] = "no"
     elif arguments["mixed_precision"] in (None, "no"):
-        arguments["mixed_precision"] = "bf16" if not ON_GPU or _gpu_has_bfloat16(torch) else "fp16"
+        arguments["mixed_precision"] = "bf16" if _uses_bfloat16(torch) else "fp16"
 
 
-def _gpu_has_bfloat16(torch: Any) -> bool:
+def _uses_bfloat16(torch: Any, may_ask_gpu: bool = True) -> bool:
+    if not ON_GPU or asked("autocast") == "fp16":
+        return not ON_GPU
+    if not may_ask_gpu:
+        return bool(asked("autocast") == "bf16")
     return bool(torch.cuda.get_device_properties(0).major >= BFLOAT16_CAPABILITY)
 
 

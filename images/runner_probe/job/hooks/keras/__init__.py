@@ -16,7 +16,7 @@ from runner_probe.job.hooks.keras.fit import KerasFit
 from runner_probe.job.hooks.keras.models import KerasModel
 from runner_probe.job.imports import after_import
 from runner_probe.job.recorder import current
-from runner_probe.job.settings import KERAS_2
+from runner_probe.job.settings import KERAS_2, keras_fit
 from runner_probe.job.startup import options
 from runner_probe.job.training import Training
 
@@ -67,7 +67,8 @@ def _timed_fit(original: Method) -> Method:
                 history = original(self, *args, **kwargs)
             finally:
                 current.inner_fits -= 1
-            attempt(lambda: evidence.report_model(KerasModel(self)))
+            source = attempt(keras_fit.input_of, self, dict(zip(names, args), **kwargs))
+            attempt(lambda: evidence.report_model(KerasModel(self, source)))
             return history
         arguments = dict(zip(names, args), **kwargs)
         if variables.DIAGNOSE in options:

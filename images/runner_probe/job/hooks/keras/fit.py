@@ -13,6 +13,7 @@ from runner_probe.job.hooks.keras.losses import LoggedLosses
 from runner_probe.job.hooks.keras.plan import FitStopPlan
 from runner_probe.job.quick.stopper import quick_options
 from runner_probe.job.recorder import Recorder
+from runner_probe.job.settings import keras_fit
 from runner_probe.job.startup import options
 from runner_probe.job.training import EpochResult, Plan, StopPlan, Training
 
@@ -40,6 +41,7 @@ class KerasFit(Training):
             self.queues_steps = may_queue and not models.is_legacy(model)
             self.steps_per_call = models.steps_per_call(model)
             self._callbacks = callbacks
+            self._input = attempt(keras_fit.input_of, self._model, self._arguments)
             self._losses = LoggedLosses(model)
             self.curve_is_as_logged = not self._losses.are_running_means
             self._recorder.begin()
@@ -100,7 +102,7 @@ class KerasFit(Training):
         return EpochResult(metrics, validated="val_loss" in metrics)
 
     def report_evidence(self, urgent: bool) -> Optional[str]:
-        return evidence.report_model(models.KerasModel(self._model))
+        return evidence.report_model(models.KerasModel(self._model, self._input))
 
     def _wrap_callbacks(self) -> None:
         recorder = self._recorder

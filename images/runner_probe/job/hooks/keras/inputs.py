@@ -1,8 +1,9 @@
 """Looks at the data that a `fit` call was given, without reading any of it."""
 
-from typing import Any, Dict, Iterator, Optional
+from typing import Any, Dict, Optional
 
 from runner_probe.job.hooks.keras.models import class_names
+from runner_probe.job.settings.tf_data import stages as stages
 
 ARRAYS, TF_DATA, PY_DATASET = "arrays", "tf.data", "PyDataset"
 DATA_LOADER, GENERATOR = "DataLoader", "generator"
@@ -25,15 +26,6 @@ def kind(data: Any) -> Optional[str]:
     if "DataLoader" in names:
         return DATA_LOADER
     return GENERATOR if hasattr(data, "__next__") else None
-
-
-def stages(dataset: Any) -> Iterator[Any]:
-    """Yields the stages of a tf.data pipeline, from its end back to its sources."""
-    pending = [dataset]
-    while pending:
-        stage = pending.pop()
-        yield stage
-        pending.extend(stage._inputs())
 
 
 def batch_size(arguments: Dict[str, Any]) -> Optional[int]:

@@ -7,6 +7,7 @@ from typing import Any, Dict, Iterator, List, Optional
 
 from runner_probe.job.evidence import ModelView
 from runner_probe.job.frameworks import Framework, Place
+from runner_probe.job.settings.shared import Input
 
 
 def class_names(value: Any) -> List[str]:
@@ -48,8 +49,9 @@ def tensor_to_int(value: Any) -> int:
 class KerasModel(ModelView):
     framework = "keras"
 
-    def __init__(self, model: Any) -> None:
+    def __init__(self, model: Any, source: Optional[Input] = None) -> None:
         self.model, self.backend, self.package = model, backend(model), package(model)
+        self._source = source
 
     def describe(self) -> Dict[str, Any]:
         model = self.model
@@ -85,6 +87,14 @@ class KerasModel(ModelView):
         """Returns the commonest policy of the layers, as a loaded model ignores the global one."""
         names = Counter(_policy(layer) for layer in _layers(self.model) if _owns_weights(layer))
         return names.most_common(1)[0][0] if names else _policy(self.model)
+
+    def own_settings(self) -> Dict[str, Any]:
+        if is_legacy(self.model):
+            return {}
+        return {"compile": self.uses_jit(), "steps_per_execution": steps_per_call(self.model)}
+
+    def input_settings(self) -> Optional[Input]:
+        return self._source
 
     def _placed_nodes(self, variables: List[Any], tf: Any) -> List[Any]:
         """Returns the variables' nodes as the session placed them, which graph mode hides."""

@@ -12,6 +12,7 @@ from runner_probe.job.inferred import of_thread, step_recorder
 from runner_probe.job.inferred.functions import tracing
 from runner_probe.job.inferred.passes import Pass
 from runner_probe.job.inferred.recorder import StepRecorder
+from runner_probe.job.settings import tf_data
 from runner_probe.job.startup import options
 
 
@@ -87,6 +88,7 @@ def _begin_pass(dataset: Any) -> Any:
         finalize(dataset, _dataset_numbers.pop, id(dataset), None)
     begun = recorder.passes.begin("tf.data", _dataset_numbers[id(dataset)], _length(dataset))
     begun.can_be_cut, begun.loader_id = True, id(dataset)
+    begun.settings = begun.settings or attempt(tf_data.input_of, dataset)
     return _Reading(recorder, begun, _batchings(dataset) == 1), recorder.begin_input()
 
 

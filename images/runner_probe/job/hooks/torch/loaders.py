@@ -11,6 +11,7 @@ from runner_probe.job.hooks.torch import compiler
 from runner_probe.job.inferred import of_thread, step_recorder
 from runner_probe.job.inferred.passes import Pass, batch_length
 from runner_probe.job.inferred.recorder import StepRecorder
+from runner_probe.job.settings.loaders import input_of
 
 _KNOWN_SAMPLERS = ("torch.utils.data.", "accelerate.data_loader")
 
@@ -36,7 +37,7 @@ def install(torch: Any) -> None:
         begun = compiler.observe(_begin_pass, loader)
         iterator = make_iterator(loader)
         if begun:
-            compiler.observe(_keep_pass, iterator, *begun)
+            compiler.observe(_keep_pass, loader, iterator, *begun)
         return iterator
 
     @functools.wraps(next_batch)
@@ -91,22 +92,24 @@ def _begin_pass(loader: Any) -> Any:
         samples, length = len(batches.sampler), len(batches)
     begun = recorder.passes.begin("DataLoader", id(loader), length)
     begun.can_be_cut, begun.source = True, weakref.ref(loader)
-    if loader.num_workers and not getattr(loader, "persistent_workers", False):
-        begun.time_restart = functools.partial(_time_restart, weakref.ref(loader))
+    begun.settings = input_of(loader)
     # Starting the workers is a wait for input too.
     return _Reading(recorder, begun, size, samples), recorder.begin_input()
 
 
 def _time_restart(reference: Any) -> float:
     loader, begun = reference(), Clock.now()
-    if loader is None:
+    if loader is None or not loader.num_workers:
         return 0.0
     iterator = loader._get_iterator()
     next(iterator, None)
     return Clock.now() - begun
 
 
-def _keep_pass(iterator: Any, reading: _Reading, mark: Any) -> None:
+def _keep_pass(loader: Any, iterator: Any, reading: _Reading, mark: Any) -> None:
+    # Only now has the job's `loader_workers` been applied.
+    if loader.num_workers and not getattr(loader, "persistent_workers", False):
+        reading.current_pass.time_restart = functools.partial(_time_restart, weakref.ref(loader))
     reading.recorder.end_input(mark)
     iterator._runner_probe = reading
 

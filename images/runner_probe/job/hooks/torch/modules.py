@@ -120,6 +120,11 @@ def watch_only_compiled(eval_frame: Any) -> None:
     _wrap(eval_frame.OptimizedModule, _searching_call)
 
 
+def watched(call: Callable[..., Any]) -> Callable[..., Any]:
+    """Wraps a function that the probe has compiled, and that calls its first argument, a module."""
+    return compiler.never_compiled(_searching_call(call))
+
+
 def _wrap(owner: type, wrapper_of: Callable[[Any], Any]) -> None:
     if owner not in _wrapped:
         own = vars(owner).get("__call__")
@@ -271,6 +276,12 @@ def _after_first_call(model: Model, validating: Optional[StepRecorder]) -> None:
         validating.end_validation()
     elif sys.modules["torch"].is_grad_enabled():
         model.autocast = _depth.autocast
+
+
+def has_channels_last(weights: List[Any]) -> Optional[bool]:
+    """Returns None if no weight shows it. A kernel of one pixel is the same in both layouts."""
+    kernels = [each for each in weights if each.dim() == 4 and each.shape[2] * each.shape[3] > 1]
+    return all(each.stride(1) == 1 for each in kernels) if kernels else None
 
 
 def _first_length(arguments: Any) -> Optional[int]:

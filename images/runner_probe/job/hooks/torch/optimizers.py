@@ -14,6 +14,7 @@ from runner_probe.job.hooks.torch import checkpoints, compiler, modules
 from runner_probe.job.inferred import of_thread, step_recorder
 from runner_probe.job.inferred.sources import Updater
 from runner_probe.job.settings import forced
+from runner_probe.job.settings.torch_optimizers import is_fused
 
 # By its second step, each of a GAN's optimizers has had its model called.
 _SEARCH_STEPS = 2
@@ -50,6 +51,7 @@ class _Optimizer(Updater):
         self.model = modules.Model(self._weight_ids)
         self._devices: List[Any] = []
         self._dtype = ""
+        self._settings: Dict[str, Any] = {}
         self._graphs_before = _compiled_graphs()
         self.updates, self._thread = 0, threading.get_ident()
         modules.search_for(self.model)
@@ -98,6 +100,17 @@ class _Optimizer(Updater):
 
     def time_saving(self, writer: FrameType) -> Optional[float]:
         return checkpoints.time_call(writer)
+
+    def own_settings(self) -> Dict[str, Any]:
+        optimizer, module = self._optimizer(), self.model.module()
+        if optimizer is not None:  # Once it is freed, what was last seen of it stands.
+            weights = self._parameters() + ([] if module is None else list(module.parameters()))
+            self._settings = {
+                "compile": _compiled_graphs() > 0 and not forced.stopped_compiling,
+                "channels_last": modules.has_channels_last(weights),
+                "fused_optimizer": is_fused(self._torch, optimizer),
+            }
+        return self._settings
 
     def count_traces(self) -> Optional[int]:
         return _compiled_graphs() - self._graphs_before if compiler.is_used else None
