@@ -27,7 +27,9 @@ def torch(ordinal, peak=PEAK_BYTES):
         max_memory_allocated=lambda index: peak if index == ordinal else 0,
         synchronize=drain,
     )
-    backends = Space(cuda=Space(matmul=Space(allow_tf32=False)), cudnn=Space(allow_tf32=True))
+    backends = Space(
+        cuda=Space(matmul=Space(allow_tf32=False)), cudnn=Space(benchmark=False, allow_tf32=True)
+    )
     sys.modules["torch"] = Space(cuda=cuda, backends=backends, get_num_threads=lambda: 1)
 
 

@@ -8,7 +8,7 @@ see what they saw before, and autocast covers only the forward pass.
 import threading
 from abc import ABC, abstractmethod
 from typing import Any, Dict, MutableMapping, Set, Tuple
-from weakref import WeakValueDictionary
+from weakref import WeakValueDictionary, finalize
 
 from runner_probe.job import faults
 from runner_probe.job.imports import after_import
@@ -128,6 +128,7 @@ class _Precision(ABC):
     def _try(self, module: Any, arguments: Arguments, weight: Any) -> Any:
         """Makes a module's first call, and repeats it in the script's precision if it fails."""
         self._proven.add(id(module))
+        finalize(module, self._proven.discard, id(module))
         try:
             return self._enter(module, arguments, weight)
         except (RuntimeError, TypeError) as error:

@@ -174,6 +174,7 @@ class _Models:
                 for tensor in itertools.chain((weight, weight.grad), *states):
                     if isinstance(tensor, torch.Tensor) and tensor.dim() == 4:
                         tensor.data = tensor.data.to(memory_format=layout, copy=True)
+        torch.clear_autocast_cache()  # It holds copies of the weights, in their old layout.
 
     def _image_weights(self, module: Any) -> List[Any]:
         is_lazy = self._torch.nn.parameter.is_lazy
