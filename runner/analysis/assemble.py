@@ -1,10 +1,12 @@
 """Builds the Report from stored results."""
 
 import math
+from collections import Counter
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 
+from runner.analysis.figures.best_case import rank_cases, sweeps_batch_size
 from runner.analysis.figures.chance import Chance
 from runner.analysis.figures.ranking import find_crossovers, winners
 from runner.analysis.figures.scaling import efficiency_over, find_scaling
@@ -14,10 +16,11 @@ from runner.analysis.findings import find_all
 from runner.analysis.model.values import CaseReport, Report, Source, Speedup
 from runner.analysis.runs.merge import distinct, merge
 from runner.analysis.runs.target_case import Case, TargetCase, targets_by_case
+from runner.analysis.text.next_step import next_step
 from runner.analysis.text.notes import notes_on, projection_scope
 from runner.analysis.text.scaling import scaling_notes
-from runner.analysis.text.sweep import sweep_verdict
-from runner.analysis.text.verdict import case_verdict
+from runner.analysis.text.sweep import sweep_answer
+from runner.analysis.text.verdict import case_answer
 from runner.errors import UsageError
 from runner.results.model import Results
 from runner.text import closest
@@ -51,20 +54,40 @@ def analyse(
         for targets, own in zip(by_case, speedups, strict=True)
     )
     crossovers = tuple(find_crossovers(cases))
-    verdict = cases[0].verdict if len(cases) == 1 else sweep_verdict(cases, crossovers, baseline)
-    scope = projection_scope([target for targets in by_case for target in targets])
-    return Report(
+    everyone = [target for targets in by_case for target in targets]
+    ranking = None
+    if len(cases) == 1:
+        answer = case_answer(cases[0], baseline)
+    else:
+        own = _most_often_fastest(cases, everyone)
+        ranking = rank_cases(own, chance)
+        answer = sweep_answer(cases, crossovers, baseline, ranking, sweeps_batch_size(own))
+    answer = replace(answer, cautions=(*answer.cautions, *projection_scope(everyone)))
+    report = Report(
         job=" + ".join(dict.fromkeys(manifest.job for manifest in manifests)),
         baseline=baseline,
         results_dirs=tuple(folder.folder for folder in results),
         sources=tuple(
             Source(m.created, m.runner_version, m.imported, m.invocation) for m in manifests
         ),
-        verdict=(*verdict, *scope),
+        verdict=answer.sentences,
+        answer=answer,
+        currency=everyone[0].currency or None,
         crossovers=crossovers,
         cases=cases,
         notes=tuple(merged.notes),
+        ranked_cases=ranking.summary if ranking else (),
     )
+    return replace(report, answer=replace(answer, next_step=next_step(report)))
+
+
+def _most_often_fastest(
+    cases: Sequence[CaseReport], everyone: Sequence[TargetCase]
+) -> list[TargetCase]:
+    """Returns that target in each of its cases. One with results comes before one without."""
+    wins = Counter(case.clear_winner("fastest") for case in cases)
+    best = max(everyone, key=lambda t: (t.valid, not t.facts.fell_back, wins[t.name]))
+    return [target for target in everyone if target.name == best.name]
 
 
 def _check_name(name: str, names: Collection[str], purpose: str) -> None:
@@ -112,7 +135,7 @@ def _case_report(
         notes=(*notes, *scaling_notes(scaling, by_name)),
         revisions=dict(_revisions(by_name, baseline, chance)),
     )
-    return replace(case, verdict=tuple(case_verdict(case, baseline)))
+    return replace(case, verdict=case_answer(case, baseline).sentences)
 
 
 def _revisions(

@@ -11,6 +11,12 @@ UNKNOWN = "-"
 PROJECTED = "≈"
 # A judgement: a ratio that rounding may move by this factor is never written without its range.
 COARSE_RATIO = 1.1
+_ENDINGS = {
+    "timeout": "timed out",
+    "out-of-memory": "ran out of memory",
+    "interrupted": "was interrupted",
+    "wrong-device": "trained on the wrong device",
+}
 
 
 def number(value: float) -> str:
@@ -101,6 +107,16 @@ def binary_size(value: int) -> str:
 
 def amount(value: float | None, unit: str = "") -> str:
     return UNKNOWN if value is None else f"{number(value)}{unit}"
+
+
+def rate(value: float | None) -> str:
+    """Writes a count for each second, with commas between its thousands."""
+    return f"{value:,.0f}" if value and 999.5 <= value < 1e15 else amount(value)
+
+
+def ending(status: str) -> str:
+    """Writes how a run ended, as it follows a target's name."""
+    return _ENDINGS.get(status, status)
 
 
 def percent(share: float) -> str:

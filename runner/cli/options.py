@@ -71,6 +71,9 @@ Format = Annotated[
         help="How to print the report.",
     ),
 ]
+Details = Annotated[
+    bool, typer.Option("--details", help="Print every table, finding and note in the terminal.")
+]
 Out = Annotated[
     Path | None,
     typer.Option(metavar="DIR", help="The results folder.  [default: runner-results/JOB-TIME]"),

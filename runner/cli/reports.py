@@ -17,6 +17,7 @@ from runner.report import render
 def report(
     dirs: Annotated[list[Path], typer.Argument(metavar="DIR...", help="Results folders.")],
     format: options.Format = "terminal",
+    details: options.Details = False,
     price: options.Prices = None,
     baseline: options.Baseline = None,
     min_speedup: options.MinSpeedup = None,
@@ -24,7 +25,7 @@ def report(
 ) -> None:
     """Report stored results. Several folders are merged."""
     loaded = load_results(*dirs, baseline=baseline, prices=options.parse_prices(price))
-    print_and_exit(with_gates(loaded, min_speedup, max_slowdown), format)
+    print_and_exit(with_gates(loaded, min_speedup, max_slowdown), format, details)
 
 
 def import_logs(
@@ -38,6 +39,7 @@ def import_logs(
     ],
     out: options.Out = None,
     format: options.Format = "terminal",
+    details: options.Details = False,
     price: options.Prices = None,
     baseline: options.Baseline = None,
     min_speedup: options.MinSpeedup = None,
@@ -58,7 +60,9 @@ def import_logs(
     folder = import_sources(
         sources, out, baseline=baseline, prices=prices, pattern=pattern, warn=warn
     )
-    print_and_exit(gated(save_report(folder, Observer()), min_speedup, max_slowdown), format)
+    print_and_exit(
+        gated(save_report(folder, Observer()), min_speedup, max_slowdown), format, details
+    )
 
 
 def gated(report: Report, min_speedup: float | None, max_slowdown: float | None) -> Report:
@@ -69,8 +73,8 @@ def gated(report: Report, min_speedup: float | None, max_slowdown: float | None)
     return report
 
 
-def print_and_exit(report: Report, format: str) -> None:
-    print_report(report, format)
+def print_and_exit(report: Report, format: str, details: bool = False) -> None:
+    print_report(report, format, details)
     missed = [
         reason for gate in report.gates if gate.outcome == "failed" for reason in gate.reasons
     ]
@@ -82,10 +86,10 @@ def print_and_exit(report: Report, format: str) -> None:
         raise typer.Exit(4)
 
 
-def print_report(report: Report, format: str) -> None:
+def print_report(report: Report, format: str, details: bool = False) -> None:
     stdout = Console()
     colour = stdout.is_terminal and not stdout.no_color and not stdout.is_dumb_terminal
-    text = render(report, format, colour=colour)
+    text = render(report, format, colour=colour, details=details)
     # Only the terminal's own format follows the locale; a file is always UTF-8.
     encoding = stdout.encoding if format == "terminal" else "utf-8"
     print_whole(text.encode(encoding, "replace"))

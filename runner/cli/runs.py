@@ -92,6 +92,7 @@ def compare(
     verbose: options.Verbose = False,
     out: options.Out = None,
     format: options.Format = "terminal",
+    details: options.Details = False,
     price: options.Prices = None,
     baseline: options.Baseline = None,
     min_speedup: options.MinSpeedup = None,
@@ -118,8 +119,8 @@ def compare(
         show_plan(resolved, overrides, diagnose, format)
         return
     run = partial(run_comparison, resolved, overrides, out, diagnose, yes)
-    report = _run_with_progress(run, verbose, format)
-    print_and_exit(gated(report, min_speedup, max_slowdown), format)
+    report = _run_with_progress(run, verbose, format, details)
+    print_and_exit(gated(report, min_speedup, max_slowdown), format, details)
 
 
 def resume(
@@ -134,6 +135,7 @@ def resume(
     yes: options.Yes = False,
     verbose: options.Verbose = False,
     format: options.Format = "terminal",
+    details: options.Details = False,
     price: options.Prices = None,
     baseline: options.Baseline = None,
     min_speedup: options.MinSpeedup = None,
@@ -143,30 +145,32 @@ def resume(
     load = partial(load_results, folder, baseline=baseline, prices=options.parse_prices(price))
     load()  # A misspelt name should show before the runs, not after.
     _run_with_progress(
-        partial(resume_comparison, folder, allow_changed or (), yes), verbose, format
+        partial(resume_comparison, folder, allow_changed or (), yes), verbose, format, details
     )
-    print_and_exit(gated(load(), min_speedup, max_slowdown), format)
+    print_and_exit(gated(load(), min_speedup, max_slowdown), format, details)
 
 
-def _run_with_progress(work: Callable[[Observer], Report], verbose: bool, format: str) -> Report:
+def _run_with_progress(
+    work: Callable[[Observer], Report], verbose: bool, format: str, details: bool = False
+) -> Report:
     """Returns the report of `work`. If that is cut short, prints the finished runs and raises."""
     try:
         with progress(verbose) as observer:
             return work(observer)
     except VmLeftRunning as error:
-        print_finished_runs(error.results_dir, format)
+        print_finished_runs(error.results_dir, format, details)
         raise
     except Interrupted as interruption:
         folder = interruption.results_dir
-        print_finished_runs(folder, format)
+        print_finished_runs(folder, format, details)
         say(f"Interrupted. To run the rest: runner resume {shlex.quote(str(folder))}", "yellow")
         raise typer.Exit(interruption.exit_code) from None
 
 
-def print_finished_runs(folder: Path, format: str) -> None:
+def print_finished_runs(folder: Path, format: str, details: bool = False) -> None:
     """A full stdout must not hide what ended the comparison, such as a VM that is still billing."""
     try:
-        print_report(save_report(folder, Observer()), format)
+        print_report(save_report(folder, Observer()), format, details)
     except ResultsError as error:
         show_error(error)
 

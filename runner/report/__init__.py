@@ -10,18 +10,22 @@ FORMATS = ("terminal", "json", "markdown", "csv", "html")
 __all__ = ["FORMATS", "render"]
 
 
-def render(report: Report, format: str, *, colour: bool = False, width: int = 80) -> str:
-    """Returns the report, ending in a newline. Only `terminal` uses `colour` and `width`."""
+def render(
+    report: Report, format: str, *, colour: bool = False, width: int = 80, details: bool = False
+) -> str:
+    """Returns the report, ending in a newline. Only `terminal` uses the keywords."""
     if format == "json":
         return json.dumps(report.to_dict(), indent=2, allow_nan=False) + "\n"
-    if format == "terminal" and report.tuning:
-        from runner.report.tuning import render_tuning
-
-        return render_tuning(report, report.tuning, colour=colour, width=width)
     if format == "terminal":
         from runner.report.terminal import render_terminal
+        from runner.report.tuning import render_tuning
 
-        return render_terminal(report, colour=colour, width=width)
+        if not report.tuning:
+            return render_terminal(report, colour=colour, width=width, details=details)
+        text = render_tuning(report, report.tuning, colour=colour, width=width)
+        if details:
+            text += "\n" + render_terminal(report, colour=colour, width=width, details=True)
+        return text
     if format == "markdown":
         from runner.report.markdown import render_markdown
 

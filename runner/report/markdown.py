@@ -5,12 +5,11 @@ from collections.abc import Iterable, Iterator
 
 from runner.analysis import Report
 from runner.analysis.model.tuning_values import Tuning
-from runner.report import prose, scaling, setup, tables
+from runner.report import overview, prose, scaling, setup, tables
 from runner.report.table_model import Table
 from runner.report.tuning import paragraphs
 from runner.text import printable
 
-MAX_OPEN_ROWS = 15  # A judgement: a longer table would fill the screen, so it is folded.
 # GitHub refuses a comment of more than 65,536 characters.
 MAX_ROWS = 100
 _MARKUP = re.compile(
@@ -36,23 +35,25 @@ def _tuning_blocks(report: Report, tuning: Tuning) -> Iterator[str]:
 
 def _blocks(report: Report) -> Iterator[str]:
     yield f"### {_escape(prose.title(report))}"
+    answer = report.answer
+    yield f"**{_sentence(answer.headline)}**"
+    yield "  \n".join(_escape_start(_sentence(sentence)) for sentence in answer.support)
     for gate in report.gates:
         yield f"**{_escape(gate.heading)}.** {_escape(prose.gate_reasons(gate))}"
-    yield f"**{_escape(report.verdict[0])}**"
-    yield "  \n".join(_escape_start(_escape(sentence)) for sentence in report.verdict[1:])
+    if table := overview.overview_table(report):
+        yield _table(table)
     for failure in prose.failures(report):
         yield from _failure(failure)
     findings = map(_finding_group, prose.finding_groups(report))
-    yield _list([*findings, *map(_sentence, prose.notes(report))])
+    yield _list([*findings, *map(_sentence, (*answer.cautions, *prose.notes(report)))])
+    # The findings above already show their remedies.
+    remedies = (finding.remedy for case in report.cases for finding in case.findings)
+    if answer.next_step and not any(remedy in answer.next_step for remedy in remedies if remedy):
+        yield f"**Next:** {_sentence(answer.next_step)}"
 
-    folded: list[Table | None] = []
     main = (tables.speedups_table, scaling.scaling_table, tables.times_table, tables.steps_table)
-    for make in (*main, tables.projection_table, tables.sweep_table, tables.cost_table):
-        if (table := make(report)) and len(table.rows) <= MAX_OPEN_ROWS:
-            yield _table(table)
-        else:
-            folded.append(table)
-    folded += tables.detail_tables(report)
+    more = (tables.projection_table, tables.sweep_table, tables.cost_table)
+    folded = [make(report) for make in (*main, *more)] + tables.detail_tables(report)
     blocks = [_table(table) for table in folded if table]
     setups = setup.summaries(report).items()
     blocks.append(_list(f"{_escape(name)}: {_escape('; '.join(lines))}" for name, lines in setups))

@@ -2,7 +2,7 @@
 
 import re
 import shlex
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -18,6 +18,16 @@ MAX_LOG_LINES = 12
 QUOTED_CODE = re.compile(r"(?<!\S)`([^`]+)`(?=[.,:;]?(?:\s|$))")
 """Matches a key or a command that one of our own sentences quotes in backticks."""
 _SEVERITIES: tuple[Severity, ...] = ("invalid", "warning", "advice")
+_DIGITS_AND_PATHS = re.compile(r"\S*/\S*|\d+")
+# The notes with these topics can make the answer wrong, so a short report shows them too.
+_WARNING_TOPICS = (
+    "import",
+    "half-precision",
+    "untimed",
+    "resolution",
+    "unread-times",
+    "kept-apart",
+)
 
 
 @dataclass(frozen=True)
@@ -48,22 +58,31 @@ def gate_reasons(gate: Gate) -> str:
     return " ".join([*shown, *([f"The JSON report lists {rest} more."] if rest > 0 else [])])
 
 
-def failures(report: Report) -> Iterator[Failure]:
-    """Yields one failure for all the runs of a target that ended in the same way."""
+def failures(report: Report, beside_findings: bool = True) -> Iterator[Failure]:
+    """Yields one failure for all the runs that ended in the same way, on whichever target."""
     groups: dict[object, list[tuple[CaseReport, TargetReport, RunReport]]] = {}
     for case in report.cases:
-        for name, target in case.targets.items():
+        for target in case.targets.values():
+            first_of_kind: dict[object, RunReport] = {}
             for run in target.runs:
                 if run.status != "ok":
-                    groups.setdefault((name, run.status, run.cause), []).append((case, target, run))
+                    # Two targets may exit with the same code for different reasons.
+                    first = first_of_kind.setdefault((run.status, run.cause), run)
+                    error = _DIGITS_AND_PATHS.sub("", "".join(first.last_lines[-1:]))
+                    key = (run.status, run.cause, first.remedy, error)
+                    groups.setdefault(key, []).append((case, target, run))
     for group in groups.values():
-        _, target, run = group[0]
-        heading = f"{target.label}: {run.status} in {wording.count(len(group), 'run')}"
+        run = group[0][2]
+        labels = wording.listing(dict.fromkeys(target.label for _, target, _ in group))
+        heading = f"{wording.count(len(group), 'run')} of {labels} {wording.ending(run.status)}"
+        if len(group) > 1:
+            heading = heading.replace(" was interrupted", " were interrupted")
         if len(report.cases) > 1:
             heading += f", at {_case_names([case for case, _, _ in group])}"
         lines = tuple(without_escape_codes(line).expandtabs(4) for line in run.last_lines)
         # The finding of that name already gives a wrong device's cause and remedy.
-        cause, remedy = (None, None) if run.status == "wrong-device" else (run.cause, run.remedy)
+        is_told = beside_findings and run.status == "wrong-device"
+        cause, remedy = (None, None) if is_told else (run.cause, run.remedy)
         yield Failure(heading, cause, lines[-MAX_LOG_LINES:], remedy, run.log)
     yield from _unfinished(report)
 
@@ -101,11 +120,11 @@ def finding_groups(report: Report) -> Iterator[FindingGroup]:
     for severity, code in sorted(groups, key=lambda key: _SEVERITIES.index(key[0])):
         by_target = groups[severity, code]
         shown = list(by_target.values())[:MAX_TARGETS]
-        messages = [
-            _with_cases(report, [(case, f.message) for case, f in found]) for found in shown
-        ]
-        if rest := list(by_target)[MAX_TARGETS:]:
-            messages.append(f"Also on {wording.listing(map(str, rest), 12)}.")
+        texts = {
+            name: _with_cases(report, [(case, finding.message) for case, finding in found])
+            for name, found in by_target.items()
+        }
+        messages = _once_for_all(report, texts)
         remedies = dict.fromkeys(filter(None, (found[0][1].remedy for found in shown)))
         yield FindingGroup(code, severity, tuple(messages), tuple(remedies))
 
@@ -119,15 +138,41 @@ def _with_cases(report: Report, found: list[tuple[CaseReport, str]]) -> str:
     return f"At {case_name(case)}: {text}{also}"
 
 
-def notes(report: Report) -> Iterator[str]:
-    yield from (note.text for note in report.notes)
+def _once_for_all(report: Report, texts: Mapping[str | None, str]) -> list[str]:
+    """Returns each target's text, but only names a target whose text says nothing new."""
+    labels = {name: target.label for case in report.cases for name, target in case.targets.items()}
+    distinct: dict[str, str] = {}
+    rest = []
+    for name, text in texts.items():
+        shape = text.replace(labels.get(name or "", ""), "", 1).replace(name or "", "", 1)
+        if shape not in distinct and len(distinct) < MAX_TARGETS:
+            distinct[shape] = text
+        elif text not in distinct.values():
+            rest.append(str(name))
+    *first, last = distinct.values()
+    return [*first, f"{last} The same goes for {wording.listing(rest, 12)}." if rest else last]
+
+
+def notes(report: Report, only: Collection[str] | None = None) -> Iterator[str]:
+    """Yields the notes, or those whose topics are in `only`."""
+    yield from (note.text for note in report.notes if only is None or note.topic in only)
     topics: dict[str, dict[str | None, list[tuple[CaseReport, str]]]] = {}
     for case in report.cases:
         for note in case.notes:
             topics.setdefault(note.topic, {}).setdefault(note.target, []).append((case, note.text))
-    for by_target in topics.values():
-        texts: dict[str, str | None] = {_with_cases(report, v): k for k, v in by_target.items()}
-        shown, rest = list(texts)[:MAX_TARGETS], list(texts.values())[MAX_TARGETS:]
-        if rest:
-            shown[-1] += f" Likewise for {wording.listing(map(str, rest), 12)}."
-        yield from shown
+    for topic, by_target in topics.items():
+        if only is None or topic in only:
+            texts = {name: _with_cases(report, found) for name, found in by_target.items()}
+            yield from _once_for_all(report, texts)
+
+
+def warnings(report: Report, said: str) -> Iterator[str]:
+    """Yields what could make the answer wrong, unless it is in `said`. The worst comes first."""
+    for group in finding_groups(report):
+        is_failure = (group.code, group.severity) == ("wrong-device", "invalid")
+        if group.severity != "advice" and group.code not in report.answer.told and not is_failure:
+            yield from (
+                text for text in group.messages if text.split(" The same goes")[0] not in said
+            )
+    yield from report.answer.cautions
+    yield from notes(report, _WARNING_TOPICS)

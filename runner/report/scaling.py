@@ -37,7 +37,7 @@ def _cells(row: Scaling, target: TargetReport) -> list[str]:
         str(row.gpus),
         _batch(row),
         wording.ratio(row.speedup) + unit,
-        _percent(row.efficiency, row),
+        efficiency(row),
         "" if by_pace else _percent(row.steady_efficiency, row),
         cost,
     ]
@@ -53,6 +53,10 @@ def _batch(row: Scaling) -> str:
 def _samples(mean: float | None) -> str:
     """Formats a mean batch, which an epoch's short last batch makes a fraction."""
     return "unknown" if mean is None else f"{round(mean, 1):.10g}"
+
+
+def efficiency(row: Scaling) -> str:
+    return _percent(row.efficiency, row)
 
 
 def _percent(share: float | None, row: Scaling) -> str:

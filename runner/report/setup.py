@@ -45,8 +45,12 @@ def _hardware(target: TargetReport) -> str:
 
 def _software(target: TargetReport) -> str:
     setup = target.setup
-    frameworks = [setup.backend] if setup.backend else ["tensorflow", "torch", "jax"]
-    libraries = () if setup.framework else LIBRARIES
+    installed = [name for name in ("tensorflow", "torch", "jax") if name in setup.versions]
+    # If the probe saw no training, only a framework that is installed alone can be the job's.
+    frameworks = [setup.backend] if setup.backend else installed if len(installed) == 1 else []
+    libraries = (
+        LIBRARIES if not setup.framework and (setup.backend or "tensorflow" in frameworks) else ()
+    )
     names = [name for name in ("python", *frameworks, *libraries) if name in setup.versions]
     if setup.framework and setup.framework not in names:
         names.append(setup.framework)
@@ -115,7 +119,7 @@ def _facts(case: CaseReport, target: TargetReport) -> Facts:
         "Image": setup.image,
         "Image id": setup.image_id,
         "Interpreter": setup.interpreter,
-        "Versions": ", ".join(f"{name} {version}" for name, version in setup.versions.items()),
+        "Installed": ", ".join(f"{name} {version}" for name, version in setup.versions.items()),
         "Framework": setup.framework,
         "Backend": setup.backend if setup.backend != setup.framework else None,
         "Precision": setup.dtype_policy,

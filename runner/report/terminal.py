@@ -1,151 +1,183 @@
-"""The report for a terminal. All text goes in as Text, so Rich never reads it as markup."""
+"""The report for a terminal: one screen that answers the question or, on request, every table."""
 
 import io
 import os
-import re
-from collections.abc import Iterator
+import shlex
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from pathlib import Path
 
 from rich.cells import cell_len
-from rich.console import Console, Group, RenderableType
-from rich.padding import Padding
-from rich.table import Table as Grid
+from rich.console import Console
 from rich.text import Text
 
-from runner.analysis import Report
-from runner.report import prose, scaling, setup, tables
+from runner.analysis import Report, wording
+from runner.report import overview, prose, scaling, setup, tables
+from runner.report.lines import GAP, Layout, Lines, column_widths
 from runner.report.table_model import Table
-from runner.results import layout
+from runner.results import layout as files
 from runner.text import printable
 
 MIN_WIDTH = 40
-GAP = 2
+SCREEN_LINES = 24  # The height of a terminal that nobody has resized.
+# Judgements: what a reader takes in at a glance, and how much of a log shows why a run failed.
+ANSWER_LINES = 5
+SHORT_LOG_LINES = 3
 _STYLES = {"invalid": "bold red", "warning": "bold yellow", "advice": "bold cyan"}
-# Stands for a space that no line may end at. `printable` escapes any that is in the text itself.
-_NO_BREAK = "\ue000"
-_KEEP_TOGETHER = re.compile(r"\d (?:[mu]?s|h|[kMGT]?B|[KMGT]iB)\b|`[^`]{1,30}`|95%: ")
 
 
-def render_terminal(report: Report, *, colour: bool, width: int) -> str:
+def render_terminal(report: Report, *, colour: bool, width: int, details: bool) -> str:
+    layout = Layout(max(width, MIN_WIDTH))
+    blocks = _every_section(report, layout) if details else _one_screen(report, layout)
     output = io.StringIO()
     console = Console(
         file=output,
-        width=max(width, MIN_WIDTH),
-        height=25,
+        width=layout.width,
+        height=SCREEN_LINES,
         color_system="standard" if colour else None,
         force_terminal=colour,
         force_jupyter=False,
         no_color=not colour,
         legacy_windows=False,
     )
-    for section in filter(None, _sections(report, console.width)):
-        console.print(section)
-        console.print()
-    lines = output.getvalue().replace(_NO_BREAK, " ").split("\n")
-    return "\n".join(line.rstrip() for line in lines).rstrip() + "\n\n" + _folders(report)
+    for line in _joined(blocks):
+        line.rstrip()
+        console.print(line, soft_wrap=True)
+    return output.getvalue()
 
 
-def _folders(report: Report) -> str:
-    """Returns the lines that name the results. They are not wrapped, so paths can be copied."""
-    pages = (folder / layout.REPORT for folder in report.results_dirs)
-    lines = [f"Results: {_relative_path(folder)}" for folder in report.results_dirs]
-    lines += [f"Report:  {_relative_path(page)}" for page in pages if os.path.isfile(page)]
-    return "".join(f"{printable(line)}\n" for line in lines)
+def _joined(blocks: Iterable[Lines]) -> Lines:
+    """Returns the lines of the blocks, with an empty line between two blocks."""
+    return [line for block in blocks if block for line in (Text(), *block)][1:]
 
 
-def _sections(report: Report, width: int) -> Iterator[RenderableType | None]:
-    verdict = list(report.verdict)
-    if report.priced:
-        yield _text(verdict.pop(0), "bold")
-    yield _table(tables.times_table(report), width)
-    yield _table(tables.steps_table(report), width)
-    yield _table(tables.projection_table(report), width)
-    yield _table(tables.speedups_table(report), width)
-    yield _table(scaling.scaling_table(report), width)
-    yield _table(tables.sweep_table(report), width)
-    if verdict:
-        yield Group(_text(verdict[0], "bold"), *map(_text, verdict[1:]))
+def _one_screen(report: Report, layout: Layout) -> list[Lines]:
+    """Leaves out the least important parts, until the rest fits on the screen."""
+    answer, said = _headline(report, layout), ""
+    for index, sentence in enumerate(report.answer.support):
+        lines = layout.paragraph(printable(sentence), indent=GAP)
+        if index and len(answer) + len(lines) > ANSWER_LINES:
+            break
+        answer, said = answer + lines, said + sentence
+    failures = [_failure(each, layout, short=True) for each in prose.failures(report, False)]
+    warnings = [_item(text, layout) for text in prose.warnings(report, said)]
+    gates, step = _gates(report, layout), _next_step(report, layout)
+
+    def figures(max_rows: int) -> Lines:
+        table = overview.overview_table(report, max_rows)
+        return layout.table(table and _narrowed(table, layout.width))
+
+    def page(failed: int, warned: int, table: Lines) -> list[Lines]:
+        left_out = {"failure": len(failures) - failed, "warning": len(warnings) - warned}
+        counts = [wording.count(n, f"more {noun}") for noun, n in left_out.items() if n]
+        checks = [line for lines in warnings[:warned] for line in lines]
+        checks += _item(f"--details shows {wording.listing(counts)}.", layout) if counts else []
+        heading = [Text("Keep in mind:", _STYLES["warning"])] if checks else []
+        ending = _folders(report, offer_details=True)
+        return [answer, gates, *failures[:failed], table, heading + checks, step, ending]
+
+    whole = figures(overview.MAX_ROWS)
+    shorter = figures(overview.MAX_ROWS // 2) if len(report.cases) > 1 else whole
+    measured = _dim(overview.measured_on(report), layout) if whole else []
+    every, least = (len(failures), len(warnings)), min(1, len(failures))
+    choices = [(*every, whole + measured), (*every, whole)]
+    choices += [(len(failures), count, shorter) for count in range(len(warnings), -1, -1)]
+    choices += [(count, 0, shorter) for count in range(len(failures) - 1, least - 1, -1)]
+    # Each target beyond two has its own row in the table, and so adds a line.
+    targets = max(len(case.targets) for case in report.cases)
+    limit = SCREEN_LINES + min(max(0, targets - 2), overview.MAX_ROWS)
+    pages = (page(*choice) for choice in choices)
+    fitting = (blocks for blocks in pages if layout.height(_joined(blocks)) <= limit)
+    return next(fitting, None) or page(least, 0, [])
+
+
+def _every_section(report: Report, layout: Layout) -> Iterator[Lines]:
+    support = (layout.paragraph(printable(text), indent=GAP) for text in report.answer.support)
+    if not report.tuning:  # Its own answer comes before these sections.
+        yield sum(support, _headline(report, layout))
+    yield _gates(report, layout)
+    main = (tables.times_table, tables.steps_table, tables.projection_table, tables.speedups_table)
+    for make in (*main, scaling.scaling_table, tables.sweep_table, tables.cost_table):
+        yield layout.table(make(report))
+    yield from (_failure(failure, layout, short=False) for failure in prose.failures(report))
+    yield from (_finding_group(group, layout) for group in prose.finding_groups(report))
+    yield from map(layout.table, tables.detail_tables(report))
+    yield _titled("Set-up", layout.labelled(list(setup.summaries(report).items())))
+    notes = (*report.answer.cautions, *prose.notes(report))
+    yield _titled("Notes", [line for note in notes for line in _item(note, layout)])
+    yield _folders(report, offer_details=False)
+
+
+def _headline(report: Report, layout: Layout) -> Lines:
+    label = Text.assemble(("Answer:", "bold reverse"), " ")
+    return layout.paragraph(printable(report.answer.headline), "bold", GAP, label)
+
+
+def _next_step(report: Report, layout: Layout) -> Lines:
+    label = Text.assemble(("Next:", _STYLES["advice"]), " ")
+    step = report.answer.next_step
+    return layout.paragraph(printable(step), "", GAP, label) if step else []
+
+
+def _gates(report: Report, layout: Layout) -> Lines:
+    lines = []
     for gate in report.gates:
-        heading = _text(gate.heading, _STYLES["invalid"] if gate.outcome == "failed" else "bold")
-        yield Group(heading, Padding(_text(prose.gate_reasons(gate)), (0, 0, 0, GAP)))
-    yield from map(_failure, prose.failures(report))
-    yield from map(_finding_group, prose.finding_groups(report))
-    for table in (tables.cost_table(report), *tables.detail_tables(report)):
-        yield _table(table, width)
-    yield _list("Set-up", list(setup.summaries(report).items()))
-    yield _list("Notes", [("-", [note]) for note in prose.notes(report)], gap=1)
+        label = Text(
+            f"{gate.heading}. ", _STYLES["invalid"] if gate.outcome == "failed" else "bold"
+        )
+        lines += layout.paragraph(printable(prose.gate_reasons(gate)), "", GAP, label)
+    return lines
 
 
-def _text(text: str, style: str = "") -> Text:
-    joined = _KEEP_TOGETHER.sub(lambda match: match[0].replace(" ", _NO_BREAK), printable(text))
-    return Text(joined, style, overflow="fold")
+def _narrowed(table: Table, width: int) -> Table:
+    """Drops the columns that matter least, until the table fits on one line for each row."""
+    names = [table.title, *(" " * GAP + row.name for row in table.rows)]
+    room = width - min(max(cell_len(printable(name)) for name in names), width // 2)
+    for unwanted in overview.MINOR_COLUMNS:
+        if sum(column_widths(table)) > room and unwanted in table.columns:
+            kept = [at for at, column in enumerate(table.columns) if column != unwanted]
+            rows = [replace(r, cells=r.cells and [r.cells[at] for at in kept]) for r in table.rows]
+            table = Table(table.title, [table.columns[at] for at in kept], rows) if kept else table
+    return table
 
 
-def _indented(text: str, style: str = "", by: int = 2) -> Padding:
-    lines = (_text(line, style) for line in text.split("\n"))
-    return Padding(Group(*lines), (0, 0, 0, by), expand=False)
+def _item(text: str, layout: Layout) -> Lines:
+    return layout.paragraph(printable(text), indent=GAP + 2, label=Text("  - "))
 
 
-def _table(table: Table | None, width: int) -> Group | None:
-    """Lays out a table. Columns that do not fit go in a second table, so no figure is wrapped."""
-    if table is None:
-        return None
-    rows = [table.columns, *(row.cells for row in table.rows if row.cells)]
-    widths = [
-        max(cell_len(printable(cell)) for cell in column) for column in zip(*rows, strict=True)
-    ]
-    batches: list[dict[int, int]] = [{}]
-    for index, needed in enumerate(widths):
-        if batches[-1] and sum(batches[-1].values()) + GAP + needed > width:
-            batches.append({})
-        batches[-1][index] = min(GAP + needed, width)
-    return Group(*(line for batch in batches for line in _table_lines(table, batch, width)))
+def _dim(text: str, layout: Layout) -> Lines:
+    return layout.paragraph(printable(text), "dim", GAP) if text else []
 
 
-def _table_lines(table: Table, columns: dict[int, int], width: int) -> Iterator[RenderableType]:
-    """Yields the lines for `columns`, which maps index to width. A long name gets its own line."""
-    rows = [(table.title, 0, "bold", table.columns, "dim")]
-    rows += [
-        (r.name, 2 * (r.depth + 1), "cyan" if r.cells else "", r.cells, "") for r in table.rows
-    ]
-    ends = [indent + cell_len(printable(name)) for name, indent, *_ in rows]
-    room = width - sum(columns.values())
-    margin = min(max(ends), room)
-    for (name, indent, name_style, cells, style), end in zip(rows, ends, strict=True):
-        if end > margin:
-            yield _indented(printable(name), name_style, by=indent)
-        line = Text(overflow="fold")
-        if end <= margin:
-            line.append(" " * indent).append(printable(name), name_style)
-        line.append(" " * (margin - line.cell_len))
-        for index, column_width in columns.items() if cells else ():
-            cell = printable(cells[index])
-            line.append(" " * (column_width - cell_len(cell))).append(cell, style)
-        if line.plain.strip():
-            yield line
+def _titled(title: str, lines: Lines) -> Lines:
+    return [Text(title, "bold"), *lines] if lines else []
 
 
-def _list(title: str, items: list[tuple[str, list[str]]], gap: int = GAP) -> Group | None:
-    if not items:
-        return None
-    grid = Grid.grid(padding=(0, gap, 0, 0))
-    grid.add_column(overflow="fold", max_width=24)
-    grid.add_column(overflow="fold")
-    for label, lines in items:
-        grid.add_row(_text(label, "cyan"), Group(*map(_text, lines)))
-    return Group(_text(title, "bold"), Padding(grid, (0, 0, 0, 2), expand=False))
+def _folders(report: Report, offer_details: bool) -> Lines:
+    """Returns the lines that name the results. They are not wrapped, so paths can be copied."""
+    folders = [str(_relative_path(folder)) for folder in report.results_dirs]
+    pages = (folder / files.REPORT for folder in report.results_dirs)
+    lines = [f"Details: runner report {shlex.join(folders)} --details"] * offer_details
+    lines += [f"Results: {folder}" for folder in folders]
+    lines += [f"Report:  {_relative_path(page)}" for page in pages if os.path.isfile(page)]
+    return [Text(printable(line)) for line in lines]
 
 
-def _failure(failure: prose.Failure) -> Group:
-    parts: list[RenderableType] = [_text(failure.heading, "bold red")]
+def _failure(failure: prose.Failure, layout: Layout, short: bool) -> Lines:
+    lines = layout.paragraph(printable(failure.heading) + ":" * bool(failure.cause), "bold red")
     if failure.cause:
-        parts.append(_indented(failure.cause))
-    parts += (_indented(line, "dim", by=4) for line in failure.last_lines)
+        lines += layout.paragraph(f" {failure.cause}", "", GAP, lines.pop())
+    logged = [layout.paragraph(line, "dim", 2 * GAP) for line in failure.last_lines]
+    if short:
+        last = [each[:SHORT_LOG_LINES] for each in logged[-SHORT_LOG_LINES:]]
+        # A remedy means that the error is understood, so its last line is enough.
+        logged = last[-1:] if failure.remedy or sum(map(len, last)) > SHORT_LOG_LINES else last
+    lines += (line for each in logged for line in each)
     if failure.remedy:
-        parts.append(_indented(failure.remedy))
+        lines += layout.paragraph(failure.remedy, indent=GAP)
     if failure.log:
-        parts.append(_indented(f"Log: {_relative_path(failure.log)}"))
-    return Group(*parts)
+        lines.append(Text(printable(f"  Log: {_relative_path(failure.log)}")))
+    return lines
 
 
 def _relative_path(path: Path) -> Path:
@@ -155,10 +187,10 @@ def _relative_path(path: Path) -> Path:
         return path
 
 
-def _finding_group(group: prose.FindingGroup) -> Group:
-    heading = Text.assemble((group.severity, _STYLES[group.severity]), ": ", (group.code, "bold"))
-    return Group(
-        heading,
-        *(_indented(printable(message)) for message in group.messages),
-        *(_indented(remedy, "dim") for remedy in group.remedies),
-    )
+def _finding_group(group: prose.FindingGroup, layout: Layout) -> Lines:
+    lines = [Text.assemble((group.severity, _STYLES[group.severity]), ": ", (group.code, "bold"))]
+    for message in group.messages:
+        lines += layout.paragraph(printable(message), indent=GAP)
+    for remedy in group.remedies:
+        lines += layout.paragraph(remedy, "dim", GAP)
+    return lines

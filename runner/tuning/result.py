@@ -16,7 +16,7 @@ from runner.analysis.model.tuning_values import (
     TunedTarget,
     Tuning,
 )
-from runner.analysis.model.values import Ratio
+from runner.analysis.model.values import Answer, Ratio
 from runner.analysis.runs.target_case import Pair
 from runner.analysis.text.tuning import label_of, outcome_of, tuning_verdict
 from runner.errors import ResultsError
@@ -69,10 +69,10 @@ def tuning_report(folder: Path, baseline: str | None, prices: Mapping[str, float
         finished=stored.finished,
         comparison=report.cases[0].verdict if len(worked) > 1 else (),
     )
-    verdict = (*tuning_verdict(tuning), *report.verdict[len(report.cases[0].verdict) :])
-    return replace(
-        report, results_dirs=(folder,), sources=report.sources[:1], verdict=verdict, tuning=tuning
-    )
+    headline, *support = tuning_verdict(tuning)
+    answer = Answer(headline, tuple(support), report.verdict[len(report.cases[0].verdict) :])
+    report = replace(report, verdict=answer.sentences, answer=answer, tuning=tuning)
+    return replace(report, results_dirs=(folder,), sources=report.sources[:1])
 
 
 class _Result:

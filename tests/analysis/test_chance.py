@@ -137,4 +137,4 @@ def test_a_winner_must_be_clear_of_every_target_and_not_only_the_next():
     jobs = {"a": walls(99.9, 100, 100.1), "b": walls(109.9, 110, 110.1), "c": walls(70, 120, 170)}
     (case,) = report(jobs, prices=dict.fromkeys(jobs, 1)).cases
     assert (case.fastest.target, case.fastest.runner_up, case.fastest.clear) == ("a", "b", False)
-    assert "a looks 1.20x cheaper than c, but the runs cannot tell" in case.verdict[0]
+    assert "a looks 17% cheaper than c, but the runs cannot tell." in case.verdict

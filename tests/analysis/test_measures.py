@@ -138,7 +138,7 @@ def test_a_target_with_no_runs_is_not_ok_and_has_no_speedup():
 def test_a_baseline_with_no_valid_run_gives_no_speedups():
     found = case({"cpu": [run(status="failed")], "a": walls(1), "b": walls(2)})
     assert found["speedups"] == {}
-    assert found["verdict"][0].startswith("No speedups")
+    assert found["verdict"][0].startswith("There is no comparison: cpu failed.")
 
 
 def test_logs_compare_on_train_whatever_their_step_counts():

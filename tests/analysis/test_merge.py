@@ -72,7 +72,7 @@ def test_the_price_of_a_folder_without_runs_is_not_dropped_in_silence():
     empty = results({"gpu": gpu([], price_per_hour=1)})
     whole = results({"gpu": gpu(walls(1), price_per_hour=2)}, "/b")
     for folders in ([empty, whole], [whole, empty]):
-        assert "priced at 2 an hour, not at the 1" in analyse(folders).notes[0].text
+        assert "priced at 2 an hour. Another folder gives 1" in analyse(folders).notes[0].text
 
 
 def test_a_target_that_never_ran_in_one_folder_is_not_a_second_target():

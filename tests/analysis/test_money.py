@@ -12,14 +12,15 @@ def apart(**jobs):
 @pytest.mark.parametrize("baseline", "abc")
 def test_a_target_that_stopped_early_does_not_change_how_others_rank(baseline):
     jobs = apart(a=runs([10.1, 10, 10, 10]), b=runs([100.1, 2, 2, 2]), c=runs([20.1, 20, 20]))
-    first = report(jobs, {"a": 0.2, "b": 0.5}, baseline=baseline).verdict[0]
+    first, *rest = report(jobs, {"a": 0.2, "b": 0.5}, baseline=baseline).verdict
     assert first.startswith("Rent a (")
-    assert "the cheapest and the fastest. The ranking leaves out c" in first
+    assert first.endswith("the cheapest and the fastest.")
+    assert "The ranking leaves out c, which did unequal work." in rest
 
 
 def test_under_unequal_work_cost_goes_by_steady_pace_and_says_so():
     found = report(apart(a=runs([2] * 20), b=runs([1] * 3)), {"a": 1, "b": 2.4})
-    assert "going by steady pace" in found.verdict[0]
+    assert "going by the pace after warm-up" in found.verdict[0]
     assert tables.cost_table(found).rows[1].cells[-1] == "20% more expensive a steady step"
 
 
@@ -31,15 +32,15 @@ def test_a_namesake_on_its_own_machine_supersedes_an_assumed_price(fallback):
     prices = {"cpu": 0.2, "cpu#2": 0.2, "gpu": 1} | ({"gpu#2": 1} if fallback else {})
     found = analyse([shared, real], prices=prices)
     assert found.verdict[0].startswith("Rent gpu (")
-    assert "cpu#2 ran on a machine of its own" in found.verdict[0]
+    assert "cpu#2 ran on a machine of its own" in " ".join(found.answer.cautions)
     assert "never measured" not in str(found.to_dict())
 
 
 def test_a_wide_interval_is_not_about_as_cheap():
     jobs = apart(cpu=walls(100, 101, 99), gpu=walls(20, 40, 22))
-    first = report(jobs, {"cpu": 1, "gpu": 9}).verdict[0]
+    first, *rest = report(jobs, {"cpu": 1, "gpu": 9}).verdict
     assert "about as cheap" not in first
-    assert first.endswith("cpu looks 2.46x cheaper than gpu, but the runs cannot tell.")
+    assert "cpu looks 59% cheaper than gpu, but the runs cannot tell." in rest
 
 
 def test_a_sweep_keeps_its_break_evens():
@@ -52,13 +53,14 @@ def test_a_sweep_keeps_its_break_evens():
 
 def test_a_slight_gap_with_no_interval_gets_no_advice():
     jobs = {"cpu": [run(*fit([10] * 9))], "gpu": gpu([run(*fit([10.7] + [9.7] * 8))])}
-    (sentence,) = report(jobs).verdict
-    assert "1.02x faster" in sentence
+    verdict = report(jobs).verdict
+    assert verdict[0] == "gpu looks 1.02x faster than cpu, which may be chance in a single run."
+    assert "worth it" not in str(verdict)
 
 
 @pytest.mark.parametrize("format", ["terminal", "markdown", "html"])
 def test_limits_are_shown_as_typed_and_noise_is_not_shown(format):
     job = target([run(*fit([1.000001, 1, 1]))], memory_bytes=100 * 2**20)
-    text = render(report({"cpu": job}), format, colour=False)
+    text = render(report({"cpu": job}), format, details=True)
     assert "100 MiB" in text
     assert "1.00 us" not in text

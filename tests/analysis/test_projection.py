@@ -224,7 +224,7 @@ def test_the_stall_after_a_long_first_epoch_is_not_part_of_the_pace():
 
 def test_a_job_that_would_pass_its_timeout_is_told():
     case = build.case({"a": thrice([10] * 4, 96)}, timeout_seconds=60)
-    assert "would not fit its `timeout`" in case["notes"][0]["text"]
+    assert "would take longer than its `timeout`" in case["notes"][0]["text"]
 
 
 def test_an_early_stop_on_one_side_hides_the_totals():
@@ -255,7 +255,9 @@ def test_the_cheapest_goes_by_the_whole_job_and_every_format_marks_it():
 
 
 def test_the_start_up_of_a_job_of_hours_is_shown_as_measured():
-    text = render(build.report({"a": thrice([40, 36, 36, 36], 996)}, quick=True), "terminal")
+    text = render(
+        build.report({"a": thrice([40, 36, 36, 36], 996)}, quick=True), "terminal", details=True
+    )
     row = text.partition("Time spent")[2].splitlines()[1]
     assert row.split()[:5] == ["a", "5.00", "s", "≈4.00", "s"]
 

@@ -22,7 +22,7 @@ def test_equal_readings_do_not_narrow_the_interval(cli):
     done = cli.runner("import", *["a=3m"] * 3, *["b=2m"] * 3)
     text = " ".join(done.stdout.split())
     assert "a and b show no clear difference (95%: 1.00-2.33)" in text
-    assert "The total of a is coarse" in text
+    assert "The total of a has few digits" in text
     assert "worth it" not in text
 
 
@@ -94,4 +94,4 @@ def test_a_coarse_ratio_of_single_runs_is_not_shown_bare():
 @pytest.mark.parametrize(("totals", "limit"), [("a=3m b=1m", "1.67"), ("a=180s b=60s", "3.0")])
 def test_a_break_even_price_holds_however_the_times_were_rounded(cli, totals, limit):
     done = cli.runner("import", *totals.split(), "--out", cli.out, "--format", "json")
-    assert f"b is worth it at up to {limit} times the price of a." in done.report["verdict"][-1]
+    assert f"b is worth it at up to {limit} times the price of a." in done.report["verdict"][2]

@@ -42,8 +42,8 @@ def test_a_fixed_number_of_steps_is_ranked_by_the_sample(job):
     assert (speedup["headline"], speedup["steady_per"]) == ("steady", "sample")
     assert speedup["steady"]["ratio"] == pytest.approx(2)
     assert found["verdict"][0].startswith("Rent bs256 (1.00 an hour): it is the cheapest and the")
-    assert "going by the time and cost for each sample" in found["verdict"][0]
-    assert found["verdict"][2].endswith("so their totals are not compared.")
+    assert "for the same number of samples" in found["verdict"][0]
+    assert found["verdict"][3].endswith("so their totals are not compared.")
     assert codes(jobs) == ["unequal-work"]
 
 
@@ -98,8 +98,8 @@ def test_steps_of_an_unknown_size_get_a_warning_if_the_params_differ():
 def test_the_verdict_gives_the_steady_step_where_warm_up_hides_it():
     fast = gpu(stepped_runs(100, 0.01, ON_GPU, first_seconds=20))
     verdict = case({"cpu": stepped_runs(100, 0.1), "gpu": fast})["verdict"]
-    assert verdict[-2].startswith("After warm-up, gpu is 10.0x faster than cpu")
-    assert verdict[-1] == "gpu starts slower but runs faster: it wins from 223 steps on."
+    assert verdict[0].startswith("gpu trains 10.0x faster than cpu")
+    assert verdict[1] == "Use cpu for a job this short, and gpu from 223 steps on."
 
 
 def test_a_break_even_price_that_start_up_holds_down_is_only_for_this_length():
@@ -117,8 +117,10 @@ def test_a_sweep_of_jobs_without_epochs_has_a_crossover():
 
 
 def test_wall_time_alone_is_called_so_and_gives_no_break_even_price():
-    speedup, caveat = load_results(SAMPLES / "resnet18-plain-torch").verdict
+    speedup, doubt, caveat, *rest = load_results(SAMPLES / "resnet18-plain-torch").verdict
     assert "1.77x faster" in speedup
+    assert doubt.startswith("Do not rely on this yet. gpu was given a GPU, but nothing shows")
+    assert "worth it" not in str(rest)
     assert caveat.startswith("Only wall time is known. It includes start-up")
 
 

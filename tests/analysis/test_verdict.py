@@ -6,46 +6,53 @@ from tests.analysis.build import ON_GPU, case, fit, gpu, report, results, run, r
 from tests.report import scenarios
 
 
-def trained(*seconds):
+def trained(*seconds, on=()):
     """Runs of these wall times, which spend all of them in one epoch."""
-    return [run(*fit([wall]), startup=0, wall=wall) for wall in seconds]
+    return [run(*fit([wall]), *on, startup=0, wall=wall) for wall in seconds]
 
 
-PAIR = {"cpu": trained(390, 394, 398), "gpu": gpu(trained(150, 151, 152), machine_id="two")}
+PAIR = {
+    "cpu": trained(390, 394, 398),
+    "gpu": gpu(trained(150, 151, 152, on=[ON_GPU]), machine_id="two"),
+}
 
 
 def test_the_verdict_gives_the_speedup_its_interval_and_the_break_even_price():
     assert case(PAIR)["verdict"] == [
-        "gpu is 2.61x faster than cpu (95%: 2.56-2.66): 6 min 34 s against 2 min 31 s",
+        "gpu is 2.61x faster than cpu (95%: 2.56-2.66), so use gpu.",
+        "The whole job takes 2 min 31 s on gpu and 6 min 34 s on cpu.",
         "gpu is worth it at up to 2.6 times the price of cpu.",
     ]
 
 
 def test_two_totals_give_a_ratio_and_say_that_there_is_no_interval():
     found = scenarios.totals()
-    assert "2.61x faster than cpu (one run gives no interval)" in found.verdict[0]
+    assert found.verdict[0] == "gpu is 2.61x faster than cpu, so use gpu."
+    assert found.verdict[-1].startswith("A single run gives no interval")
     assert found.cases[0].findings == ()
 
 
 @pytest.mark.parametrize(("epoch", "more"), [(7, 1), (700, 0)])
-def test_training_gets_a_sentence_where_start_up_hides_its_speedup(epoch, more):
-    _, *rest = case({"a": runs([epoch]), "b": runs([epoch / 7])})["verdict"]
-    assert [text.startswith("In training alone, b is 7.00x") for text in rest] == [True] * more
+def test_the_answer_gives_the_training_too_where_start_up_hides_its_speedup(epoch, more):
+    headline = case({"a": runs([epoch]), "b": runs([epoch / 7])})["verdict"][0]
+    assert headline.count("and 7.00x faster in training alone") == more
 
 
 def test_a_slower_target_is_called_slower():
     assert analyse([results(PAIR)], baseline="gpu").verdict == (
-        "cpu is 2.61x slower than gpu (95%: 2.56-2.66): 2 min 31 s against 6 min 34 s",
+        "cpu is 2.61x slower than gpu (95%: 2.56-2.66), so stay with gpu.",
+        "The whole job takes 6 min 34 s on cpu and 2 min 31 s on gpu.",
     )
 
 
 def test_an_interval_that_holds_one_is_no_clear_difference():
-    (sentence,) = case({"cpu": trained(9, 10, 12), "gpu": gpu(trained(8, 10, 11))})["verdict"]
+    sentence = case({"cpu": trained(9, 10, 12), "gpu": gpu(trained(8, 10, 11))})["verdict"][0]
     assert "no clear difference" in sentence
 
 
 def test_two_scripts_on_one_machine_get_no_price_advice():
-    assert len(case({"a": trained(9), "b": target(trained(1), params={"n": "1"})})["verdict"]) == 1
+    found = report({"a": trained(9), "b": target(trained(1), params={"n": "1"})})
+    assert "times the price" not in str(found.verdict)
 
 
 def test_cost_is_one_run_at_the_price():
@@ -77,7 +84,7 @@ def test_a_given_price_replaces_the_jobs_which_replaces_none():
     targets = {name: target(walls(3600), price_per_hour=2) for name in "ab"} | {"c": walls(1)}
     found = case(targets, prices={"b": 5})
     assert [each["cost"] for each in found["targets"].values()] == [2, 5, None]
-    assert "No price was given for c" in found["verdict"][0]
+    assert "No price was given for c." in found["verdict"]
 
 
 def test_stopping_early_does_not_make_a_target_the_cheapest():
@@ -86,14 +93,14 @@ def test_stopping_early_does_not_make_a_target_the_cheapest():
 
 
 def test_on_a_shared_machine_the_verdict_says_which_cores_were_measured():
-    assert "cpu was really measured on 6 cores" in scenarios.priced().verdict[0]
+    assert scenarios.priced().answer.cautions[0].startswith("cpu ran on 6 cores of a more")
 
 
 def test_a_fallback_is_never_offered_for_rent():
     targets = {"cpu": walls(9), "gpu": target(walls(3), "auto", fell_back=True)}
     found = case(targets, prices={"cpu": 1, "gpu": 1})
     assert found["cheapest"] is None
-    assert found["verdict"][0].startswith("gpu (on CPU) is 3.00x")
+    assert found["verdict"][0].startswith("No GPU was tested")
 
 
 @pytest.mark.parametrize(("fast", "epochs"), [([26, 1, 1], 7), ([2, 1, 1], 1), ([2, 6, 6], None)])
@@ -126,7 +133,7 @@ def test_a_sweep_says_where_start_up_hides_a_gap_in_training():
     times = {"one": [repeats(1), repeats(3)], "two": [repeats(1), repeats(2)]}
     no_winner, hidden = report(times, sweep=[{"n": "1"}, {"n": "2"}]).verdict
     assert no_winner.startswith("No target is clearly")
-    assert hidden.startswith("In training alone at n=2, two is 1.50x faster than one")
+    assert hidden.startswith("The widest gap is at n=2, where two trains 1.50x faster than one")
 
 
 def test_crossovers_follow_one_param_in_numeric_order():
@@ -156,7 +163,7 @@ def test_the_gate_passes_a_speedup_at_the_minimum():
     ("targets", "reason"),
     [
         (PAIR, "speedup of 2.60927x over cpu, below the minimum of 2.61x"),
-        ({"cpu": walls(9), "gpu": [run(status="failed")]}, "no finished run"),
+        ({"cpu": walls(9), "gpu": [run(status="failed")]}, "it failed"),
         ({"cpu": [], "gpu": walls(1)}, "the baseline, cpu, was not run"),
         ({"cpu": walls(9), "gpu": walls(0)}, "a time is zero"),
         ({"cpu": walls(9), "gpu": target(walls(1), "auto", fell_back=True)}, "fell back"),

@@ -58,14 +58,14 @@ def test_fits_that_finished_no_epoch_are_no_epochs():
 def test_epoch_counts_that_params_set_are_in_the_verdict():
     found = case({"slow": runs([4] * 3), "fast": target(runs([1] * 30), params={"n": "30"})})
     assert found["speedups"]["fast"]["headline"] == "wall"
-    assert found["verdict"][-1].startswith(
+    assert found["verdict"][1].startswith(
         "But fast did 30 epochs and slow did 3. For each steady epoch, fast is 4.00x faster"
     )
 
 
 def test_logs_with_other_step_counts_name_both():
     logs = {"a": [log([4, 4], steps=1875)], "b": [log([1, 1], steps=59)]}
-    assert "59 steps on b and 1875 on a" in case(logs, imported=True)["verdict"][1]
+    assert "59 steps on b and 1875 on a" in case(logs, imported=True)["verdict"][-2]
 
 
 def from_logs(folder, lines, repeats=1):

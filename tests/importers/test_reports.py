@@ -95,7 +95,7 @@ def test_unlike_fits_are_compared_in_their_order():
     logs = {"a": log_of([40] * 2, [4] * 2, [4] * 2), "b": log_of([8] * 2, [8] * 2, [2] * 3)}
     case = build.case(logs, imported=True)
     assert [fit["steady"]["ratio"] for fit in case["speedups"]["b"]["fits"]] == [5, 0.5, 2]
-    assert "These times are means over unlike fits, each weighted as on a." in case["verdict"]
+    assert "Each kind counts as much as it does on a." in " ".join(case["verdict"])
 
 
 @pytest.mark.parametrize(

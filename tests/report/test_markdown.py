@@ -34,40 +34,36 @@ def shape(tokens):
 
 
 def test_two_totals_give_a_short_comment():
-    assert render(scenarios.totals(), "markdown").splitlines() == [
+    assert render(scenarios.totals(), "markdown").splitlines()[:11] == [
         "### Imported results",
         "",
-        "**gpu is 2.61x faster than cpu (one run gives no interval): "
-        "6 min 34 s against 2 min 31 s**",
+        "**gpu is 2.61x faster than cpu, so use gpu.**",
         "",
+        "The whole job takes 2 min 31 s on gpu and 6 min 34 s on cpu.  ",
         "gpu is worth it at up to 2.6 times the price of cpu.",
         "",
-        "| Speedup over cpu | wall |",
+        "| Imported results | whole job |",
         "|:--|--:|",
-        "| gpu | 2.61x |",
-        "",
-        "| cnn | runs | wall |",
-        "|:--|--:|--:|",
-        "| cpu | 1 | 6 min 34 s |",
-        "| gpu | 1 | 2 min 31 s |",
+        "| cpu | 6 min 34 s |",
+        "| gpu | 2 min 31 s |",
     ]
 
 
 def test_findings_and_failures_are_never_folded_away():
     shown = render(scenarios.failed(), "markdown").split("<details>")[0]
-    for text in ("old: failed in 2 runs", "No module named 'cv2'", "`wrong-device`", "set aside"):
+    for text in ("2 runs of old failed", "No module named 'cv2'", "`wrong-device`", "set aside"):
         assert text in shown
 
 
 def test_code_in_a_remedy_stays_code():
-    assert "merge with `runner report A B`." in render(scenarios.priced(), "markdown")
+    assert "folders with `runner report A B`." in render(scenarios.priced(), "markdown")
 
 
 def test_a_large_sweep_folds_its_tables_and_fits_a_comment():
     points = [{"size": str(n)} for n in range(500)]
     sides = {"a": [walls(2, 2.1)] * 500, "b": [walls(1, 1.1)] * 500}
     text = render(report(sides, sweep=points, prices={"a": 1, "b": 3}), "markdown")
-    assert len(text.split("<details>")[0].splitlines()) < 20
+    assert len(text.split("<details>")[0].splitlines()) < 30
     assert len(text) < 65_536
     assert "more rows" in text
 

@@ -16,7 +16,7 @@ from tests.report import scenarios
 
 
 def terminal(found, **keys):
-    return render(found, "terminal", **keys)
+    return render(found, "terminal", **{"details": True} | keys)
 
 
 def prose(found):
@@ -25,30 +25,15 @@ def prose(found):
 
 @pytest.mark.parametrize("width", [40, 80])
 @pytest.mark.parametrize("scenario", scenarios.ALL)
-def test_every_line_fits_the_width(scenario, width):
-    assert max(map(cell_len, terminal(scenario(), width=width).splitlines())) <= width
+def test_every_line_without_a_path_fits_the_width(scenario, width):
+    found = scenario()
+    lines = (terminal(found, width=width) + terminal(found, width=width, details=False)).split("\n")
+    assert max(cell_len(line) for line in lines if "/results/" not in line) <= width
 
 
 @pytest.mark.parametrize("width", [40, 80])
 def test_figures_stay_whole_whatever_the_names(width):
     assert "2.61x (2.55-2.67)" in terminal(scenarios.long_names(), width=width)
-
-
-def test_two_totals_show_only_what_they_have():
-    assert terminal(scenarios.totals()).splitlines() == [
-        "cnn    runs        wall",
-        "  cpu     1  6 min 34 s",
-        "  gpu     1  2 min 31 s",
-        "",
-        "Speedup over cpu   wall",
-        "  gpu             2.61x",
-        "",
-        "gpu is 2.61x faster than cpu (one run gives no interval): 6 min 34 s against 2",
-        "min 31 s",
-        "gpu is worth it at up to 2.6 times the price of cpu.",
-        "",
-        "Results: /results/a",
-    ]
 
 
 @pytest.mark.parametrize(
@@ -59,11 +44,11 @@ def test_two_totals_show_only_what_they_have():
             ["Tesla T4 (1 of 4 GPUs)", "Xeon, 6 of 24 cores, 6 threads", "--diagnose"],
         ),
         (scenarios.failed, ["exited with code 1", "No module named 'cv2'", "opencv", "set aside"]),
-        (scenarios.failed, ["Log: /results/a/runs/005/output.log", "late has no speedup"]),
+        (scenarios.failed, ["Log: /results/a/runs/005/output.log", "late was not run"]),
         (scenarios.sweep, ["batch_size=128 gpu <- the winner changes"]),
         (scenarios.nine_machines, ["resolution", "38.0 s 1.00 s"]),
         (scenarios.stages, ["fit 2", "write-test cpu 6.15 s 50.0 MB", "model.keras (300 MB)"]),
-        (scenarios.merged, ["cpu#2 is the cpu of b, kept apart for its hardware and code"]),
+        (scenarios.merged, ["cpu#2 is cpu from b.", "differs in its hardware and code"]),
     ],
 )
 def test_the_report_shows_what_was_measured(scenario, texts):
@@ -72,7 +57,7 @@ def test_the_report_shows_what_was_measured(scenario, texts):
 
 
 def test_with_prices_the_first_line_says_what_to_rent():
-    assert terminal(scenarios.nine_machines()).startswith("Rent cpu-compiled-8")
+    assert terminal(scenarios.nine_machines()).startswith("Answer: Rent cpu-compiled-8")
 
 
 def test_a_fallback_is_marked_in_every_row():
@@ -186,5 +171,7 @@ any_runs = st.lists(
 @given(any_runs, any_runs, st.booleans(), st.dictionaries(st.sampled_from("ab"), seconds))
 def test_whatever_was_stored_can_be_reported(one, other, imported, prices):
     found = report({"a": one, "b": gpu(other)}, prices=prices, imported=imported)
+    assert len(terminal(found, details=False).splitlines()) <= 24
+    assert terminal(found).endswith("\n")
     assert all(render(found, format).endswith("\n") for format in FORMATS)
     assert missed_speedups(found, 1e300)

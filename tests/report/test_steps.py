@@ -28,7 +28,7 @@ def xs(line):
 
 @pytest.mark.parametrize("format", ["terminal", "markdown", "html"])
 def test_a_job_without_epochs_shows_its_steps_and_never_speaks_of_epochs(format):
-    text = re.sub(r"<[^>]*>", "", render(scenarios.steps_only(), format))
+    text = re.sub(r"<[^>]*>", "", render(scenarios.steps_only(), format, details=True))
     assert "epoch" not in text.lower()
     figures = ["2000", "20.0 ms", "1600", "40%", "9.00 s", "4.00 s", "3.00 GB", "10.0x", "torch"]
     assert [figure for figure in figures if figure not in text] == []

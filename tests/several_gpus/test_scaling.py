@@ -228,8 +228,10 @@ def test_a_rented_vm_is_said_to_be_paid_in_full():
 
 def test_every_format_has_the_scaling_table():
     made = report(LADDER, PRICES)
-    lines = [" ".join(line.split()) for line in render(made, "terminal").splitlines()]
+    text = render(made, "terminal", details=True)
+    lines = [" ".join(line.split()) for line in text.splitlines()]
     assert "two 2 32 per GPU 1.75x (1.71-1.79) 88% 91% 0.0400" in lines
+    assert "58%" in render(made, "terminal")
     assert "GPU 1 yes 70% 50.0 W 1.00 Wh" in lines
     assert "| four | 4 | 32 per GPU | 2.33x (2.29-2.38) | 58% |" in render(made, "markdown")
     assert '<td data-column="efficiency">58%</td>' in render(made, "html")

@@ -47,18 +47,18 @@ class Chance:
         """Returns the speedup with the margins that claims about it need."""
         if self.comparisons < 2:
             return speedup
-        steady = self._with_margin(speedup.steady, "steady")
+        steady = self.with_margin(speedup.steady, "steady")
         speedup = replace(
             speedup,
-            wall=self._with_margin(speedup.wall, "wall"),
-            train=self._with_margin(speedup.train, "train"),
+            wall=self.with_margin(speedup.wall, "wall"),
+            train=self.with_margin(speedup.train, "train"),
             steady=steady,
         )
         if steady and steady.may_be(1):
             return replace(speedup, break_even_epochs=None, break_even_steps=None)
         return speedup
 
-    def _with_margin(self, ratio: Ratio | None, measure: Measure) -> Ratio | None:
+    def with_margin(self, ratio: Ratio | None, measure: Measure) -> Ratio | None:
         if ratio is None:
             return None
         # There are two tails, and the verdict may fall back on a second measure, such as train.

@@ -2,21 +2,33 @@
 
 import math
 from collections.abc import Iterable
+from dataclasses import replace
 
 from runner.analysis.figures.intervals import projected_ratio, with_rounding
-from runner.analysis.model.values import FitSpeedup, Measure, Ratio, Speedup
+from runner.analysis.model.values import (
+    MIN_RATIO_WITHOUT_INTERVAL,
+    FitSpeedup,
+    Measure,
+    Ratio,
+    Speedup,
+)
 from runner.analysis.runs import work
 from runner.analysis.runs.ignored import differ_only_in_ignored
 from runner.analysis.runs.rounding import rounding_share, timings_of
+from runner.analysis.runs.split import split_time
 from runner.analysis.runs.target_case import Pair, TargetCase
 from runner.analysis.runs.timed_run import TimedRun
 from runner.analysis.statistics import Samples, average, ratio_of
+
+# A judgement: importing a framework from a cold disk can add this much to one run's start-up.
+STARTUP_NOISE_SECONDS = 30
 
 
 def speedup_over(baseline: TargetCase, target: TargetCase) -> Speedup:
     pair = (baseline, target)
     wall = _ratio(pair, "wall", ([run.wall for run in each.ok] for each in pair))
     wall = with_rounding(wall, (each.rounding("wall") for each in pair))
+    wall = _with_startup_noise(wall, pair)
     trains = ([run.train for run in each.trained] for each in pair)
     as_printed = _ratio(pair, "train", trains)
     train = with_rounding(as_printed, (each.rounding("train") for each in pair))
@@ -60,6 +72,24 @@ def _ratio(pair: Pair, measure: Measure | None, times: Iterable[Samples]) -> Rat
     baseline, target = times
     ratio = ratio_of(baseline, target, [each.case_runs.two_stage for each in pair])
     return projected_ratio(ratio, pair, measure) if measure else ratio
+
+
+def _with_startup_noise(wall: Ratio | None, pair: Pair) -> Ratio | None:
+    """Bounds a ratio that has no interval, if the targets would be level with equal start-ups."""
+    if wall is None or wall.low is not None:
+        return wall
+    splits = ([split_time(run) for run in each.ok] for each in pair)
+    theirs, ours = (average(split.startup for split in own if split) for own in splits)
+    if theirs is None or ours is None or abs(theirs - ours) > STARTUP_NOISE_SECONDS:
+        return wall
+    shorter = min(theirs, ours)
+    times = wall.baseline_seconds - theirs + shorter, wall.target_seconds - ours + shorter
+    if min(times) <= 0:
+        return wall
+    level, margin = times[0] / times[1], MIN_RATIO_WITHOUT_INTERVAL
+    ends = (*(wall.bounds or (wall.ratio,)), level / margin, level * margin)
+    is_doubtful = min(ends) <= 1 <= max(ends) and wall.rules_out(1)
+    return replace(wall, bounds=(min(ends), max(ends))) if is_doubtful else wall
 
 
 def _cost_ratio(baseline: TargetCase, target: TargetCase, speedup: Ratio | None) -> float | None:

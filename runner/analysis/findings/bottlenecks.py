@@ -42,6 +42,7 @@ def input_bound(target: TargetCase, _: Case) -> Finding | None:
         return None
     real, held, kind = max(slowed, key=lambda steps: steps[0] / steps[1])
     without = "on a batch held in memory" if in_memory else "without the wait"
+    step = "A step" if measured else "In the run of --diagnose, a step"
     # Making a batch takes at least the difference, and no device shortens that.
     device_gain = real / (real - held)
     return Finding(
@@ -54,9 +55,10 @@ def input_bound(target: TargetCase, _: Case) -> Finding | None:
             "waiting_share": 1 - held / real,
             "most_device_gain": device_gain,
         },
-        f"{target.label} waits for data: a step takes {wording.seconds(real)}, but "
-        f"{wording.seconds(held)} {without}. A faster device could gain at most "
-        f"{wording.times(device_gain)}; faster input, up to {wording.times(real / held)}.",
+        f"{target.label} waits for data {wording.percent(1 - held / real)} of the time. "
+        f"{step} takes {wording.seconds(real)}, and {wording.seconds(held)} {without}. "
+        f"Faster input could make it up to {wording.times(real / held)} faster, and a faster "
+        f"device at most {wording.times(device_gain)}.",
         input_advice(target, kind),
     )
 
@@ -93,13 +95,14 @@ def small_steps(target: TargetCase, case: Case) -> Finding | None:
     sizes = (fit.batch_size or round((fit.step_size or 0) / fit.ranks) for fit in fits)
     batch_size = next(sizes, 0) or None
     advice = advice_for(target)
+    step = average(run.steady_step for run in target.ok) or step  # The figure of the tables.
     return Finding(
         "small-steps",
         "advice",
         {"step_seconds": step, "gpu_utilisation_percent": busy, "batch_size": batch_size},
         f"The steps of {target.label} are too small to fill the GPU: each takes "
         + wording.seconds(step)
-        + ("." if busy is None else f", and the card is busy {busy:.0f}% of the time."),
+        + ("." if busy is None else f", and the GPU is busy {busy:.0f}% of the time."),
         f"Try {advice.batch}{f' than {batch_size}' if batch_size else ''}, or "
         f"{advice.fewer_launches}.",
     )
@@ -152,7 +155,7 @@ def rnn_without_cudnn(target: TargetCase, _: Case) -> Finding | None:
         "rnn-without-cudnn",
         "advice",
         {"layers": layers},
-        f"On {target.label}, the fast cuDNN kernel is ruled out for {listed}.",
+        f"On {target.label}, {listed} cannot use the fast cuDNN kernel.",
         "Keep the layer's default activations and bias, with no `recurrent_dropout` or `unroll`.",
     )
 

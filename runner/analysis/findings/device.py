@@ -15,9 +15,9 @@ def gpu_fallback(target: TargetCase, _: Case) -> Finding | None:
         "gpu-fallback",
         "warning",
         {"requested": target.merged.stored.device, "used": "cpu"},
-        f"No NVIDIA card was found, so {target.name} ran on the CPU. Its times say nothing "
+        f"No NVIDIA GPU was found, so {target.name} ran on the CPU. Its times say nothing "
         "about a GPU.",
-        "Run on a machine with a GPU. `device: 0` stops instead of falling back.",
+        "Run it on a machine with a GPU. With `device: 0`, a missing GPU is an error.",
     )
 
 
@@ -37,7 +37,7 @@ def wrong_device(target: TargetCase, _: Case) -> Finding | None:
             "given_uuid": given.uuid if given else None,
             "used_uuid": min(others, default=seen.uuid if seen else None),
         },
-        f"{target.name} trained on another device than it was given"
+        f"{target.name} did not train on the device that it was given"
         + (f": {ended.cause.rstrip('.')}." if ended.cause else "."),
         ended.remedy or "Check whether the script sets CUDA_VISIBLE_DEVICES or picks a device.",
     )
@@ -62,13 +62,13 @@ def device_unverified(target: TargetCase, _: Case) -> Finding | None:
     if not target.given_gpu or not target.valid or not unproven:
         return None
     busy = target.gpu_utilisation
-    hint = "" if busy is None else f" The whole card was busy {busy:.0f}% of the time."
+    hint = "" if busy is None else f" The GPU was busy {busy:.0f}% of the time."
     return Finding(
         "device-unverified",
         "warning",
         {"runs": len(unproven), "gpu_utilisation_percent": busy},
         f"{target.name} was given a GPU, but nothing shows that the job trained on it.{hint}",
-        "Check in the job's log which device it used.",
+        f"Read the log of {target.name} to see which device it used.",
     )
 
 
@@ -76,9 +76,12 @@ def price_assumed(target: TargetCase, case: Case) -> Finding | None:
     if (pricier := ranking.pricier_target_on_machine(target, case.targets)) is None:
         return None
     outcome = "The cheaper machine was never measured."
-    remedy = "Run it on the machine that the price is for, and merge with `runner report A B`."
+    remedy = (
+        f"Run {target.name} on the machine that its price is for. Then merge the two results "
+        "folders with `runner report A B`."
+    )
     if successor := ranking.successor(target, case.targets):
-        outcome = f"{successor} ran on a machine of its own, and is ranked by cost in its place."
+        outcome = f"{successor} ran on a machine of its own, so its cost is used instead."
         remedy = ""
     elif unpriced := ranking.measured_elsewhere(target, case.targets):
         name = unpriced[0].name
@@ -96,8 +99,8 @@ def price_assumed(target: TargetCase, case: Case) -> Finding | None:
             "cpu_model": target.facts.cpu_model,
             "superseded_by": successor,
         },
-        f"{target.name} is priced at {ours} an hour but shared a machine with {pricier.name}, "
-        f"at {theirs}. {outcome}",
+        f"{target.name} is priced at {ours} an hour, but it ran on the machine of {pricier.name}, "
+        f"which costs {theirs}. {outcome}",
         remedy,
     )
 

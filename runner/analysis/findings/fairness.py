@@ -20,9 +20,13 @@ LOSS_FLOOR = 0.01
 UNSEEDED_QUANTILE = 0.9995  # A two-sided test, with one false alarm in 1,000.
 _READ_LOG = "Read the job's log: the script may catch an error, or exit before it trains."
 _FIX_EPOCHS = (
-    "Fix the length of training: turn off early stopping, and see that the data does not run out."
+    "Make every run train equally long: turn off early stopping, and check that the data does not "
+    "run out."
 )
-_FIX_SAMPLES = "To compare whole runs, give a target with a larger batch or more ranks fewer steps."
+_FIX_SAMPLES = (
+    "To compare whole runs, train each target on the same number of samples. A larger batch or "
+    "more ranks need fewer steps."
+)
 
 
 def no_epochs(target: TargetCase, _: Case) -> Finding | None:
@@ -32,7 +36,7 @@ def no_epochs(target: TargetCase, _: Case) -> Finding | None:
     if not called_fit and not target.untimed_reasons and any(run.phases for run in target.ok):
         return None
     pattern = target.merged.manifest.epoch_pattern
-    remedy = "Wrap a custom loop in `runner_probe.epochs`, or set `epoch_pattern`."
+    remedy = "To time the training, wrap its loop in `runner_probe.epochs`, or set `epoch_pattern`."
     message = f"No epochs or steps were captured from {target.label}"
     if reasons := target.untimed_reasons:
         message = f"The probe cannot tell what a step of {target.label} is ({'; '.join(reasons)})"
@@ -59,7 +63,7 @@ def trained_nothing(target: TargetCase, _: Case) -> Finding | None:
         "invalid",
         {"epochs": epochs, "steps": [run.step_count for run in target.ok]},
         f"{target.label} finished no epoch or step in {idle} of "
-        f"{wording.count(len(epochs), 'run')}, although the same program did in others.",
+        f"{wording.count(len(epochs), 'run')}, although the same script trained in other runs.",
         _READ_LOG,
     )
 
@@ -81,7 +85,7 @@ def unequal_work(target: TargetCase, case: Case) -> Finding | None:
         message = f"{target.label} did {_amount(target)}, but {base.label} did {_amount(base)}."
     else:
         return None
-    message += " Only the steady pace is a fair comparison."
+    message += " Only their pace after warm-up can be compared fairly."
     return Finding("unequal-work", "warning", evidence, message, remedy)
 
 

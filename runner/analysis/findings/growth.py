@@ -79,7 +79,7 @@ def slow_warmup(target: TargetCase, _: Case) -> Finding | None:
             "recompilations": recompiled,
         },
         message,
-        f"{advice_for(target).recompiling}. In a longer job, go by the steady "
+        f"{advice_for(target).recompiling}. For a longer job, compare the steady "
         f"{'epoch' if target.steady_epochs or not target.trained[0].steady_step else 'step'}.",
     )
 
@@ -126,10 +126,14 @@ def slowdown(target: TargetCase, _: Case) -> Finding | None:
     by_kind = (_slowing(runs, index) for index in range(target.kind_count))
     if times := next(filter(None, by_kind), None):
         evidence |= {"early_epoch_seconds": times[0], "late_epoch_seconds": times[1]}
-        claims.append("epochs keep growing, from {} to {}".format(*map(wording.seconds, times)))
+        claims.append(
+            "epochs keep getting slower, from {} to {}".format(*map(wording.seconds, times))
+        )
     elif times := _slowing_steps(runs):
         evidence |= {"early_step_seconds": times[0], "late_step_seconds": times[1]}
-        claims.append("steps keep growing, from {} to {}".format(*map(wording.seconds, times)))
+        claims.append(
+            "steps keep getting slower, from {} to {}".format(*map(wording.seconds, times))
+        )
     if memory := _leaking(runs):
         evidence |= {"early_memory_bytes": memory[0], "late_memory_bytes": memory[1]}
         claims.append("memory keeps growing, from {} to {}".format(*map(wording.size, memory)))

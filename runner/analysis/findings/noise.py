@@ -66,7 +66,7 @@ def _spread(target: TargetCase) -> Finding | None:
         {"deviation_share": deviation, "least_seconds": min(times), "most_seconds": max(times)},
         f"{what} of {target.label} took from {wording.seconds(min(times))} to "
         f"{wording.seconds(max(times))}.",
-        "More repeats narrow the interval.",
+        "Run it again with more `--repeats`, to narrow the interval.",
     )
 
 
@@ -90,7 +90,7 @@ def _gpu_load(target: TargetCase) -> Finding | None:
     before = median_or_none(gpu.utilisation_before_percent for gpu in gpus)
     if before is None or before < OTHER_GPU_PERCENT:
         return None
-    text = f"On {target.label}, the card was {before:.0f}% busy before the job started."
+    text = f"On {target.label}, the GPU was {before:.0f}% busy before the job started."
     return _noisy({"gpu_utilisation_before_percent": before}, text, _QUIET)
 
 
@@ -115,8 +115,8 @@ def _cold_cache(target: TargetCase, case: Case) -> Finding | None:
         return None
     return _noisy(
         {"most_disk_read_bytes": read, "least_disk_read_bytes": least},
-        f"One run of {target.label} paid for a cold disk cache: it read {wording.size(read)} "
-        f"where another read {wording.size(least)}.",
+        f"One run of {target.label} was slowed by a cold disk cache: it read {wording.size(read)} "
+        f"from disk, and another read only {wording.size(least)}.",
         "Run again, now that the files are cached.",
     )
 

@@ -58,9 +58,9 @@ def poor_scaling(target: TargetCase, case: Case) -> Finding | None:
         return None
     remedy = "Try a larger batch for each GPU, or fewer GPUs: sharing the gradients takes time."
     if straggling_rank(target, case) or (target.input_wait_share or 0) >= INPUT_WAIT_SHARE:
-        remedy = "Its GPUs wait for input: speed that up, and see that each rank has enough cores."
+        remedy = "The GPUs wait for data. Load it faster, and give each rank enough cores."
     elif scaling.fixed_batch == "total":
-        remedy = "Each GPU gets a smaller part of the same batch. Try a larger one, or fewer GPUs."
+        remedy = "Each GPU gets a smaller part of the same batch. Try a larger batch or fewer GPUs."
     return Finding(
         "poor-scaling",
         "advice",
@@ -72,8 +72,8 @@ def poor_scaling(target: TargetCase, case: Case) -> Finding | None:
             "steady_efficiency": efficiency,
             "fixed_batch": scaling.fixed_batch,
         },
-        f"{target.label} has {more_gpus:.3g} times the GPUs of {scaling.reference}, but trains at "
-        f"only {wording.ratio(scaling.steady)} its steady pace: an efficiency of "
+        f"{target.label} has {more_gpus:.3g} times the GPUs of {scaling.reference}, but its "
+        f"speedup after warm-up is only {wording.ratio(scaling.steady)}. That is an efficiency of "
         f"{wording.percent(efficiency)}.",
         remedy,
     )

@@ -24,9 +24,9 @@ def setting_ignored(target: TargetCase, case: Case) -> Finding | None:
     if not (ignored := ignored_settings(target)):
         return None
     alike = [other.name for other in case.targets if differ_only_in_ignored(target, other)]
-    outcome = "No difference in time is credited to that."
+    outcome = "That setting does not explain any difference in time."
     if alike:
-        outcome = f"Nothing else sets it apart from {wording.listing(alike)}, so they get no ratio."
+        outcome = f"It is otherwise the same as {wording.listing(alike)}, so no speedup is given."
     asked = "; and for ".join(_describe(name, setting) for name, setting in ignored.items())
     return Finding(
         "setting-ignored",
@@ -61,7 +61,8 @@ def settings_differ(target: TargetCase, case: Case) -> Finding | None:
         return None
     unasked = [difference for difference in found if not difference.asked]
     listed = wording.listing(
-        f"{d.setting} ({wording.setting(d.target)} against {wording.setting(d.baseline)})"
+        f"{d.setting} ({wording.setting(d.target)} on {target.label}, "
+        f"{wording.setting(d.baseline)} on {base.label})"
         for d in unasked or found
     )
     return Finding(
@@ -113,20 +114,14 @@ def _numerics(base: TargetCase, target: TargetCase) -> Iterator[_Difference]:
     def is_asked(name: str) -> bool:
         return by_script or base.asked_settings.get(name) != target.asked_settings.get(name)
 
-    yield _Difference(
-        "xla",
-        theirs.xla,
-        ours.xla,
-        is_asked("compile") or base.merged.stored.xla != target.merged.stored.xla,
-        "Keras turns XLA on only where it sees a GPU: set `xla` in the job to make it equal.",
-    )
-    yield _Difference(
-        "tf32",
-        theirs.tf32,
-        ours.tf32,
-        is_asked("tf32"),
-        "TF32 trades digits for speed on newer GPUs: `settings: {tf32: false}` gives full float32.",
-    )
+    # A framework turns TF32 on for the GPUs that have it, and Keras turns XLA on where it sees a
+    # GPU. Such defaults are part of what a device gives, so the report lists them under set-up.
+    xla_asked = is_asked("compile") or base.merged.stored.xla != target.merged.stored.xla
+    if xla_asked or base.used_device == target.used_device:
+        remedy = "Set `xla` in the job to make it equal."
+        yield _Difference("xla", theirs.xla, ours.xla, xla_asked, remedy)
+    if is_asked("tf32"):
+        yield _Difference("tf32", theirs.tf32, ours.tf32, True, "")
     yield _Difference(
         "precision",
         theirs.dtype_policy,

@@ -13,7 +13,7 @@ _NAMES = {
     "cache": "an epoch with a full cache in {}, whose items come sooner the second time",
 }
 _FILL_CACHE = "Set `warmup: 1` in the job, so that a later epoch is timed."
-_RUN_WHOLE = "If that work takes long, run without --quick, on a shorter job that still has it."
+_RUN_WHOLE = "To time all the work, shorten the job and run it without --quick."
 
 
 def unseen_work(target: TargetCase, _: Case) -> Finding | None:
@@ -25,9 +25,16 @@ def unseen_work(target: TargetCase, _: Case) -> Finding | None:
         "warning",
         {"unseen": [{"kind": x.kind, "place": x.place, "times": x.times} for x in found]},
         f"On {target.label}, --quick did not time {wording.listing(map(_describe, found), 4)}. "
-        "The projection may be far off, so no target is called the cheapest on it.",
+        "The projected time may be far off, so no target is called the cheapest.",
         " ".join(remedies),
     )
+
+
+def untimed_work(finding: Finding) -> str:
+    """Names the work that this module's finding is about."""
+    found = finding.evidence["unseen"]
+    assert isinstance(found, list)
+    return wording.listing((_describe(Unseen(**each)) for each in found), 3)
 
 
 def _describe(unseen: Unseen) -> str:

@@ -253,5 +253,17 @@ class TargetReport:
         return any(run.projected for run in self.ok_runs)
 
     @property
+    def seconds_per_1000_steps(self) -> float | None:
+        """What `--quick` gives in place of the totals, if the planned length is unknown."""
+        stopped = (run.projection for run in self.ok_runs if run.projection)
+        seconds = [s for each in stopped if (s := each.seconds_per_1000_steps)]
+        return sum(seconds) / len(seconds) if seconds else None
+
+    @property
+    def cost_per_1000_steps(self) -> float | None:
+        seconds, price = self.seconds_per_1000_steps, self.price_per_hour
+        return seconds / 3600 * price if seconds and price is not None else None
+
+    @property
     def ok_runs(self) -> list[RunReport]:
         return [run for run in self.runs if run.status == "ok"]

@@ -48,7 +48,7 @@ class Ratio:
     target_seconds: float
     projected: bool = False
     bounds: tuple[float, float] | None = field(default=None, metadata=INTERNAL)
-    """If there is no interval, the range that a log's rounding or a projection's error allows."""
+    """If there is no interval, the range that rounding, a projection or start-up allows."""
     rounding: tuple[float, float] | None = field(default=None, metadata=INTERNAL)
     """The range that the rounding of typed or printed times alone allows."""
     sampling: Sampling | None = field(default=None, metadata=INTERNAL)
@@ -179,6 +179,24 @@ class Note:
 
 
 @dataclass(frozen=True)
+class Answer:
+    """What every format opens with. Text in backticks is a flag, a key or a command."""
+
+    headline: str
+    support: tuple[str, ...] = ()
+    """The sentences that follow the headline. A short report leaves out the last ones."""
+    cautions: tuple[str, ...] = ()
+    """What could make the answer wrong, apart from the findings."""
+    next_step: str | None = None
+    told: frozenset[str] = frozenset()
+    """The codes of the findings whose news these sentences already give."""
+
+    @property
+    def sentences(self) -> tuple[str, ...]:
+        return (self.headline, *self.support, *self.cautions)
+
+
+@dataclass(frozen=True)
 class CaseReport:
     params: Mapping[str, str | int | float | bool]
     sweep: Mapping[str, str]
@@ -219,6 +237,13 @@ class Crossover:
 
 
 @dataclass(frozen=True)
+class RankedCase:
+    sweep: Mapping[str, str]
+    samples_per_second: float | None
+    """It is set only if the cases are ranked by it."""
+
+
+@dataclass(frozen=True)
 class Gate:
     """A limit that was set by a flag, and how the comparison stands against it."""
 
@@ -252,6 +277,9 @@ class Report:
     sources: tuple[Source, ...]
     verdict: tuple[str, ...]
     """The answer, in sentences. With prices, the first says which target to rent."""
+    answer: Answer = field(metadata=INTERNAL)
+    """The same sentences, sorted by what they are for."""
+    currency: str | None
     crossovers: tuple[Crossover, ...]
     cases: tuple[CaseReport, ...]
     notes: tuple[Note, ...]
@@ -259,6 +287,8 @@ class Report:
     gates: tuple[Gate, ...] = ()
     tuning: Tuning | None = field(default=None, metadata=INTERNAL)
     """The JSON report has this key only after `runner tune`."""
+    ranked_cases: tuple[RankedCase, ...] = field(default=(), metadata=INTERNAL)
+    """The cases of a sweep on the target that wins most often. The fastest comes first."""
 
     def to_dict(self) -> dict[str, Any]:
         """Returns the JSON report, as docs/json-report.md describes it."""
@@ -266,10 +296,15 @@ class Report:
         return {"format_version": REPORT_VERSION, **_json_data(self), **tuning}
 
     @property
+    def targets(self) -> list[TargetReport]:
+        """Every target in every case."""
+        return [target for case in self.cases for target in case.targets.values()]
+
+    @property
     def all_ok(self) -> bool:
         if self.tuning and not self.tuning.is_complete:
             return False
-        return all(t.status == "ok" for case in self.cases for t in case.targets.values())
+        return all(target.status == "ok" for target in self.targets)
 
     @property
     def priced(self) -> bool:

@@ -145,8 +145,8 @@ def _add(merged: MergedResults, new: MergedTarget, folder: Results, taken: set[s
         kept, other = (new, old) if new.runs and not old.runs else (old, new)
         if _prices_differ(kept, other):
             text = (
-                f"{name} is priced at {kept.price:g} an hour, not at the {other.price:g} of a "
-                "folder that has no run of it."
+                f"{name} is priced at {kept.price:g} an hour. Another folder gives "
+                f"{other.price:g}, but has no run of it."
             )
             merged.notes.append(Note("price", name, text))
         if kept is old:
@@ -158,7 +158,7 @@ def _add(merged: MergedResults, new: MergedTarget, folder: Results, taken: set[s
         name = next(n for k in count(2) if (n := f"{new.given_name}#{k}") not in taken)
         taken.add(name)
         why = _why_apart(same_name[new.given_name], new)
-        text = f"{name} is the {new.given_name} of {folder.folder.name}, kept apart {why}."
+        text = f"{name} is {new.given_name} from {folder.folder.name}. It is listed apart {why}."
         merged.notes.append(Note("kept-apart", name, text))
     merged.targets[name] = new
 
@@ -169,7 +169,7 @@ def _why_apart(old: MergedTarget, new: MergedTarget) -> str:
             "since nothing shows that two imports ran on the same hardware. To pool runs, "
             "repeat the NAME in one `runner import`"
         )
-    return f"for its {listing(_differences(old, new))}"
+    return f"because it differs in its {listing(_differences(old, new))}"
 
 
 def _pool_runs(old: MergedTarget, new: MergedTarget) -> None:

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from runner.analysis import wording
 from runner.analysis.model.values import CaseReport, Gate, Measure, Outcome, Ratio, Report
-from runner.analysis.text.verdict import NOTABLE_ROUNDING, why_no_speedup
+from runner.analysis.text.pairs import NOTABLE_ROUNDING, why_no_speedup
 
 _MEASURES = {"wall": "wall time", "train": "training time", "steady": "steady pace"}
 

@@ -13,22 +13,45 @@ DILUTED = 1.25
 COARSE_FOR_PRICE = 1.05
 
 
-def rent_advice(case: CaseReport, cheapest: Winner, fastest: Winner) -> str:
-    """Returns the sentences that say which machine to rent."""
-    sentences = [f"{_choice(case, cheapest, fastest)}{steady_clause(cheapest)}."]
-    if not cheapest.clear and not cheapest.close:
-        sentences.append(
-            f"{cheapest.target} looks {wording.times(cheapest.advantage)} cheaper than "
-            f"{cheapest.rival}, but the runs cannot tell."
-        )
-    return " ".join([*sentences, *left_out(cheapest)])
+def rent_advice(case: CaseReport, cheapest: Winner, fastest: Winner) -> Iterator[str]:
+    """Yields a sentence that says which machine to rent, and one on what that saves."""
+    yield f"{_choice(case, cheapest, fastest)}{steady_clause(cheapest)}."
+    cheap, other, ratio = cheapest.target, cheapest.rival, 1 / cheapest.advantage
+    if not cheapest.clear:
+        if not cheapest.close:
+            yield f"{cheap} looks {_saving(case, cheap, other, ratio)}, but the runs cannot tell."
+        return
+    ours, fast = case.targets[cheap], case.targets[fastest.target]
+    if fast is not ours and fast.for_rent and fast.cost and cheapest.measure != "steady":
+        other, ratio = fastest.target, (ours.cost or 0) / fast.cost
+    offer = "" if other == fastest.target else _offer(case, other, cheapest).removeprefix(other)
+    yield f"{cheap} is {_saving(case, cheap, other, ratio)}{offer}."
+
+
+def _saving(case: CaseReport, cheap: str, other: str, ratio: float) -> str:
+    projected = case.targets[cheap].projected or case.targets[other].projected
+    if not 0.005 <= ratio <= 0.995:
+        return f"{'slightly' if ratio > 0.995 else 'much'} cheaper than {other}"
+    return f"{wording.marked(wording.cost_change(ratio), projected)} than {other}"
+
+
+def _offer(case: CaseReport, name: str, cheapest: Winner) -> str:
+    """Returns the name with what it costs, such as "gpu ($4.47 a run, 39 min)"."""
+    target = case.targets[name]
+    if target.cost is None:
+        return name
+    # Runs of unequal length are ranked by pace, and their own costs could contradict that.
+    if cheapest.measure == "steady":
+        return f"{name} ({wording.money(target.price_per_hour, target.currency)} an hour)"
+    cost = wording.marked(wording.money(target.cost, target.currency), target.projected)
+    return f"{name} ({cost} a run, {wording.mean(target.wall or target.train)})"
 
 
 def steady_clause(*winners: Winner | None) -> str:
     if any(winner and winner.by_sample for winner in winners):
-        return ", going by the time and cost for each sample"
+        return ", for the same number of samples"
     steady = any(winner and winner.measure == "steady" for winner in winners)
-    return ", going by steady pace alone" if steady else ""
+    return ", going by the pace after warm-up" if steady else ""
 
 
 def left_out(*winners: Winner | None) -> Iterator[str]:
@@ -38,15 +61,7 @@ def left_out(*winners: Winner | None) -> Iterator[str]:
 
 def _choice(case: CaseReport, cheapest: Winner, fastest: Winner) -> str:
     def offer(name: str) -> str:
-        target = case.targets[name]
-        if target.cost is None:
-            return name
-        # Runs of unequal length are ranked by pace, and their own costs could contradict that.
-        if cheapest.measure == "steady":
-            return f"{name} ({wording.money(target.price_per_hour, target.currency)} an hour)"
-        time = wording.mean(target.wall or target.train)
-        cost = wording.marked(wording.money(target.cost, target.currency), target.projected)
-        return f"{name} ({cost} a run, {time})"
+        return _offer(case, name, cheapest)
 
     cheap, fast = cheapest.target, fastest.target
     cheap_ones = [cheap] if cheapest.clear else [cheap, cheapest.rival]
@@ -71,8 +86,10 @@ def price_caveats(case: CaseReport) -> Iterator[str]:
             continue
         setup = case.targets[name].setup
         cores = wording.count(setup.cores, "core") if setup.cores else "the cores"
-        model = f" ({setup.cpu_model})" if setup.cpu_model else ""
-        yield f"{name} was really measured on {cores} of a dearer target's machine{model}."
+        yield (
+            f"{name} ran on {cores} of a more expensive target's machine, not on the one that "
+            "its price is for."
+        )
     if rest := assumed[MAX_CAVEATS:]:
         yield f"A more expensive target's machine also ran {wording.listing(rest)}."
     unpriced = [name for name, target in case.targets.items() if target.price_per_hour is None]
@@ -80,16 +97,14 @@ def price_caveats(case: CaseReport) -> Iterator[str]:
         yield f"No price was given for {wording.listing(unpriced)}."
 
 
-def break_even(case: CaseReport, baseline: str, name: str) -> Iterator[str]:
+def break_even_price(case: CaseReport, baseline: str, name: str) -> Iterator[str]:
     if limit := price_limit(case, baseline, name):
         steady, overall = case.speedups[name].steady, case.speedups[name].overall
         diluted = steady and overall and steady.ratio > DILUTED * overall.ratio
-        scope = " in a job of this length, and at more in a longer one" if diluted else ""
+        scope = " in a job of this length, and more in a longer one" if diluted else ""
         if overall and _surely_worth(overall) < overall.ratio:
             scope += ". Times with more digits may show that it is worth more"
         yield f"{name} is worth it at up to {limit} times the price of {baseline}{scope}."
-    if length := winning_length(case, baseline, name):
-        yield f"{name} starts slower but runs faster: it wins from {length} on."
 
 
 def price_limit(case: CaseReport, baseline: str, name: str) -> str | None:

@@ -5,7 +5,6 @@ from collections.abc import Iterator, Sequence
 from runner.analysis import wording
 from runner.analysis.figures.repeats import MAX_RUNS
 from runner.analysis.model.values import Note
-from runner.analysis.quick.by_steps import QUOTED_STEPS
 from runner.analysis.quick.stalls import idle_waits, is_stall
 from runner.analysis.runs.target_case import IDLE_GPU_PERCENT, TargetCase
 from runner.analysis.statistics import average
@@ -18,7 +17,6 @@ NOTABLE_WAIT_SECONDS = 0.15
 NOTABLE_CONCURRENCY = 1.1
 # A judgement: if a run is shorter, nobody needs to be told why --quick did not stop it in time.
 LONG_RUN_SECONDS = 60
-MAX_QUOTES = 6  # A choice, to keep the verdict of a sweep short. The JSON has them all.
 _CAVEATS = {
     "early-stopping": "the job has early stopping, so it may well end sooner",
     "validation": "validation could not be timed, and is left out",
@@ -69,9 +67,9 @@ def projection_scope(targets: Sequence[TargetCase]) -> Iterator[str]:
         yield from _planned_lengths(targets, covered)
     else:
         yield (
-            f"{wording.PROJECTED} marks what --quick projected: start-up and the planned epochs of "
-            f"the first {covered}, at the pace that was timed. It cannot see an early stop, a "
-            f"later {what}, or work that comes only every few epochs or after training."
+            f"{wording.PROJECTED} marks what --quick projected for the planned epochs of the first "
+            f"{covered}. It cannot see an early stop, a later {what}, or work that comes only "
+            "every few epochs or after training."
         )
     if dropped := max(run.dropped_fits for run in runs):
         yield (
@@ -84,30 +82,16 @@ def projection_scope(targets: Sequence[TargetCase]) -> Iterator[str]:
 
 
 def _planned_lengths(targets: Sequence[TargetCase], covered: str) -> Iterator[str]:
-    """Says where the length of inferred fits came from, or what 1,000 steps cost without one."""
+    """Says where the length of inferred fits came from."""
     runs = [run for target in targets for run in target.ok]
     plans = [run.stop.by_steps for run in runs if run.stop and run.stop.by_steps]
     if sources := dict.fromkeys(plan.source for plan in plans if plan.source):
         steps = wording.counts({p.planned_steps for p in plans if p.planned_steps}, "step")
         yield (
-            f"{wording.PROJECTED} marks what --quick projected: start-up and the first {covered}, "
-            f"with a planned length of {steps} (from {wording.listing(sources)}). It cannot see "
-            "an early stop, a later loop, or work after training."
+            f"{wording.PROJECTED} marks what --quick projected for the first {covered}, which "
+            f"plans {steps} (from {wording.listing(sources)}). It cannot see an early stop, a "
+            "later loop, or work after training."
         )
-    quotes = []
-    for target in targets:
-        stopped = (run.projection for run in target.ok if run.is_open_ended)
-        if seconds := average(each.train_left for each in stopped if each):
-            price = target.price if target.valid else None
-            cost = "" if price is None else f" and cost {wording.amount(seconds / 3600 * price)}"
-            taken = wording.marked(wording.seconds(seconds), True)
-            quotes.append(f"On {target.label}, {QUOTED_STEPS:,} steps take {taken}{cost}.")
-    if quotes:
-        yield (
-            "--quick could not tell the job's planned length, so it gives no time or cost for the "
-            "whole job. Give the length with --total-steps."
-        )
-        yield " ".join(quotes[:MAX_QUOTES])
 
 
 def _caveats(target: TargetCase) -> set[str]:
@@ -118,7 +102,8 @@ def _past_timeout(target: TargetCase) -> str | None:
     limit = target.merged.manifest.timeout_seconds
     if not limit or not any(run.stop and (run.wall or 0) > limit for run in target.ok):
         return None
-    return f"A whole run of {target.label} would not fit its `timeout` of {wording.seconds(limit)}."
+    timeout = wording.seconds(limit)
+    return f"A whole run of {target.label} would take longer than its `timeout` of {timeout}."
 
 
 def _ran_whole(target: TargetCase) -> str | None:
@@ -159,14 +144,14 @@ def _set_aside(target: TargetCase) -> str | None:
         return None
     why = "; ".join(dict.fromkeys(reason.rstrip(".") for reason in reasons))
     runs = wording.count(len(reasons), "run")
-    return f"The results exclude {runs} of {target.label}, set aside: {why}."
+    return f"The results leave out {runs} of {target.label}, set aside because {why}."
 
 
 def _resolution(target: TargetCase) -> str | None:
     if (share := target.rounding("wall")) >= NOTABLE_ROUNDING:
         return (
-            f"The total of {target.label} is coarse: its last digit is worth "
-            f"{wording.percent(share)} of it. If you know it better, write more digits."
+            f"The total of {target.label} has few digits: the last one stands for "
+            f"{wording.percent(share)} of it. If you know more digits, write them."
         )
     shares = {
         "its training time": target.rounding("train"),
@@ -179,7 +164,7 @@ def _resolution(target: TargetCase) -> str | None:
         for measure, share in shares.items()
         if share
     )
-    return f"The log of {target.label} is coarse: its resolution is {wording.listing(parts)}."
+    return f"The log of {target.label} rounds its times coarsely, to {wording.listing(parts)}."
 
 
 def _stalls(target: TargetCase) -> str | None:
@@ -192,8 +177,9 @@ def _stalls(target: TargetCase) -> str | None:
     if not train or stalled < max(NOTABLE_WAIT_SECONDS, NOTABLE_WAIT_SHARE * train):
         return None
     text = (
-        f"{target.label} stalled for {wording.seconds(waiting)} a run, before its epochs' first "
-        f"batches or around validation ({wording.percent(waiting / train)} of training)."
+        f"{target.label} stalled for {wording.seconds(waiting)} in each run, or "
+        f"{wording.percent(waiting / train)} of its training. It waited for the first batch of an "
+        "epoch, or around validation."
     )
     busy = average(average(e.busy_seconds for e in r.steady_epochs(r.fits)) for r in target.ok)
     if busy is None:
@@ -207,8 +193,8 @@ def _overlap(target: TargetCase) -> str | None:
         return None
     return (
         f"{target.label} ran about {round(at_once, 1):g} trainings at once. Its training time is "
-        "by the clock, and its counts add them all up. The time of an epoch or step, and the "
-        "samples a second, are those of one training."
+        "the time that passed, and its epochs and steps are those of all of them together. The "
+        "time of an epoch or step, and the samples a second, are those of one training."
     )
 
 
@@ -223,8 +209,8 @@ def _queued(target: TargetCase) -> str | None:
     if not any(fit.queued for run in target.ok for fit in run.fits):
         return None
     return (
-        f"The steps and validation of {target.label} are not shown apart: these results are from "
-        "a probe that did not wait for JAX's queue. The epochs are right. Run again to get both."
+        f"The steps and validation of {target.label} are not timed apart, because an older "
+        "release of the runner made these results. The epochs are right. Run it again to get both."
     )
 
 
@@ -234,7 +220,7 @@ def _half_precision(target: TargetCase) -> str | None:
         return None
     return (
         f"{target.label} trained in {policy}, which most CPUs do slowly. "
-        "That flatters any GPU beside it: give it `precision: float`."
+        f"That makes any GPU look better than it is: give {target.label} `precision: float`."
     )
 
 
@@ -251,7 +237,7 @@ def _diagnose(target: TargetCase) -> str | None:
     if target.used_device != "gpu" or busy is None or busy >= IDLE_GPU_PERCENT:
         return None
     return (
-        f"On {target.label}, the card sat idle {wording.percent(1 - busy / 100)} of the time. "
+        f"On {target.label}, the GPU was idle {wording.percent(1 - busy / 100)} of the time. "
         "Run again with --diagnose to see whether it waits for data."
     )
 
@@ -266,7 +252,7 @@ def _discarded(target: TargetCase) -> str | None:
     if (count := end.discarded_files or len(end.discarded)) > 1:
         total = wording.size(end.discarded_bytes or sum(end.discarded.values()))
         files = f"{total} in {count:,} files, such as {files}"
-    return f"The job wrote {files}, now discarded. Name a file in `outputs` to keep it."
+    return f"The job wrote {files}. That was discarded: to keep a file, name it in `outputs`."
 
 
 def _unread_times(target: TargetCase) -> str | None:

@@ -35,8 +35,8 @@ def _remarks(row: Scaling) -> Iterator[str]:
         yield f"no steps were timed, so the efficiency assumes the work of {row.reference}"
     elif row.fixed_batch != "total":
         yield (
-            f"a step has another number of samples than on {row.reference}. The figures compare "
-            "speed on the same data, and the model may need more of it to reach the same loss"
+            f"a step has a different number of samples than on {row.reference}. The figures "
+            "compare samples a second, but the model may need more samples to reach the same loss"
         )
 
 

@@ -1,240 +1,243 @@
-"""The sentences that answer the user's question about one case."""
+"""Answers the user's question about one case. The most important sentence comes first."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 
 from runner.analysis import wording
+from runner.analysis.findings.unseen import untimed_work
 from runner.analysis.model.target_values import TargetReport
-from runner.analysis.model.values import CaseReport, Measure, Ratio, Speedup
-from runner.analysis.text import money
-from runner.analysis.text.money import DILUTED
+from runner.analysis.model.values import Answer, CaseReport, Finding
+from runner.analysis.text import money, pairs
+from runner.analysis.text.pairs import Pair, direction, why_no_speedup, why_unusable
 
-# Both are judgements. With more targets beside the baseline, the table is clearer than text.
-MAX_SENTENCES = 3
-# Rounding that moves a ratio by less than this is not worth a mention.
-NOTABLE_ROUNDING = 1.02
-UNSEEN_WORK = (
-    "That is only for the work that --quick timed. The job has other work, so the speedup and "
-    "the cost of the whole job may be far from this."
-)
+# A judgement: with more targets beside the baseline, the table is clearer than text.
+MAX_CLAIMS = 3
 ONLY_WALL_TIME = (
     "Only wall time is known. It includes start-up, such as imports and loading data, so the "
-    "speedup of the training itself may be far from this, and no break-even price is given."
+    "speedup of the training itself may be far from this."
 )
+FIND_A_GPU = "Run it on a machine with an NVIDIA GPU, or add `--host ssh://user@vm`."
+UNKNOWN_LENGTH = (
+    "--quick could not tell the job's length. For the whole job's time and cost, give it with "
+    "`--total-steps N`."
+)
+# With one of these findings, the faster target may be the wrong choice, so none is recommended.
+_DOUBTS = ("wrong-device", "device-unverified", "loss-mismatch", "settings-differ")
 
 
-def case_verdict(case: CaseReport, baseline: str) -> Iterator[str]:
+def case_answer(case: CaseReport, baseline: str) -> Answer:
+    compared = _revision_pairs(case) or pairs_of(case, baseline)
+    names = [name for pair in compared for name in (pair.baseline, pair.name)]
+    doubts = doubts_about([case], names)
+    only_wall = money.only_wall_time(case, *names)
+    no_gpu = no_gpu_tested([case])
+    advise = not (doubts or only_wall or no_gpu or case.cheapest or case.revisions)
+    unseen = unseen_work([case])
+    found = list(_comparison(case, compared, advise and not unseen))
+    missing = list(_missing(case, baseline, has_answer=bool(compared or no_gpu)))
+    if not found:
+        found, missing = missing or list(_lone_time(case, bool(no_gpu))), []
+    if no_gpu and not case.revisions:
+        found = [no_gpu, FIND_A_GPU, *found]
     if case.cheapest and case.fastest:
-        advice = money.rent_advice(case, case.cheapest, case.fastest)
-        yield " ".join([advice, *money.price_caveats(case)])
-    others = [name for name in case.targets if name != baseline]
-    if not others:
-        yield _only_target(case.targets[baseline])
-    elif reason := _why_unusable(case.targets.get(baseline)):
-        yield f"No speedups: the baseline, {baseline}, {reason}."
-    else:
-        compared = [name for name in others if not why_no_speedup(case, baseline, name)]
-        if len(compared) > MAX_SENTENCES and case.fastest:
-            best, second = case.fastest.target, case.fastest.runner_up
-            rank = "is the fastest"
-            if not case.fastest.clear:
-                level = "and the next are about level"
-                rank = level if case.fastest.close else "looks fastest, but the runs cannot tell"
-            yield (
-                f"Of {len(compared) + 1 - len(case.fastest.apart)} targets, "
-                f"{case.targets[best].label} {rank}; the next is {case.targets[second].label}."
-            )
-            if not case.cheapest:
-                if case.fastest.by_sample:
-                    yield "They are ranked by the time for each sample."
-                yield from money.left_out(case.fastest)
-            compared = [second if best == baseline else best]
-        for name in compared:
-            yield from speedup_sentences(case, baseline, name)
-        if compared and money.only_wall_time(case, baseline, *compared):
-            yield ONLY_WALL_TIME
-        if compared and money.has_unseen_work(case, *case.targets):
-            yield UNSEEN_WORK
-        for name in others:
-            if reason := why_no_speedup(case, baseline, name):
-                yield f"{case.targets[name].label} has no speedup: {reason}."
-        for name in compared:
-            yield from money.break_even(case, baseline, name)
-    for name, (earlier, speedup) in case.revisions.items():
-        if earlier != baseline and speedup and speedup.main:
-            yield from speedup_sentences(replace(case, speedups={name: speedup}), earlier, name)
-    if not case.cheapest:
-        yield from money.price_caveats(case)
+        found = [*money.rent_advice(case, case.cheapest, case.fastest), *found]
+
+    headline, *support = found
+    doubted = [*doubt_sentences(doubts), *[ONLY_WALL_TIME] * only_wall]
+    if unseen and not no_gpu:
+        doubted.append(unseen + _choice_despite_unseen(case, compared, advise))
+    cautions = [*money.price_caveats(case), *money.left_out(case.fastest)]
+    cautions += (caution for pair in compared[:MAX_CLAIMS] for caution in pairs.cautions(pair))
+    told = {"price-assumed"}
+    told |= {"unseen-work"} if unseen and not no_gpu else set()
+    told |= {"no-epochs"} if only_wall else set()
+    told |= {"gpu-fallback"} if no_gpu and not case.revisions else set()
+    told |= {"unequal-work"} if any(pair.amounts for pair in compared[:1]) else set()
+    # The sentences on the missing GPU, or on what a machine saves, come before those on length.
+    kept = 1 if no_gpu or case.cheapest else 0
+    support[kept:kept] = _without_length(case, compared)
+    support = [*doubted, *missing, *support]
+    return Answer(headline, once(support), once(cautions), told=frozenset(told))
 
 
-def in_training_alone(case: CaseReport, baseline: str, name: str) -> str | None:
-    """Returns the claim about training time, if it is clear and start-up hides it in wall time."""
-    speedup = case.speedups[name]
-    main, train = speedup.main, speedup.train
-    if speedup.headline != "wall" or not main or not train or train.may_be(1):
+def once(sentences: Iterable[str]) -> tuple[str, ...]:
+    return tuple(dict.fromkeys(sentences))
+
+
+def doubts_about(cases: Sequence[CaseReport], names: Sequence[str]) -> list[Finding]:
+    """Returns the first finding of each kind that puts the choice among these targets in doubt."""
+    about = (f for case in cases for f in case.findings if f.target in names)
+    found = [f for f in about if f.code in _DOUBTS and f.severity != "advice"]
+    return list({finding.code: finding for finding in reversed(found)}.values())
+
+
+def doubt_sentences(doubts: Sequence[Finding]) -> list[str]:
+    messages = [finding.message for finding in doubts]
+    return [f"Do not rely on this yet. {first}" for first in messages[:1]] + messages[1:]
+
+
+def unseen_work(cases: Sequence[CaseReport]) -> str | None:
+    found = next((f for case in cases for f in case.findings if f.code == "unseen-work"), None)
+    if found is None:
         return None
-    if 1 / DILUTED < train.ratio / main.ratio < DILUTED and not main.may_be(1):
+    return f"That is only for the work that --quick timed. It leaves out {untimed_work(found)}."
+
+
+def _choice_despite_unseen(case: CaseReport, compared: Sequence[Pair], advise: bool) -> str:
+    if sum(target.price_per_hour is not None for target in case.targets.values()) > 1:
+        return " So do not choose by cost until that work is timed."
+    best = case.clear_winner("fastest")
+    if best and advise and not any(p.depends_on_length or p.depends_on_amount for p in compared):
+        return f" If that work is short, use {case.targets[best].label}."
+    return ""
+
+
+def _without_length(case: CaseReport, compared: Sequence[Pair]) -> Iterator[str]:
+    """Yields what 1,000 steps take, if `--quick` could not project the whole job."""
+    shown = [compared[0].ours, compared[0].theirs] if compared else []
+    if shown and all(target.seconds_per_1000_steps for target in shown):
+        ours, theirs = (f"{_thousand_steps(target)} on {target.label}" for target in shown)
+        yield f"1,000 steps take {ours}, and {theirs}."
+    if any(target.seconds_per_1000_steps for target in case.targets.values()):
+        yield UNKNOWN_LENGTH
+
+
+def _thousand_steps(target: TargetReport) -> str:
+    time = wording.marked(wording.seconds(target.seconds_per_1000_steps), True)
+    if (cost := target.cost_per_1000_steps) is None or not target.for_rent:
+        return time
+    return f"{time} and cost {wording.marked(wording.money(cost, target.currency), True)}"
+
+
+def no_gpu_tested(cases: Sequence[CaseReport]) -> str | None:
+    """Returns a sentence if a target fell back to the CPU, and no other target had a GPU."""
+    targets = [(name, target) for case in cases for name, target in case.targets.items()]
+    fell_back = once(name for name, target in targets if target.device.fell_back)
+    ran = [target for _, target in targets if target.ok_runs]
+    if not fell_back or not ran or any(target.device.used != "cpu" for target in ran):
         return None
-    return _claim(train, case.targets[name].label, case.targets[baseline].label)
+    return f"No GPU was tested: none was found, so {wording.listing(fell_back, 3)} ran on the CPU."
 
 
-def speedup_sentences(case: CaseReport, baseline: str, name: str) -> Iterator[str]:
-    speedup = case.speedups[name]
-    assert speedup.main is not None
-    pair = (case.targets[name].label, case.targets[baseline].label)
-    yield _claim(speedup.main, *pair) + _measure_suffix(speedup, speedup.headline)
-    if speedup.basis != speedup.headline and speedup.overall:
-        claim = _claim(speedup.overall, *pair) + _measure_suffix(speedup, speedup.basis)
-        yield f"With start-up and warm-up, {claim}."
-    if alone := in_training_alone(case, baseline, name):
-        yield f"In training alone, {alone}."
-    ours, theirs = case.targets[name], case.targets[baseline]
-    if amounts := _unequal_amounts(speedup, ours, theirs):
-        yield _work_done(speedup, amounts, *pair)
-    elif _warm_up_hides_pace(case, speedup):
-        assert speedup.steady is not None
-        yield f"After warm-up, {_claim(speedup.steady, *pair)}{_measure_suffix(speedup, 'steady')}."
-    if speedup.headline == "steady" and ours.imported and ours.fits and not ours.steady:
-        yield f"These times are means over unlike fits, each weighted as on {theirs.label}."
-    yield from _steps_of_logs(ours, theirs)
-    if _batches_unknown(speedup, ours, theirs):
-        yield "Their samples were not counted, so check that a step is the same work on both."
+def is_second_cpu(target: TargetReport, baseline: TargetReport) -> bool:
+    """True if the target fell back to the CPU and runs the baseline's job: its ratio is no news."""
+    ours, theirs = ((t.setup.command, t.setup.params, t.setup.settings) for t in (target, baseline))
+    return target.device.fell_back and not baseline.device.fell_back and ours == theirs
 
 
-def _warm_up_hides_pace(case: CaseReport, speedup: Speedup) -> bool:
-    """True if the steady ratio is clear, and far from every ratio that the verdict has given."""
-    steady = speedup.steady
-    if speedup.headline == "steady" or not steady or not steady.rules_out(1):
-        return False
-    if any(note.topic == "overlap" for note in case.notes):
-        return False
-    others = (ratio.ratio for ratio in (speedup.main, speedup.train) if ratio)
-    return not any(1 / DILUTED < steady.ratio / other < DILUTED for other in others)
-
-
-def _unequal_amounts(speedup: Speedup, ours: TargetReport, theirs: TargetReport) -> str | None:
-    """Returns a clause that says how much each target did, if that differs."""
-    if speedup.basis == "steady" and speedup.steady_per == "sample":
-        noun, counts = "sample", (ours.sample_counts, theirs.sample_counts)
-        if not all(counts):
-            return f"{ours.label} and {theirs.label} trained on different numbers of samples"
-    elif money.epochs_differ(ours, theirs):
-        noun, counts = "epoch", (ours.epoch_counts, theirs.epoch_counts)
-    elif money.steps_differ(ours, theirs) or (speedup.basis == "steady" and not ours.epoch_counts):
-        noun, counts = "step", (ours.step_counts, theirs.step_counts)
-    else:
-        return None
-    if not all(counts) or len(counts[0] | counts[1]) == 1:
-        return None
-    return (
-        f"{ours.label} did {wording.counts(counts[0], noun)} and "
-        f"{theirs.label} did {wording.span(counts[1])}"
-    )
-
-
-def _work_done(speedup: Speedup, amounts: str, ours: str, theirs: str) -> str:
-    if speedup.basis == "steady":
-        return f"{amounts}, so their totals are not compared."
-    if speedup.steady is None:
-        return f"But {amounts}, and no steady pace is left to compare."
-    claim = _claim(speedup.steady, ours, theirs)
-    return f"But {amounts}. For each steady {speedup.steady_per}, {claim}."
-
-
-def _batches_unknown(speedup: Speedup, ours: TargetReport, theirs: TargetReport) -> bool:
-    """True if jobs with other params or ranks are compared by steps whose size is unknown."""
-    jobs = [(target.setup.command, target.setup.params, target.ranks) for target in (ours, theirs)]
-    by_steps = speedup.step and not (ours.epoch_counts and theirs.epoch_counts)
-    counted = ours.sample_counts and theirs.sample_counts
-    return bool(by_steps) and jobs[0] != jobs[1] and not counted
-
-
-def _steps_of_logs(ours: TargetReport, theirs: TargetReport) -> Iterator[str]:
-    """Warns if imported logs differ in steps per epoch. A log does not show its batch size."""
-    steps = [
-        {epoch.steps for run in target.ok_runs for epoch in run.epochs if epoch.steps}
-        for target in (ours, theirs)
+def pairs_of(case: CaseReport, baseline: str) -> list[Pair]:
+    """Returns the targets that have a speedup. The fastest comes first."""
+    found = [
+        Pair(case, baseline, name)
+        for name in case.speedups
+        if not why_no_speedup(case, baseline, name)
+        and not is_second_cpu(case.targets[name], case.targets[baseline])
     ]
-    if not (ours.imported or theirs.imported) or not all(steps) or steps[0] == steps[1]:
+    winners = [winner for winner in (case.fastest, case.cheapest) if winner]
+    order = [*(w.target for w in winners), *(w.runner_up for w in winners), *case.speedups]
+    return sorted(found, key=lambda pair: order.index(pair.name))
+
+
+def _revision_pairs(case: CaseReport) -> list[Pair]:
+    """Pairs each target with itself at the first revision. The worst clear change comes first."""
+    found = [
+        Pair(replace(case, speedups={name: speedup}), earlier, name)
+        for name, (earlier, speedup) in case.revisions.items()
+        if speedup and speedup.main
+    ]
+
+    def urgency(pair: Pair) -> tuple[int, bool, float]:
+        way = direction(pair.hidden_pace or pair.main)
+        return (-1, 1, 0).index(way), pair.ours.device.fell_back, pair.main.ratio
+
+    return sorted(found, key=urgency)
+
+
+def _comparison(case: CaseReport, compared: Sequence[Pair], advise: bool) -> Iterator[str]:
+    if not compared:
         return
-    yield (
-        f"An epoch has {wording.span(steps[0])} steps on {ours.label} and "
-        f"{wording.span(steps[1])} on {theirs.label}: the batch size or the data differ too."
-    )
+    first, *others = compared
+    ranking = _ranking(case, compared, advise) if others and not case.revisions else None
+    if ranking and not case.cheapest:
+        yield ranking
+    ending = pairs.choice(first) if advise and not ranking else ""
+    yield f"{pairs.claim(first)}{_on_revision(first) if case.revisions else ending}."
+    yield from pairs.work_done(first)
+    if not case.revisions and not first.ours.device.fell_back:
+        yield from pairs.choice_by_length(first)
+    is_quoted = first.ours.seconds_per_1000_steps and first.theirs.seconds_per_1000_steps
+    if not is_quoted and (not case.cheapest or case.cheapest.measure == "steady"):
+        yield pairs.times(first)
+    for pair in compared if len(compared) <= MAX_CLAIMS else [first]:
+        if pair is not first:
+            yield f"{pairs.claim(pair)}."
+            yield from pairs.work_done(pair)
+        yield from money.break_even_price(pair.case, pair.baseline, pair.name)
 
 
-def _claim(ratio: Ratio, ours: str, theirs: str) -> str:
-    """Returns a clause such as "gpu is 2.00x faster than cpu (95%: ...): 10 s against 5 s"."""
-    means = map(wording.seconds, (ratio.baseline_seconds, ratio.target_seconds))
-    times = " against ".join(wording.marked(mean, ratio.projected) for mean in means)
-    if ratio.holds(1):
-        margin = _interval_text(ratio, invert=False)
-        return f"{theirs} and {ours} show no clear difference ({margin}): {times}"
-    slower = ratio.ratio < 1
-    factor = wording.marked(wording.times(max(ratio.ratio, 1 / ratio.ratio)), ratio.projected)
-    claim = f"{factor} {'slower' if slower else 'faster'}"
-    gap = f"{claim} than {theirs} ({_interval_text(ratio, slower)})"
-    if ratio.may_be(1):
-        return f"{ours} looks {gap}, which may be chance among several comparisons: {times}"
-    return f"{ours} is {gap}: {times}"
+def _on_revision(pair: Pair) -> str:
+    """Returns the ending of a claim that says what a change of the code did."""
+    ways = {direction(ratio) for ratio in (pair.main, pair.hidden_pace) if ratio} - {0}
+    if len(ways) == 1 and not pair.amounts:
+        return f", so the change {'speeds the job up' if 1 in ways else 'slows the job down'}"
+    return ", so the change does not slow the job down" if pairs.is_level(pair.main) else ""
 
 
-def why_no_speedup(case: CaseReport, baseline: str, name: str) -> str | None:
-    if reason := _why_unusable(case.targets[name]):
-        return f"it {reason}"
-    if reason := _why_unusable(case.targets.get(baseline)):
-        return f"the baseline, {baseline}, {reason}"
-    speedup = case.speedups[name]
-    if speedup.main:
+def _ranking(case: CaseReport, compared: Sequence[Pair], advise: bool) -> str | None:
+    names = {name for pair in compared for name in (pair.baseline, pair.name)}
+    if not (fastest := case.fastest) or not {fastest.target, fastest.rival} <= names:
         return None
-    if any(f.code == "impossible-times" and f.target in (baseline, name) for f in case.findings):
-        return "some of the times cannot be true"
-    if _same_but_for_ignored(case, baseline, name) or _same_but_for_ignored(case, name, baseline):
-        return f"it differs from {baseline} only in a setting that was not seen to be applied"
-    pair = (case.targets[baseline], case.targets[name])
-    if all(getattr(target, speedup.headline) for target in pair):
-        return "a time is zero, or too coarsely rounded to divide"
-    if speedup.headline == "steady":
-        return "the runs did unequal work, and no steady epoch or step is left to compare"
-    return "a total (wall) and a log's epochs (train) are not the same measure"
+    best, rival = (case.targets[name].label for name in (fastest.target, fastest.rival))
+    among = f"Of {len(names - set(fastest.apart))} targets"
+    if fastest.clear:
+        it_depends = any(pair.depends_on_length or pair.depends_on_amount for pair in compared)
+        ending = money.steady_clause(fastest) + (", so use it" if advise and not it_depends else "")
+        return f"{among}, {best} is the fastest{ending}. The next is {rival}."
+    if fastest.close:
+        return f"{among}, {best} and {rival} are the fastest, and about level."
+    return f"{among}, {best} looks fastest, but the runs cannot tell it from {rival}."
 
 
-def _same_but_for_ignored(case: CaseReport, name: str, other: str) -> bool:
-    alike = (f.evidence.get("same_as") for f in case.findings if f.target == name)
-    return any(isinstance(names, list) and other in names for names in alike)
+def _missing(case: CaseReport, baseline: str, has_answer: bool) -> Iterator[str]:
+    """Yields why targets have no speedup. Targets with the same reason share a sentence."""
+    unusable: dict[str, list[str]] = {}
+    for name in once([baseline, *case.targets]):
+        if reason := why_unusable(case.targets.get(name)):
+            unusable.setdefault(reason, []).append(name)
+    clauses = [
+        f"{wording.listing(names)} {reason.replace('was ', 'were ', len(names) > 1)}"
+        for reason, names in unusable.items()
+    ]
+    if clauses:
+        outcome = "The comparison is incomplete" if has_answer else "There is no comparison"
+        failed = any(t.status not in ("ok", "interrupted") for t in case.targets.values())
+        yield f"{outcome}: {'; '.join(clauses)}.{' Fix that, and run it again.' * failed}"
+    if why_unusable(case.targets.get(baseline)):
+        return
+    for name in case.speedups:
+        reason = why_no_speedup(case, baseline, name)
+        if reason and not why_unusable(case.targets[name]):
+            yield f"{case.targets[name].label} has no speedup: {reason}."
 
 
-def _why_unusable(target: TargetReport | None) -> str | None:
-    if target is None or not target.runs:
-        return "was not run"
-    if any(run.status == "wrong-device" for run in target.runs):
-        return "trained on the wrong device"
-    if target.untrained:
-        return "exited without finishing an epoch or a step"
-    return None if target.ok_runs else f"has no finished run ({target.status})"
-
-
-def _interval_text(ratio: Ratio, invert: bool) -> str:
-    def between(low: float, high: float) -> str:
-        return wording.interval(1 / high, 1 / low) if invert else wording.interval(low, high)
-
-    if ratio.low is not None and ratio.high is not None:
-        return f"95%: {between(ratio.low, ratio.high)}"
-    if ratio.bounds and ratio.bounds[1] > NOTABLE_ROUNDING * ratio.ratio:
-        cause = "the projection" if ratio.projected else "rounding"
-        return f"one run gives no interval; {cause} alone allows {between(*ratio.bounds)}"
-    return "one run gives no interval"
-
-
-def _measure_suffix(speedup: Speedup, measure: Measure) -> str:
-    steady = f" for each steady {speedup.steady_per}"
-    return {"wall": "", "train": " of training", "steady": steady}[measure]
-
-
-def _only_target(target: TargetReport) -> str:
-    time = target.wall or target.train
-    took = f"{'would take' if target.projected else 'took'} {wording.mean(time)}"
-    if time and time.low is not None and time.high is not None:
+def _lone_time(case: CaseReport, no_gpu: bool) -> Iterator[str]:
+    """Yields the time of a target that has nothing to be compared with."""
+    usable = [target for target in case.targets.values() if not why_unusable(target)]
+    if no_gpu:
+        usable = [target for target in usable if not target.device.fell_back] or usable
+    target = usable[0]
+    if target.seconds_per_1000_steps:
+        yield f"On {target.label}, 1,000 steps take {_thousand_steps(target)}."
+        return
+    if not (time := target.wall or target.train):
+        yield f"{target.label} has no time that can be used."
+        return
+    took = f"{'would take' if target.projected else 'takes'} {wording.mean(time)}"
+    if time.low is not None and time.high is not None:
         took += f" (95%: {wording.seconds(time.low)} to {wording.seconds(time.high)})"
-    outcome = _why_unusable(target) or (took if time else "has no time that can be used")
-    return f"{target.label} {outcome}; there is no other target to compare it with."
+    if target.cost is not None and target.for_rent:
+        cost = wording.marked(wording.money(target.cost, target.currency), target.projected)
+        took += f" and {'cost' if target.projected else 'costs'} {cost}"
+    yield f"On {target.label}, the {'whole job' if target.wall else 'training'} {took}."
+    if len(case.targets) == 1 and not no_gpu:
+        yield "There is no other target to compare it with."

@@ -102,13 +102,13 @@ def test_repeated_compiling_is_seen_in_windows():
 def test_a_long_first_step_is_slow_warm_up():
     found = finding("slow-warmup", {"a": stepped_runs(100, 0.1, first_seconds=30.1)})
     assert found["evidence"]["warmup_seconds"] == pytest.approx(30)
-    assert found["remedy"].endswith("go by the steady step.")
+    assert found["remedy"].endswith("compare the steady step.")
 
 
 def test_growing_steps_and_memory_are_seen_in_windows():
     job = loop(seconds=lambda at: 0.5 + at / 20, rss_bytes=lambda at: 10**9 + at * 10**8)
     found = finding("slowdown", job)
-    assert "steps keep growing, from 65.0 ms to 182 ms, and memory keeps" in found["message"]
+    assert "steps keep getting slower, from 65.0 ms to 182 ms, and memory" in found["message"]
     assert "`loss.item()`" in found["remedy"]
     assert codes(loop(seconds=lambda at: 0.5 + (at == 28), rss_bytes=lambda at: 10**9)) == []
 

@@ -36,7 +36,8 @@ def test_the_finding_names_each_setting():
     found = finding("setting-ignored", {"a": asked})
     assert found["message"] == (
         "a asked for `precision: double`, but trained with precision float32; and for `xla: true`, "
-        "but nothing shows that it was applied. No difference in time is credited to that."
+        "but nothing shows that it was applied. That setting does not explain any difference "
+        "in time."
     )
     assert found["evidence"]["settings"] == {
         "precision": {"asked": "double", "observed": "float32"},
@@ -115,7 +116,7 @@ def test_a_setting_that_the_probe_left_is_named_with_its_reason_and_gets_no_rati
         "four": target(trained(0.5, **left), settings={"loader_workers": 4}),
     }
     message = finding("setting-ignored", targets)["message"]
-    assert message.startswith("four asked for `loader_workers: 4`, but it is so. Nothing else")
+    assert message.startswith("four asked for `loader_workers: 4`, but it is so. It is other")
     assert case(targets)["speedups"]["four"]["train"] is None
     two = target(trained(in_effect={"loader_workers": 2}), settings={"loader_workers": 2})
     assert case(targets | {"plain": two})["speedups"]["four"]["train"] is not None

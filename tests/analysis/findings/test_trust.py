@@ -4,6 +4,7 @@ import random
 
 import pytest
 
+from runner.report import render
 from runner.results import events as ev
 from tests.analysis.build import (
     ON_GPU,
@@ -13,6 +14,7 @@ from tests.analysis.build import (
     fit,
     gpu,
     log,
+    report,
     run,
     runs,
     stepped,
@@ -133,9 +135,7 @@ def test_unseeded_healthy_runs_hardly_ever_mismatch(repeats):
 @pytest.mark.parametrize(
     ("theirs", "ours", "stored", "severity"),
     [
-        ({"xla": False}, {"xla": True}, {}, "warning"),
         ({"xla": False}, {"xla": True}, {"xla": True}, "advice"),
-        ({"tf32": False}, {"tf32": True}, {}, "warning"),
         (
             {"dtype_policy": "float32"},
             {"dtype_policy": "float64"},
@@ -150,6 +150,19 @@ def test_settings_that_the_job_asked_for_are_only_advice(theirs, ours, stored, s
     other = gpu(runs(JOB, ev.Settings(**ours), ON_GPU), **stored)
     targets = {"cpu": runs(JOB, ev.Settings(**theirs)), "gpu": other}
     assert finding("settings-differ", targets)["severity"] == severity
+
+
+@pytest.mark.parametrize("name", ["xla", "tf32"])
+def test_what_a_framework_turns_on_for_a_gpu_is_set_up_and_no_warning(name):
+    off, on = ev.Settings(**{name: False}), ev.Settings(**{name: True})
+    found = report({"cpu": runs(JOB, off), "gpu": gpu(runs(JOB, on, ON_GPU))})
+    assert found.cases[0].findings == ()
+    assert f"gpu: Tesla T4, {name.upper()}." in render(found, "terminal")
+
+
+def test_xla_on_only_one_of_two_cpus_is_a_warning():
+    targets = {str(on): runs(JOB, ev.Settings(xla=on)) for on in (False, True)}
+    assert finding("settings-differ", targets)["severity"] == "warning"
 
 
 def test_threads_and_unknown_settings_are_no_difference():
@@ -214,7 +227,7 @@ def test_a_run_with_one_fit_on_the_cpu_does_not_count_as_on_the_gpu(devices):
     fits = [seen_on(device, fit(JOB, number)) for number, device in enumerate(devices)]
     targets = {"gpu": gpu([run(*fits[0], *fits[1])])}
     assert case(targets)["targets"]["gpu"]["device"]["used"] is None
-    assert case(targets)["verdict"][0].startswith("gpu (partly on CPU) took")
+    assert case(targets)["verdict"][0].startswith("On gpu (partly on CPU), the whole job")
     assert "some of its fits on the CPU" in finding("wrong-device", targets)["message"]
 
 
