@@ -4,6 +4,8 @@ set -eu
 
 . scripts/setup.sh
 
+compile_runner
+
 case " ${*:-overhead} " in
 *" overhead "*)
     if ! command -v hyperfine >/dev/null && ! { can_install && install_packages hyperfine; }; then

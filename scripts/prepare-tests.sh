@@ -4,6 +4,8 @@ set -eu
 
 . scripts/setup.sh
 
+compile_runner
+
 # Only in CI: on somebody's own machine, installing sshd would start a server.
 if [ "${CI:-}" = true ] && can_install; then
     wanted=

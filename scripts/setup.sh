@@ -17,6 +17,11 @@ look_at_docker() {
     "$bin/python" scripts/docker_state.py || state=$?
 }
 
+# pip does this for an ordinary install, but not for an editable one.
+compile_runner() {
+    "$bin/python" -m compileall -q runner images/runner_probe
+}
+
 build_cpu_image() {
     # Root can make a base without a registry, and so needs none. Others pull one.
     if [ "$state" = 10 ] && can_install; then

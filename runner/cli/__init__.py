@@ -20,8 +20,11 @@ def main() -> None:
         atexit.register(signal.signal, signal.SIGINT, signal.SIG_IGN)  # All is done by then.
         # There is nothing to clean up yet, and a library may swallow an exception as it loads.
         with signals_handled_by(lambda *_: os._exit(_INTERRUPTED)):
+            gc.disable()  # Imports leave little garbage, and looking for it takes time.
             from runner.cli.commands import run_command
 
+            gc.freeze()
+            gc.enable()
             with signals_interrupt():
                 run_command()
     except BaseException as error:

@@ -2,7 +2,7 @@
 
 import json
 import posixpath
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
@@ -122,6 +122,8 @@ class RunRequest:
     options: RunOptions = field(default_factory=RunOptions)
     working_folder: str = "."
     """The path of the job's folder in the tar."""
+    before_start: Callable[[], None] = lambda: None
+    """Is called when all is set up. The job starts once it has returned."""
 
     def path_of(self, name: str, root: str) -> str:
         """Returns where a path from the job's folder is, if the tar's folder is at `root`."""

@@ -81,6 +81,7 @@ class DockerEngine:
         with self._container(placement, ["run", f"{ROOT}/spec.json"], mounts) as made:
             files = probe_files() | {"spec.json": spec.to_json().encode()}
             made.put(ROOT, joined(pack(files, _FOLDERS, links), request.code))
+            request.before_start()
             made.start()
             yield made
 

@@ -38,6 +38,7 @@ class ProcessEngine:
     def start(self, request: RunRequest) -> Iterator["_RunningProbe"]:
         with _folder_with_probe() as root:
             _write_job_and_spec(request, root)
+            request.before_start()
             python = [*request.placement.launcher, request.placement.python]
             with (root / "stream").open("wb") as stream, (root / "errors").open("wb") as errors:
                 probe = subprocess.Popen(

@@ -103,6 +103,11 @@ class Evidence:
         return self.has_epoch or (self.steps > _STARTUP_STEPS and not self.plans_epochs)
 
     @property
+    def ended_cleanly(self) -> bool:
+        """True if the probe saw the job succeed, so that the engine can have nothing to add."""
+        return self.exit is not None and self.exit.code == 0 and self.exit.memory_kills == 0
+
+    @property
     def cache_grew(self) -> bool:
         return self.exit is not None and self.exit.cache_grew
 

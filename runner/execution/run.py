@@ -5,6 +5,8 @@ import posixpath
 import shutil
 from base64 import b64decode
 from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
 
@@ -16,6 +18,7 @@ from runner.execution.outcome import Evidence, judge
 from runner.execution.remedies import Advisor
 from runner.execution.snapshot import Copy
 from runner.job.model import Job
+from runner.lifetime.signals import uninterrupted
 from runner.machines.prepare import ReadyTarget
 from runner.progress import PlannedRun
 from runner.results import layout
@@ -28,6 +31,29 @@ from runner.results.writer import RunWriter
 QUICK_WINDOW_SECONDS = 2
 
 
+class CleanUp:
+    """Removes a finished run's container or folder while the next run is being set up."""
+
+    def __init__(self) -> None:
+        self._pending: Future[None] | None = None
+
+    @property
+    def is_pending(self) -> bool:
+        return self._pending is not None
+
+    def begin(self, run: ExitStack) -> None:
+        self.wait()
+        pool = ThreadPoolExecutor(1)
+        self._pending = pool.submit(run.close)
+        pool.shutdown(wait=False)
+
+    def wait(self) -> None:
+        pending, self._pending = self._pending, None
+        if pending:
+            with uninterrupted():
+                pending.result()
+
+
 def execute(
     job: Job,
     code: Copy,
@@ -36,11 +62,15 @@ def execute(
     writer: RunWriter,
     on_message: Callable[[Event | bytes], None],
     all_output: bool,
+    clean_up: CleanUp,
 ) -> tuple[RunEnded, Evidence]:
     evidence, masker = Evidence(), Masker(job)
     writer.log(b"")
     try:
-        with ready.engine.start(_request(job, code, ready, run, all_output)) as running:
+        with ExitStack() as stack:
+            request = _request(job, code, ready, run, all_output)
+            request = replace(request, before_start=clean_up.wait)
+            running = stack.enter_context(ready.engine.start(request))
             for message in masker.messages(_messages(running.lines())):
                 if isinstance(message, bytes):
                     writer.log(message)
@@ -51,9 +81,12 @@ def execute(
                 on_message(message)
                 if evidence.exit:
                     break
-            evidence.ending = running.ending()
+            if not evidence.ended_cleanly:
+                evidence.ending = running.ending()
             if job.outputs and run.purpose == "timed" and not evidence.stop:
                 evidence.outputs_fault = _fetch_outputs(job, running, writer.folder)
+            if evidence.ended_cleanly and not evidence.outputs_fault:
+                clean_up.begin(stack.pop_all())
     except NotReadyError as error:
         evidence.engine_fault = error
     return masker.record(judge(writer.name, evidence, ready, Advisor(job, code))), evidence

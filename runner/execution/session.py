@@ -12,7 +12,7 @@ from runner.errors import Interrupted, NotReadyError, ResultsError, RunnerError
 from runner.execution.masking import Masker
 from runner.execution.outcome import STARTUP_SECONDS, Evidence, is_interruption, would_fail_again
 from runner.execution.plan import Planner
-from runner.execution.run import execute
+from runner.execution.run import CleanUp, execute
 from runner.execution.snapshot import Snapshot
 from runner.hosts.sky import VmNotEndedError
 from runner.job.model import Job
@@ -128,6 +128,7 @@ class Session:
         self._attempts: Counter[PlannedRun] = Counter()
         self._succeeded: set[Series] = set()
         self._already_said: set[str] = set()
+        self._clean_up = CleanUp()
         self._warned_of_deadline = False
         self._may_suggest_quick = not (self._job.quick or self._job.epoch_pattern)
         self._begun = machine.clock()
@@ -137,14 +138,17 @@ class Session:
         targets = self._machine.targets
         # A job that does not use its GPU should show that before the long run on the CPU.
         gpus_first = sorted(targets, key=lambda name: not targets[name].placement.gpus)
-        self._run_all(self._planner.first_runs(gpus_first))
-        while runs := self._planner.more_runs(list(targets)):
-            self._run_all(runs)
+        try:
+            self._run_all(self._planner.first_runs(gpus_first))
+            while runs := self._planner.more_runs(list(targets)):
+                self._run_all(runs)
+        finally:
+            self._clean_up.wait()
 
     def _run_all(self, runs: Sequence[PlannedRun]) -> None:
         self.progress.waiting += runs
         while self.progress.waiting:
-            self._machine.wait_for_turn()
+            self._machine.wait_for_turn(spare_ours=self._clean_up.is_pending)
             if self.progress.deadline is not None and not self.progress.seconds_left():
                 self.progress.waiting.clear()
                 return
@@ -175,14 +179,9 @@ class Session:
             ready = self._machine.targets[run.target]
             on_message = partial(self._on_message, active)
             code = self._code.copies[run.target]
+            job, all_output = self._job_within_budget(), self._observer.shows_output
             ended, evidence = execute(
-                self._job_within_budget(),
-                code,
-                ready,
-                run,
-                writer,
-                on_message,
-                self._observer.shows_output,
+                job, code, ready, run, writer, on_message, all_output, self._clean_up
             )
             if ended.status == "timeout" and self.progress.deadline is not None:
                 ended = ended.model_copy(update=_OVER_BUDGET)

@@ -38,13 +38,13 @@ class HeldMachine:
     """The time on `clock` at which a rented VM shuts itself down."""
     clock: Callable[[], float] = time.monotonic
 
-    def wait_for_turn(self) -> None:
+    def wait_for_turn(self, spare_ours: bool) -> None:
         """Waits until the engine answers, the lock is ours and no other comparison is running."""
         for connection in self.connections:
             connection.wait_for_engine()
         self.renew_lock()
         for connection in self.connections:
-            connection.wait_until_alone()
+            connection.wait_until_alone(spare_ours)
 
 
 @dataclass(frozen=True)

@@ -85,12 +85,17 @@ class Machine:
         if engine := self._engine:
             self._containers(engine)
 
-    def wait_until_alone(self) -> None:
-        """Waits for other runners' containers, which outlive the lock. Removes leftover ones."""
+    def wait_until_alone(self, spare_ours: bool = False) -> None:
+        """Waits for other runners' containers, which outlive the lock. Removes leftover ones.
+
+        `spare_ours` is for the time in which another thread is removing ours.
+        """
         warned = False
         while engine := self._engine or self._local_engine:
             others = []
             for found in self._containers(engine):
+                if found.owner == "us" and spare_ours:
+                    continue
                 if found.owner in ("us", "dead"):
                     remove_container(engine.client, found.name)
                 elif found.running:

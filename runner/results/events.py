@@ -404,6 +404,8 @@ class Exit(_Event):
     """The exit code, or minus the signal's number if a signal ended the job."""
     stopped: Literal["timeout", "out-of-memory", "interrupted"] | None = None
     """The reason why the probe, or the kernel, ended the job."""
+    memory_kills: Count | None = None
+    """The processes of the whole machine that the kernel killed for memory during the run."""
     cache_grew: bool = False
     """True if the job downloaded into the dataset cache, or compiled GPU kernels."""
     discarded: dict[str, Count] = Field(default_factory=dict)

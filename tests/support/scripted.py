@@ -63,6 +63,7 @@ class ScriptedEngine:
     @contextmanager
     def start(self, request):
         self.requests.append(request)
+        request.before_start()
         script = self.scripts.pop(0) if len(self.scripts) > 1 else self.scripts[0]
         yield _Replay(self, script(request) if callable(script) else script)
 
@@ -118,7 +119,7 @@ class ScriptedConnection:
         if self.faults and (fault := self.faults.pop(0)):
             raise fault
 
-    def wait_until_alone(self):
+    def wait_until_alone(self, spare_ours):
         pass
 
 

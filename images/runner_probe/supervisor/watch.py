@@ -80,11 +80,12 @@ class Watch:
             self._send([_CANNOT_DIAGNOSE])
         usage.update(self._gpus.finish(wall_seconds))
         code = self._tree.code if self._forced_code is None else self._forced_code
+        memory_kills = system.memory_kills() - self._memory_kills
         # 137 is how a shell around the job passes the kill on.
-        if code in (-signal.SIGKILL, 137) and system.memory_kills() > self._memory_kills:
+        if code in (-signal.SIGKILL, 137) and memory_kills:
             self._stop_reason = self._stop_reason or "out-of-memory"
         ending = {"wall_seconds": wall_seconds, "code": code, "stopped": self._stop_reason}
-        return usage, dict(ending, type="exit")
+        return usage, dict(ending, type="exit", memory_kills=memory_kills)
 
     def _follow(self) -> None:
         spare_cores = set(system.allowed_cores()) - set(self._spec.cpus)
