@@ -109,6 +109,14 @@ def test_a_long_epoch_is_abridged_restarted_and_validated(sent):
     assert events.timed.train == pytest.approx(5 + 10 * (2 + 100 + 20))
 
 
+@pytest.mark.parametrize(("start", "steps_run"), [(15, 4), (200, 8)])
+def test_slow_steps_get_a_second_epoch_only_after_a_slow_start(sent, start, steps_run):
+    step = lambda epoch, step: 10 + start * (epoch == step == 0)  # noqa: E731
+    events = ScriptedFit(10, 100, step).run(sent, QUICK)
+    assert events.one("stop").t == pytest.approx(start + 10 * steps_run, abs=0.1)
+    assert events.timed.train == pytest.approx(start + 10_000, abs=0.1)
+
+
 def queued(step, dispatch):
     fit = ScriptedFit(1, 100_000, step)
     fit.queues_steps, fit.overlaps, fit.dispatch = True, True, dispatch

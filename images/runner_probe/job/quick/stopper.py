@@ -27,6 +27,8 @@ _COSTLY_END_WINDOWS = 5
 _VALIDATION_WINDOWS = 0.25
 # A first step that takes under this share of an epoch matters little, even if it comes again.
 _NEGLIGIBLE_START = 0.1
+# Under this share, it hardly widens the interval, so slow steps are not timed in a second epoch.
+_TINY_START = 0.03
 # Bucketing by length gives each epoch a few steps more or less. The host allows folds the same.
 ALIKE_STEPS = 1.25
 # A judgement: rounding `total_steps` to whole epochs may cost as much as the pace's own error.
@@ -250,6 +252,7 @@ class Stopper:
             return
         steps, is_whole = self._epoch_steps or 0, self._stage is _Stage.WHOLE
         restarts = self._plan.can_restart and self._epochs_left > 1 and timer.is_first
+        restarts = restarts and not self._can_skip_restart(timer, steps)
         steps_left = max(1, self._epochs_left * steps - timer.steps)
         # Where the starts of two epochs are timed, each gets half a window.
         share = 1 if is_whole and not restarts else 0.5
@@ -262,6 +265,12 @@ class Stopper:
         if ready:
             self._stretches.append(timer.stretch(steps))
             self._abridge(_Stage.ABRIDGING if restarts else _Stage.LAST)
+
+    def _can_skip_restart(self, timer: StepTimer, steps: int) -> bool:
+        """True if each step takes a window or more, and the first was hardly slower than that."""
+        step_seconds = pace.pace_of(timer.laps[-1:])
+        excess = timer.laps[0][0] - timer.laps[0][1] * step_seconds
+        return step_seconds >= self._window and excess < _TINY_START * steps * step_seconds
 
     def _is_worth_abridging(self, timer: StepTimer, warmup: int, restarts: bool) -> bool:
         """True if cutting this epoch short saves enough time for what it hides."""
