@@ -24,7 +24,8 @@ def uncertainty_of(runs: Sequence[TimedRun], measure: Measure) -> Uncertainty:
     errors = [_relative_uncertainty(run, measure) for run in runs]
     down, up = fmean(error.down for error in errors), fmean(error.up for error in errors)
     sampling = errors[0].sampling if len(errors) == 1 else 0.0
-    return Uncertainty(math.hypot(down, sampling), math.hypot(up, sampling))
+    # It is a factor either way, as the spread of runs is: twice as long, or half as long.
+    return Uncertainty(math.hypot(down, sampling / (1 + sampling)), math.hypot(up, sampling))
 
 
 def _relative_uncertainty(run: TimedRun, measure: Measure) -> Uncertainty:

@@ -3,7 +3,8 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from statistics import fmean
+from itertools import pairwise
+from statistics import fmean, variance
 
 from runner.analysis.statistics import t_quantile
 
@@ -11,6 +12,9 @@ from runner.analysis.statistics import t_quantile
 # each is long enough to be nearly independent. Paces further apart than this differ beyond noise.
 GROUPS = 8
 ALIKE_PACES = 1.25
+# Two deviations make a 95% interval, but some seconds show only part of how far a pace wanders.
+# This was chosen on benchmarks/recordings/busy-1.json. The other recordings check it.
+_WANDER_DEVIATIONS = 4
 
 Laps = Sequence[tuple[float, int]]
 """Each lap is its seconds, and the number of steps or epochs done in them."""
@@ -64,13 +68,24 @@ def pace_of(laps: Laps) -> float:
 
 
 def sampling_error(laps: Laps) -> float:
-    """Returns half the 95% interval of the pace. Laps are correlated, so it uses batch means."""
-    count = min(GROUPS, len(laps))
-    if count < 2:
+    """Returns half the 95% interval of the pace that the rest of the job will have.
+
+    Neighbouring laps are correlated, so the error of their mean comes from a few long groups
+    (batch means). If the groups differ by more than the noise from one lap to the next explains,
+    the pace wanders, as on a shared machine. Averaging does not remove that part, so it is added.
+    """
+    groups = _group_paces(laps, GROUPS)
+    if (count := len(groups)) < 2:
         return 0.0
-    groups = [laps[len(laps) * k // count : len(laps) * (k + 1) // count] for k in range(count)]
-    pace = pace_of(laps)
-    residuals = [sum(seconds - pace * units for seconds, units in group) for group in groups]
-    units = fmean(sum(units for _, units in group) for group in groups)
-    error = math.sqrt(sum(residual**2 for residual in residuals) / count / (count - 1)) / units
-    return t_quantile(count - 1, 0.975) * error
+    spread = variance(groups)
+    parts = _group_paces(laps, GROUPS * GROUPS)
+    # Half the mean squared difference of neighbours is the variance without any slow change.
+    noise = fmean((one - other) ** 2 for one, other in pairwise(parts)) / 2 * count / len(parts)
+    of_mean = t_quantile(count - 1, 0.975) * math.sqrt(spread / count)
+    return math.hypot(of_mean, _WANDER_DEVIATIONS * math.sqrt(max(0.0, spread - noise)))
+
+
+def _group_paces(laps: Laps, most: int) -> list[float]:
+    count = min(most, len(laps))
+    edges = [len(laps) * k // count for k in range(count + 1)] if laps else []
+    return [pace_of(laps[start:end]) for start, end in pairwise(edges)]
