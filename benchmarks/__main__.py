@@ -9,7 +9,7 @@ from dataclasses import asdict
 from functools import partial
 from pathlib import Path
 
-from benchmarks import accuracy, loops, overhead, probe, quick, report, tune
+from benchmarks import accuracy, loops, overhead, probe, quick, replay, report, tune
 from benchmarks.bench import Bench, BenchError, say
 from benchmarks.goals import Outcome, Row
 from benchmarks.hardware import describe_hardware
@@ -21,6 +21,7 @@ Benchmark = Callable[[Bench], Outcome]
 def benchmarks() -> dict[str, Benchmark]:
     """Returns the benchmarks by name. The short ones are first, so that a fault shows early."""
     return {
+        "replay": replay.measure,
         "accuracy": accuracy.measure,
         "probe": probe.measure,
         "loops": loops.measure,

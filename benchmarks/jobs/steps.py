@@ -1,14 +1,20 @@
 """Trains a tiny model, and times blocks of steps with the probe's wrappers and without, in turns.
 
 The argument is `torch`, `lightning`, `transformers`, `jax` or `tensorflow`.
+With a second argument, it trains a larger model until that time, in seconds since 1970, and prints
+how long each step took.
 """
 
 import json
+import os
 import sys
 import time
+from itertools import pairwise
 from types import SimpleNamespace
 
-BLOCK_STEPS, PAIRS, BATCH = 50, 300, 4
+DEADLINE = float(sys.argv[2]) if sys.argv[2:] else None
+BATCH, INPUTS, OUTPUTS = (256, 1024, 1024) if DEADLINE else (4, 2, 1)
+BLOCK_STEPS, PAIRS = 50, 300
 STEPS = 2 * BLOCK_STEPS * (PAIRS + 1)
 
 
@@ -22,7 +28,7 @@ class Blocks:
     def __init__(self, *wrapped):
         self.wrapped, self.steps, self.pairs = wrapped, 0, []
 
-    def __call__(self):
+    def __call__(self, _queued=None):
         self.steps += 1
         if self.steps % BLOCK_STEPS:
             return
@@ -44,6 +50,28 @@ class Blocks:
             print("MEASURED", json.dumps(pair))
 
 
+class Trace:
+    """Is called after each step, with any result that may still be queued."""
+
+    def __init__(self, *_):
+        self.times = [time.perf_counter()]
+
+    def __call__(self, queued=None):
+        if queued is not None:
+            queued.block_until_ready()
+        self.times.append(time.perf_counter())
+        if time.time() > DEADLINE:
+            self.report()
+            os._exit(0)
+
+    def report(self):
+        seconds = [ended - begun for begun, ended in pairwise(self.times)]
+        print("\nMEASURED", json.dumps(seconds), flush=True)
+
+
+StepTimer = Trace if DEADLINE else Blocks
+
+
 def torch_parts():
     """Returns a model, its optimizer, its data and the timer."""
     import torch
@@ -52,14 +80,14 @@ def torch_parts():
     class Net(torch.nn.Module):
         def __init__(self):
             super().__init__()
-            self.layer = torch.nn.Linear(2, 1)
+            self.layer = torch.nn.Linear(INPUTS, OUTPUTS)
 
         def forward(self, x):
             return {"loss": self.layer(x).sum()}
 
     torch.set_num_threads(1)
-    net, rows = Net(), [{"x": torch.zeros(2)}] * (BATCH * STEPS)
-    blocks = Blocks(
+    net, rows = Net(), [{"x": torch.zeros(INPUTS)}] * (BATCH * STEPS)
+    blocks = StepTimer(
         (torch.optim.SGD, "step"),
         (torch.autograd, "backward"),
         (dataloader._BaseDataLoaderIter, "__next__"),
@@ -136,12 +164,12 @@ def jax_loop():
         return weights - 0.0 * gradient, loss
 
     compiled = SimpleNamespace(step=jax.jit(step))
-    weights, x = jax.numpy.zeros((2, 1)), jax.numpy.zeros((BATCH, 2))
-    blocks = Blocks((compiled, "step"))
+    weights, x = jax.numpy.zeros((INPUTS, OUTPUTS)), jax.numpy.zeros((BATCH, INPUTS))
+    blocks = StepTimer((compiled, "step"))
     for _epoch in range(1):
         for _ in range(STEPS):
             weights, _ = compiled.step(weights, x)
-            blocks()
+            blocks(weights)
     return blocks
 
 
@@ -150,7 +178,7 @@ def tensorflow_loop():
     import tensorflow as tf
     from tensorflow.python.data.ops.iterator_ops import OwnedIterator
 
-    weights, optimizer = tf.Variable(tf.zeros((2, 1))), keras.optimizers.SGD(0.0)
+    weights, optimizer = tf.Variable(tf.zeros((INPUTS, OUTPUTS))), keras.optimizers.SGD(0.0)
 
     @tf.function
     def step(x):
@@ -159,9 +187,10 @@ def tensorflow_loop():
         optimizer.apply_gradients([(tape.gradient(loss, weights), weights)])
         return loss
 
-    blocks = Blocks((type(step), "__call__"), (OwnedIterator, "__next__"))
+    blocks = StepTimer((type(step), "__call__"), (OwnedIterator, "__next__"))
+    rows = tf.data.Dataset.from_tensor_slices(tf.zeros((BATCH, INPUTS))).repeat(STEPS)
     for _epoch in range(1):
-        for x in tf.data.Dataset.from_tensor_slices(tf.zeros((BATCH * STEPS, 2))).batch(BATCH):
+        for x in rows.batch(BATCH):
             step(x)
             blocks()
     return blocks
