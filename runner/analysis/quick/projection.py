@@ -16,8 +16,9 @@ from runner.analysis.quick.estimate import (
 from runner.analysis.statistics import average, known
 from runner.results.events import Epoch, Stop, Stretch
 
-# A pace that held for seconds may not hold for hours. In the cloud logs that docs/quick.md
-# names, the first steady epochs miss the pace of the rest by 4.8% at worst.
+# A pace that held for seconds may not hold for hours. This was chosen on Max Woolf's logs of Keras
+# jobs on Google Compute Engine (github.com/minimaxir/deep-learning-cpu-gpu-benchmark). In the 45
+# with ten epochs or more, the first steady epochs miss the pace of the rest by 4.8% at worst.
 DRIFT = 0.05
 NOTABLE_STALL_SHARE = 0.05  # A judgement: less than the drift does not need a caveat.
 

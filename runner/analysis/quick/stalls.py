@@ -1,7 +1,8 @@
 """Finds TensorFlow's idle waits in epochs that ran, and bounds those that no epoch showed.
 
-A dropped tf.data iterator may keep the job waiting until its tuning thread next wakes. The periods
-are those of `Model::OptimizeLoop` in tensorflow/core/framework/model.cc.
+Keras drops a tf.data iterator after each epoch and each validation. The iterator's tuning thread
+may miss the order to end, and the job then idles until that thread next wakes. Its sleeps double
+from 20 ms up to 60 s: see `Model::OptimizeLoop` in tensorflow/core/framework/model.cc.
 """
 
 from collections.abc import Sequence
