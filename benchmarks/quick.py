@@ -16,6 +16,7 @@ from benchmarks.goals import Outcome, Row, at_least, at_most, within
 
 _HOUR = 3600
 _MIN_STEPS = 4
+_RUNS = 3
 _SLEEP_SECONDS = 0.02
 _FRAMEWORKS = {
     "keras": "Keras",
@@ -35,7 +36,8 @@ class Shape:
     """The epochs that a full run really trains."""
     params: Mapping[str, object] = field(default_factory=dict)
     lasts_an_hour: bool = True
-    turns: int = 3
+    turns: int = _RUNS
+    """The number of full runs. The quick runs are shared out between them."""
     tolerance: float = 0.05
     has_time_goals: bool = False
 
@@ -96,7 +98,8 @@ def measure(bench: Bench, shape: Shape) -> Outcome:
             epochs = planned_epochs(full[0]) if shape.lasts_an_hour else shape.full_epochs
             say(f"  sized to {epochs} epochs of {steps} steps")
         size = {**shape.params, "epochs": epochs, "steps": steps}
-        stopped.append(bench.compare(f"quick-{turn}", shape.job, "--quick", "--repeats=1", **size))
+        flags = "--quick", f"--repeats={_RUNS // shape.turns}"
+        stopped.append(bench.compare(f"quick-{turn}", shape.job, *flags, **size))
     quick = bench.merge("quick", stopped)
 
     targets = list(quick.case["targets"].values())
