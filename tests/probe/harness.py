@@ -142,6 +142,13 @@ def run_paced(folder, name, **options):
     return run(folder, SCRIPTS / name, files=files, **options).ok()
 
 
+def run_cases(folder, name, args, settings, **options):
+    """Returns what each case of a script that uses scripts/settings_cases.py said."""
+    files = {"settings_cases.py": (SCRIPTS / "settings_cases.py").read_text()}
+    options |= {"files": files, "args": args, "settings": settings}
+    return run(folder, SCRIPTS / name, **options).ok().said
+
+
 def ask(folder, command, *, python=sys.executable, env=None):
     """Runs `facts` or `check`."""
     stdout = subprocess.check_output([python, MAIN, command], env=environment(folder, env))
