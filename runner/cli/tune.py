@@ -42,6 +42,7 @@ def tune(
     verbose: options.Verbose = False,
     out: options.Out = None,
     format: options.Format = "terminal",
+    details: options.Details = False,
     price: options.Prices = None,
     baseline: options.Baseline = None,
 ) -> None:
@@ -62,10 +63,10 @@ def tune(
         with progress(verbose) as observer:
             report = run_tuning(resolved, overrides, out, budget, yes, observer)
     except VmLeftRunning as error:
-        print_finished_runs(error.results_dir, format)
+        print_finished_runs(error.results_dir, format, details)
         raise
     except Interrupted as interruption:
-        print_finished_runs(interruption.results_dir, format)
+        print_finished_runs(interruption.results_dir, format, details)
         say("Interrupted.", "yellow")
         raise typer.Exit(interruption.exit_code) from None
-    print_and_exit(report, format)
+    print_and_exit(report, format, details)

@@ -18,14 +18,8 @@ def render(
         return json.dumps(report.to_dict(), indent=2, allow_nan=False) + "\n"
     if format == "terminal":
         from runner.report.terminal import render_terminal
-        from runner.report.tuning import render_tuning
 
-        if not report.tuning:
-            return render_terminal(report, colour=colour, width=width, details=details)
-        text = render_tuning(report, report.tuning, colour=colour, width=width)
-        if details:
-            text += "\n" + render_terminal(report, colour=colour, width=width, details=True)
-        return text
+        return render_terminal(report, colour=colour, width=width, details=details)
     if format == "markdown":
         from runner.report.markdown import render_markdown
 

@@ -12,7 +12,8 @@ from rich.console import Console
 from rich.text import Text
 
 from runner.analysis import Report, wording
-from runner.report import overview, prose, scaling, setup, tables
+from runner.analysis.model.tuning_values import Tuning
+from runner.report import overview, prose, scaling, setup, tables, tuning
 from runner.report.lines import GAP, Layout, Lines, column_widths
 from runner.report.table_model import Table
 from runner.results import layout as files
@@ -28,7 +29,11 @@ _STYLES = {"invalid": "bold red", "warning": "bold yellow", "advice": "bold cyan
 
 def render_terminal(report: Report, *, colour: bool, width: int, details: bool) -> str:
     layout = Layout(max(width, MIN_WIDTH))
-    blocks = _every_section(report, layout) if details else _one_screen(report, layout)
+    blocks = list(_tuning(report, report.tuning, layout, details)) if report.tuning else []
+    if details:
+        blocks += _every_section(report, layout)
+    elif not report.tuning:
+        blocks = _one_screen(report, layout)
     output = io.StringIO()
     console = Console(
         file=output,
@@ -106,6 +111,29 @@ def _every_section(report: Report, layout: Layout) -> Iterator[Lines]:
     notes = (*report.answer.cautions, *prose.notes(report))
     yield _titled("Notes", [line for note in notes for line in _item(note, layout)])
     yield _folders(report, offer_details=False)
+
+
+def _tuning(report: Report, result: Tuning, layout: Layout, details: bool) -> Iterator[Lines]:
+    """With `details`, the failures and the folders are left to the sections that follow."""
+    (_, *support), *rest = tuning.sections(result)
+    lines = (layout.paragraph(printable(line.text), indent=GAP) for line in support)
+    yield sum(lines, _headline(report, layout))
+    for section in rest:
+        yield [each for line in section for each in _tuning_line(line, layout)]
+    if not details:
+        yield from (_failure(each, layout, short=True) for each in prose.failures(report, False))
+    if checks := [line for text in tuning.cautions(report, result) for line in _item(text, layout)]:
+        yield [Text("Keep in mind:", _STYLES["warning"]), *checks]
+    again = [f"Repeat:  {tuning.repeat_command(result.job_file)}"] if result.job_file else []
+    yield [*map(Text, map(printable, again)), *([] if details else _folders(report, True))]
+
+
+def _tuning_line(line: tuning.Line, layout: Layout) -> Lines:
+    if line.kind == "code":
+        return [Text(" " * 2 * GAP + printable(each), "cyan") for each in line.text.split("\n")]
+    if line.kind == "item":
+        return layout.paragraph(printable(line.text), indent=GAP)
+    return layout.paragraph(printable(line.text), "bold" if line.kind == "answer" else "")
 
 
 def _headline(report: Report, layout: Layout) -> Lines:

@@ -1,8 +1,7 @@
-"""The result of `runner tune`, for a terminal and as Markdown: the answer, then what to do."""
+"""The result of `runner tune`, as lines that each format lays out. Their text is not escaped."""
 
 import os
 import shlex
-import textwrap
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -13,12 +12,9 @@ from runner.analysis import Report, wording
 from runner.analysis.model.tuning_values import Best, TrialReport, Tuning
 from runner.analysis.text import tuning as sentences
 from runner.report import prose
-from runner.text import printable
 
 _NOTABLE_SPEEDUP = 1.1  # A judgement: a smaller gain in one trial may be noise.
-_DOUBTFUL_FINDINGS = ("unseen-work", "noisy")
-_MAX_COMPARISON = 2  # These sentences hold the answer, and the HTML report has the rest.
-_ANSI = {"answer": "1", "code": "36", "command": "36"}
+_MAX_WARNINGS = 2  # A judgement: more would hide the lines to paste.
 
 
 @dataclass(frozen=True)
@@ -28,67 +24,79 @@ class Line:
     """Code and commands are never wrapped, so that they can be copied."""
 
 
-def paragraphs(report: Report, tuning: Tuning) -> list[list[Line]]:
-    """Returns the result in a form that each format can lay out. Its text is not escaped."""
+def sections(tuning: Tuning) -> list[list[Line]]:
+    """Returns the answer for the fastest target, what to change, and then the other targets."""
     first, *others = tuning.targets
-    found = list(_target(tuning, first))
-    if tuning.comparison:
-        sentences_shown = tuning.comparison[:_MAX_COMPARISON]
-        found.append(_answer(["With each target at its best:", *sentences_shown]))
+    found = [_answer(sentences.first_verdict(tuning)), *_explanation(tuning, first)]
     for name in others:
-        found.append([line for lines in _target(tuning, name, briefly=True) for line in lines])
-    found += map(_failure, prose.failures(report))
-    found.append([Line("text", text) for text in _cautions(report, tuning)])
+        best = tuning.targets[name].best
+        found.append(
+            [*_answer(sentences.target_verdict(tuning, name)), *(_edits(best) if best else ())]
+        )
     return [lines for lines in found if lines]
+
+
+def cautions(report: Report, tuning: Tuning) -> Iterator[str]:
+    """Yields what could make the answer wrong."""
+    if not tuning.finished:
+        yield sentences.STOPPED_EARLY
+    bests = {name: target.best for name, target in tuning.targets.items() if target.best}
+    for name, best in bests.items():
+        where = f"On {name}: " if len(tuning.targets) > 1 else ""
+        yield from (where + text for text in sentences.training_check(best))
+    if any(best.speedup.projected for best in bests.values()):
+        yield f"{wording.PROJECTED} is projected from the first steps, without any later training."
+    warnings = [text for text in prose.warnings(report, "") if text not in report.answer.cautions]
+    yield from warnings[:_MAX_WARNINGS]
+    if left_out := warnings[_MAX_WARNINGS:]:
+        yield f"--details shows {wording.count(len(left_out), 'more warning')}."
+
+
+def repeat_command(job_file: Path) -> str:
+    return f"runner compare {shlex.quote(_shown(job_file))} --quick"
+
+
+def paragraphs(report: Report, tuning: Tuning) -> list[list[Line]]:
+    """Returns the whole result, for Markdown."""
+    warnings = [Line("item", text) for text in cautions(report, tuning)]
+    return [
+        *sections(tuning),
+        *map(_failure, prose.failures(report)),
+        [Line("text", "Keep in mind:"), *warnings] if warnings else [],
+        _how_to_repeat(tuning.job_file),
+    ]
 
 
 def details(tuning: Tuning) -> list[Line]:
     """Returns the part for the HTML page, which shows the failures and findings itself."""
-    return [line for name in tuning.targets for lines in _target(tuning, name) for line in lines]
-
-
-def render_tuning(report: Report, tuning: Tuning, *, colour: bool, width: int) -> str:
-    blocks = [
-        "\n".join(_for_terminal(line, colour, width) for line in lines)
-        for lines in paragraphs(report, tuning)
-    ]
-    return "\n\n".join(blocks) + f"\nResults: {printable(_shown(report.results_dirs[0]))}\n"
-
-
-def _for_terminal(line: Line, colour: bool, width: int) -> str:
-    if line.kind in ("code", "command"):
-        indent = "    " if line.kind == "code" else "  "
-        text = "\n".join(indent + printable(each) for each in line.text.split("\n"))
-    else:
-        first, rest = ("  ", "    ") if line.kind == "item" else ("", "")
-        text = textwrap.fill(
-            printable(line.text),
-            max(width, 40),
-            initial_indent=first,
-            subsequent_indent=rest,
-            break_long_words=False,
-            break_on_hyphens=False,
-        )
-    return f"\x1b[{_ANSI[line.kind]}m{text}\x1b[0m" if colour and line.kind in _ANSI else text
+    found = []
+    for name, target in tuning.targets.items():
+        found += _answer(sentences.target_verdict(tuning, name))
+        found += (line for lines in _explanation(tuning, name) for line in lines)
+        if target.best:
+            found += (Line("text", text) for text in sentences.training_check(target.best))
+        found += _how_to_repeat(target.job_file)
+    return found
 
 
 def _answer(verdict: list[str]) -> list[Line]:
     return [Line("answer", verdict[0]), *(Line("text", text) for text in verdict[1:])]
 
 
-def _target(tuning: Tuning, name: str, briefly: bool = False) -> Iterator[list[Line]]:
+def _explanation(tuning: Tuning, name: str) -> Iterator[list[Line]]:
     target = tuning.targets[name]
-    best = target.best
-    yield [*_answer(sentences.target_verdict(tuning, name)), *(_edits(best) if best else ())]
+    if target.best:
+        yield list(_edits(target.best))
     yield [Line("text", text) for text in sentences.sweep_sentences(target)]
     trials = [each for each in (*tuning.trials, *tuning.skipped) if each.target == name]
-    if not briefly and (items := [Line("item", text) for text in _trials(trials, best)]):
+    if items := [Line("item", text) for text in _trials(trials, target.best)]:
         yield [Line("text", "What each setting gave:"), *items]
-    lines = [Line("text", text) for text in sentences.training_check(best)] if best else []
-    if target.job_file and not briefly:
-        command = f"runner compare {shlex.quote(_shown(target.job_file))} --quick"
-        lines += [Line("text", "To measure it again:"), Line("command", command)]
-    yield lines
+
+
+def _how_to_repeat(job_file: Path | None) -> list[Line]:
+    if not job_file:
+        return []
+    return [Line("text", "To measure it again:"), Line("command", repeat_command(job_file))]
 
 
 def _edits(best: Best) -> Iterator[Line]:
@@ -126,16 +134,6 @@ def _failure(failure: prose.Failure) -> list[Line]:
     lines += [Line("code", "\n".join(failure.last_lines))] if failure.last_lines else []
     lines += [Line("text", text) for text in (failure.remedy or "").splitlines()]
     return lines + ([Line("command", f"Log: {_shown(failure.log)}")] if failure.log else [])
-
-
-def _cautions(report: Report, tuning: Tuning) -> Iterator[str]:
-    if not tuning.finished:
-        yield "The tuning was stopped early, so a faster setting may be missing."
-    if any(t.best and t.best.speedup.projected for t in tuning.targets.values()):
-        yield f"{wording.PROJECTED} is projected from the first steps, without any later training."
-    for group in prose.finding_groups(report):
-        if group.severity == "invalid" or group.code in _DOUBTFUL_FINDINGS:
-            yield f"Warning: {group.messages[0]}"
 
 
 def _shown(path: Path) -> str:

@@ -18,7 +18,7 @@ from runner.analysis.model.tuning_values import (
 )
 from runner.analysis.model.values import Answer, Ratio
 from runner.analysis.runs.target_case import Pair
-from runner.analysis.text.tuning import label_of, outcome_of, tuning_verdict
+from runner.analysis.text.tuning import STOPPED_EARLY, label_of, outcome_of, tuning_verdict
 from runner.errors import ResultsError
 from runner.results import layout
 from runner.results.model import Results
@@ -70,7 +70,9 @@ def tuning_report(folder: Path, baseline: str | None, prices: Mapping[str, float
         comparison=report.cases[0].verdict if len(worked) > 1 else (),
     )
     headline, *support = tuning_verdict(tuning)
-    answer = Answer(headline, tuple(support), report.verdict[len(report.cases[0].verdict) :])
+    stopped = () if stored.finished else (STOPPED_EARLY,)
+    scope = report.verdict[len(report.cases[0].verdict) :]
+    answer = Answer(headline, tuple(support), (*stopped, *scope))
     report = replace(report, verdict=answer.sentences, answer=answer, tuning=tuning)
     return replace(report, results_dirs=(folder,), sources=report.sources[:1])
 

@@ -54,12 +54,11 @@ def test_a_starved_loader_gets_workers_and_the_result_says_what_to_do(scripted):
     assert "at most 4:" in done.stderr
 
     lines = printed(scripted).splitlines()
-    assert lines[0].startswith("With these changes, the whole job is 3.86x faster (95%: ")
-    assert "saves 10.0 s and $1.00 a run" in lines[1]
-    assert "train.py, line 2" in lines[3]
-    assert "num_workers=4" in lines[4]
+    assert lines[0].startswith("Answer: Make the changes below: the whole job gets 3.86x faster")
+    assert "saves 10.0 s and $1.00 a run" in " ".join(lines[:3])
+    assert "(train.py, line 2):\n    num_workers=4" in "\n".join(lines[:7])
     assert len(lines) <= 24
-    assert "only the first 100 steps were compared." in words(scripted)
+    assert "Only the first 100 steps were compared." in words(scripted)
     assert "```\nnum_workers=4" in printed(scripted, "--format", "markdown")
     assert "num_workers=4" in (scripted.out / "report.html").read_text()
     assert scripted.stored_report().report == done.report
@@ -80,7 +79,7 @@ def test_a_lucky_trial_is_no_gain(scripted):
     assert done.code == 0
     assert done.report["tuning"]["best"] is None
     assert "kept" in outcomes(done).values()
-    assert words(scripted).startswith("Nothing clearly faster. ")
+    assert words(scripted).startswith("Answer: Nothing clearly faster. ")
     assert "won the search, but its speedup in fresh runs was 1.00x" in words(scripted)
 
 
@@ -116,7 +115,7 @@ def test_ctrl_c_gives_the_best_so_far_as_not_confirmed(scripted):
     assert done.code == 130
     assert (best["settings"], best["confirmed"]) == ({"loader_workers": 4}, False)
     assert (best["speedup"]["low"], best["saved_seconds"]) == (None, None)
-    assert words(scripted).startswith("Not confirmed: the whole job looked 3.8")
+    assert words(scripted).startswith("Answer: Not confirmed: with the changes below, the whole")
     assert "cannot be resumed" in scripted.resume().stderr
 
 
@@ -126,7 +125,7 @@ class TestSearch:
         done = tune(scripted, SimulatedJob())
         assert (done.report["tuning"]["best"], done.report["tuning"]["job_file"]) == (None, None)
         assert not list(scripted.out.glob("rounds/*confirm"))
-        assert words(scripted).startswith("Nothing clearly faster. 3 settings were tried.")
+        assert words(scripted).startswith("Answer: Nothing clearly faster. 3 settings were tried.")
 
     @pytest.mark.parametrize(("steps", "pays"), [(500, False), (50_000, True)])
     def test_compiling_counts_against_the_whole_job(self, scripted, steps, pays):
@@ -244,7 +243,9 @@ class TestJobs:
     def test_a_job_that_fails_is_shown_with_its_error(self, scripted):
         done = tune(scripted, crashes(output="ImportError: no torch"), format="terminal")
         assert done.code == 1
-        assert done.stdout.startswith("Nothing was tuned, since the job did not run to a result.")
+        assert done.stdout.startswith(
+            "Answer: Nothing was tuned, since the job did not run to a result."
+        )
         assert "ImportError: no torch" in done.stdout
         assert len(scripted.engines["a"].requests) == 1
 

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping
 
 from runner.analysis import wording
 from runner.analysis.model.tuning_values import Best, TunedTarget, Tuning
+from runner.analysis.text.sweep import BATCH_CAUTION
 from runner.results.tuning import TrialOutcome
 
 _OUTCOMES: Mapping[TrialOutcome, str] = {
@@ -20,6 +21,9 @@ _OUTCOMES: Mapping[TrialOutcome, str] = {
     "timeout": "took too long",
     "not-tried": "not tried, since the budget was too short",
 }
+STOPPED_EARLY = "The tuning was stopped early, so a faster setting may be missing."
+_KEEP = "Keep the script as it is."
+_MEASURE_AGAIN = "Keep the script as it is, or measure again with the command below."
 
 
 def outcome_of(outcome: TrialOutcome, reason: str | None = None) -> str:
@@ -32,37 +36,50 @@ def label_of(settings: Mapping[str, object]) -> str:
 
 
 def tuning_verdict(tuning: Tuning) -> Iterator[str]:
-    if not tuning.finished:
-        yield "The tuning was stopped early."
-    for name in tuning.targets:
+    yield from first_verdict(tuning)
+    for name in list(tuning.targets)[1:]:
         yield from target_verdict(tuning, name)
-    yield from tuning.comparison
+    yield from tuning.comparison[1:]
+
+
+def first_verdict(tuning: Tuning) -> list[str]:
+    """Returns the verdict for the target that is fastest when tuned, and how it compares."""
+    headline, *support = target_verdict(tuning, next(iter(tuning.targets)))
+    compared = [f"With each target at its best: {text}" for text in tuning.comparison[:1]]
+    return [headline, *compared, *support]
 
 
 def target_verdict(tuning: Tuning, name: str) -> list[str]:
-    """Returns the answer for one target, and then what explains it."""
+    """Returns what to do on one target, and then why."""
     target = tuning.targets[name]
     where = f" on {name}" if len(tuning.targets) > 1 else ""
     if not target.ran:
         return [f"Nothing was tuned{where}, since the job did not run to a result."]
+    batch = [
+        f"{wording.assignments(case.sweep)} trains the most samples a second."
+        for case in target.batch_sizes[:1]
+    ]
     if target.best:
-        return [_speedup(target.best, where), *_saving(target.best, target)]
+        return [_speedup(target.best, where), *_saving(target.best, target), *batch]
     answer = f"Nothing clearly faster{where}{'' if tuning.finished else ' so far'}."
-    return [answer, target.rejected or _why_nothing(tuning, name)]
+    if target.rejected:
+        advice = _MEASURE_AGAIN if target.job_file else _KEEP
+        return [f"{answer} {advice}", *batch, target.rejected]
+    return [answer, *batch, _why_nothing(tuning, name)]
 
 
 def _speedup(best: Best, where: str) -> str:
     ratio, what = best.speedup, "the whole job" if best.whole_job else "each step"
     times = wording.marked(wording.times(ratio.ratio), ratio.projected)
     if ratio.low is None or ratio.high is None:
-        return f"Not confirmed: {what} looked {times} faster{where} in the search."
+        return f"Not confirmed: with the changes below, {what} looked {times} faster{where}."
     interval = wording.interval(ratio.low, ratio.high)
-    return f"With these changes, {what} is {times} faster{where} (95%: {interval}x)."
+    return f"Make the changes below: {what} gets {times} faster{where} (95%: {interval})."
 
 
 def _saving(best: Best, target: TunedTarget) -> Iterator[str]:
     if not best.confirmed:
-        yield "The best of several trials often looks better than it is, so measure it again."
+        yield "The best of several trials often looks better than it is, so measure it again first."
         return
     ratio = best.speedup
     after, before = wording.seconds(ratio.target_seconds), wording.seconds(ratio.baseline_seconds)
@@ -82,7 +99,7 @@ def _why_nothing(tuning: Tuning, name: str) -> str:
     if any(each.target == name and each.outcome == "not-tried" for each in tuning.skipped):
         return f"The budget had time for {wording.count(tried, 'trial')}. Raise --budget for more."
     if tried:
-        advice = " Keep the script as it is." if tuning.finished else ""
+        advice = f" {_KEEP}" if tuning.finished else ""
         return f"{wording.count(tried, 'setting')} {'was' if tried == 1 else 'were'} tried.{advice}"
     if not tuning.finished:
         return "No trial had ended yet."
@@ -95,7 +112,7 @@ def training_check(best: Best) -> Iterator[str]:
     """Says what is known about whether the tuned job still trains the same."""
     if best.compared_steps:
         steps = f"{best.compared_steps:,} steps"
-        yield f"The loss matches the original's, but only the first {steps} were compared."
+        yield f"The loss matches the original's. Only the first {steps} were compared."
     else:
         yield f"The loss was not compared, since {best.not_compared}."
     if names := best.changes_arithmetic:
@@ -115,6 +132,6 @@ def sweep_sentences(target: TunedTarget) -> Iterator[str]:
             for case in target.batch_sizes
         )
         yield f"By samples a second, in one run each: {'; '.join(ranking)}."
-        yield "A different batch size changes the training itself, so check that it still learns."
+        yield BATCH_CAUTION
     if target.sweep:
         yield f"The settings were tried at {wording.assignments(target.sweep)}."
