@@ -37,6 +37,8 @@ class RunOptions:
     record_curve: bool = False
     """Report the first steps as `curve` events."""
     quick_seconds: float | None = None
+    patience_seconds: float | None = None
+    """The most time that `--quick` spends on making a pace precise, if less than usual."""
     total_steps: int | None = None
     """The planned length that `--quick` takes in place of the script's own."""
     warmup: int | None = None

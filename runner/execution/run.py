@@ -132,6 +132,7 @@ def _request(
             outputs=job.outputs,
             diagnose=run.purpose == "diagnose",
             quick_seconds=(job.window_seconds or QUICK_WINDOW_SECONDS) if job.quick else None,
+            patience_seconds=job.patience_seconds,
             total_steps=ready.target.total_steps,
             warmup=job.warmup,
             all_output=all_output,

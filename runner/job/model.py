@@ -127,6 +127,8 @@ class Job:
     """True for a round of `runner tune`. Its runs record their loss and compile from scratch."""
     window_seconds: float | None = None
     """The least time for which `--quick` measures a pace, if `runner tune` needs it longer."""
+    patience_seconds: float | None = None
+    """The most time that the budget of `runner tune` allows for making a pace precise."""
 
     @property
     def folder(self) -> Path:

@@ -15,6 +15,7 @@ _SECONDS_PER_EXECUTION = 0.1
 _MAX_STEPS_PER_EXECUTION = 32
 _MAX_WORKERS = 32
 _WORKERS_PER_CORE = 4  # Workers that wait for a disk or a network need no core.
+_BLIND_FACTOR = 4  # Where the wait is unknown, mere doubling would use up the budget.
 _BUSY_GPU_PERCENT = 50
 _MIN_SECONDS_TO_COMPILE = 30  # `torch.compile` itself takes about this long, or longer.
 
@@ -75,6 +76,8 @@ def _for_input(seen: Diagnosis) -> Iterator[Candidate]:
     most = min(_WORKERS_PER_CORE * seen.cores, _MAX_WORKERS)
     # A batch takes this many times as long to make as to train on, so it needs as many workers.
     needed = max(workers, 1) * max(wait / max(1 - wait, 0.01), 2)
+    if seen.input_wait_share is None:
+        needed = max(workers, 1) * _BLIND_FACTOR
     more = min(2 ** math.ceil(math.log2(needed)), most, max(2 * seen.cores, 2 * workers))
     if seen.in_effect.get("loader_workers") == "auto":
         more = 0

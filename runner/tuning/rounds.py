@@ -20,6 +20,10 @@ from runner.results.reader import read_results
 from runner.results.writer import ResultsWriter
 from runner.tuning.search import Choice
 
+# A judgement: steps that vary would otherwise be timed for 30 s in each run, which leaves a budget
+# of 5 minutes no time for trials. The interval of the fresh runs shows what is lost in precision.
+_PATIENCE_SHARE = 1 / 60
+
 
 @dataclass(frozen=True)
 class Variant:
@@ -44,6 +48,7 @@ class Rounds:
         self._code = code
         self._overrides = overrides
         self._command = ("runner", "tune", "--budget", f"{budget_seconds:g}s")
+        self._patience_seconds = _PATIENCE_SHARE * budget_seconds
         self._numbers = count(1)
 
     def run(
@@ -57,6 +62,7 @@ class Rounds:
     ) -> Results:
         """Runs the variants in turns. The numbers in `repeats` choose the seeds."""
         job = _job_of(self._code.job, variants, len(repeats), limit_seconds)
+        job = replace(job, patience_seconds=self._patience_seconds)
         copies = {each.name: self._code.copies[each.target] for each in variants}
         ready = {}
         for variant, target in zip(variants, job.targets, strict=True):

@@ -43,6 +43,7 @@ class Spec:
         self.diagnose = bool(keys.get("diagnose"))
         self.record_curve = bool(keys.get("record_curve"))
         self.quick_seconds: Optional[float] = keys.get("quick_seconds")
+        self.patience_seconds: Optional[float] = keys.get("patience_seconds")
         self.total_steps: Optional[int] = keys.get("total_steps")
         self.warmup: Optional[int] = keys.get("warmup")
 
@@ -73,6 +74,7 @@ class Spec:
             variables.DIAGNOSE: self.diagnose or None,
             variables.CURVE: self.record_curve or None,
             variables.QUICK: None if self.epoch_pattern else self.quick_seconds,
+            variables.PATIENCE: self.patience_seconds,
             variables.TOTAL_STEPS: self.total_steps,
             variables.WARMUP: self.warmup,
             variables.WRITABLE: self.root if self.protect_user_files else None,

@@ -6,11 +6,16 @@ The thresholds are judgements, checked on recorded step times by `make bench ONL
 import math
 from typing import List, Optional, Sequence, Tuple
 
+from runner_probe import variables
+from runner_probe.job.startup import options
+
 Lap = Tuple[float, int]
 """Some seconds, and the number of steps or epochs done in them."""
 
 # A pace is timed for at most this many windows to make it precise: 30 s.
 MAX_WINDOWS = 15
+# `runner tune` allows less, since it must leave time for its other runs.
+_PATIENCE_SECONDS = float(options.get(variables.PATIENCE, math.inf))
 # A pace is precise once its 95% interval reaches this far either way. The goal is an error of 5%.
 _PRECISE = 0.03
 # Student's t for that interval, by the number of groups.
@@ -75,7 +80,7 @@ def settled_steps(laps: Sequence[Lap], left: int, window: float, share: float) -
     steady, timed = laps[warmup:], seconds_of(laps[1:])
     if timed < share * window or not _is_level(steady, steps_left, window):
         return None
-    budget = share * min(_STEP_BUDGET * pace_of(steady) * steps_left, MAX_WINDOWS * window)
+    budget = share * min(_STEP_BUDGET * pace_of(steady) * steps_left, _patience(window))
     return warmup if timed >= budget or _margin(steady) * math.sqrt(share) <= _PRECISE else None
 
 
@@ -105,7 +110,12 @@ def settled_epochs(
     # A few epochs that happened not to stall agree too well.
     enough = GROUPS if has_stalls else _EPOCHS_TO_SHOW_A_STALL if may_stall else 0
     sure = _margin(steady) <= _PRECISE and len(steady) >= enough
-    return warmup if over_budget or sure or timed >= MAX_WINDOWS * window else None
+    return warmup if over_budget or sure or timed >= _patience(window) else None
+
+
+def _patience(window: float) -> float:
+    """Returns the longest time for which a level pace is measured to make it precise."""
+    return min(MAX_WINDOWS * window, _PATIENCE_SECONDS)
 
 
 def _is_level(laps: Sequence[Lap], left: float, window: float) -> bool:
