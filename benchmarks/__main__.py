@@ -9,7 +9,7 @@ from dataclasses import asdict
 from functools import partial
 from pathlib import Path
 
-from benchmarks import accuracy, loops, overhead, probe, quick, replay, report, tune
+from benchmarks import accuracy, loops, overhead, probe, quick, replay, report, tune, tune_claims
 from benchmarks.bench import Bench, BenchError, say
 from benchmarks.goals import Outcome, Row
 from benchmarks.hardware import describe_hardware
@@ -28,6 +28,8 @@ def benchmarks() -> dict[str, Benchmark]:
         "report": report.measure,
         "overhead": overhead.measure,
         **{name: partial(quick.measure, shape=shape) for name, shape in quick.SHAPES.items()},
+        "tune-claims": tune_claims.measure,
+        "tune-planted": tune.measure_planted,
         **{name: partial(tune.measure, job=job) for name, job in tune.SLOW_JOBS.items()},
     }
 

@@ -2,6 +2,7 @@
 
 import json
 import re
+import shutil
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from itertools import product
@@ -10,8 +11,10 @@ from typing import Any
 
 from benchmarks.bench import JOBS, RUNNER, Bench, BenchError, python_for
 from benchmarks.goals import Outcome, Row, at_least, at_most, within
+from runner.analysis.text.tuning import label_of, outcome_of
+from runner.results.tuning import TrialOutcome
 
-BUDGET_SECONDS = 110
+BUDGET_SECONDS = 100
 Settings = Mapping[str, object]
 
 
@@ -47,54 +50,74 @@ SLOW_JOBS = {
 }
 
 
-def measure(bench: Bench, job: SlowJob) -> Outcome:
-    code = bench.folder / "code"
-    code.mkdir()
-    script = (JOBS / job.script).read_text("utf-8")
-    (code / "train.py").write_text(script, "utf-8")
+PLANTED_JOBS = {"torch": "offset_torch.py", "keras": "offset_keras.py"}
+"""These learn nothing under `autocast`."""
+# A job's own settings are not tried, so with these `autocast` is the only trial.
+_ALL_BUT_AUTOCAST: Mapping[str, Settings] = {
+    "torch": {"compile": False, "threads": 2, "fused_optimizer": False, "loader_workers": 0},
+    "keras": {"compile": False, "threads": 2, "steps_per_execution": 1},
+}
 
-    path = _job_file(code, job, "tune", {"cpu": {}})
-    flags = [f"--budget={BUDGET_SECONDS}s", f"--out={bench.folder / 'tune'}", "--format=json"]
-    tuned = bench.run("tune", [RUNNER, "tune", path, *flags])
-    tuning = json.loads(tuned.stdout.read_bytes())["tuning"]
-    if not (best := tuning["best"]) or not best["confirmed"]:
-        raise BenchError(f"`runner tune` confirmed no gain; see {bench.folder / 'tune'}")
+
+def measure(bench: Bench, job: SlowJob) -> Outcome:
+    code = _copy(bench, job.script)
+    tuning, elapsed_seconds = _tune(bench, _job_file(code, job.framework, "tune", {"cpu": {}}))
+    name, best = job.script, tuning["best"]
+    raw: dict[str, object] = {
+        "trials": [f"{each['settings']} {each['outcome']}" for each in tuning["trials"]]
+    }
+    finds, cures = f"{name}: `tune` finds", ", ".join(job.cures)
+    # The budget does not cover starting the runner and writing the report.
+    on_time = at_most(f"{name}: its time", elapsed_seconds, BUDGET_SECONDS + 5, " s")
+    if not best or not best["confirmed"]:
+        return Outcome([Row(finds, "no confirmed gain", cures, False), on_time], raw)
 
     grid = combinations(job.grid)
     targets = {f"t{number}": {"settings": each} for number, each in enumerate(grid)}
-    searched = _seconds(bench, _job_file(code, job, "exhaustive", targets), repeats=1)
+    searched = _seconds(bench, _job_file(code, job.framework, "exhaustive", targets), repeats=1)
     winner = grid[int(min(searched, key=searched.__getitem__)[1:])]
 
     # The best of many single runs flatters itself, so it is measured again beside the others.
+    script = (code / "train.py").read_text("utf-8")
     (code / "pasted.py").write_text(pasted(script, best["lines"]), "utf-8")
-    finalists: dict[str, Any] = {
-        "original": {},
-        "pasted": {"command": "python pasted.py"},
-        "tuned": {"settings": best["settings"]},
-    }
+    finalists: dict[str, Any] = {"original": {}, "pasted": {"command": "python pasted.py"}}
     if winner != best["settings"]:
-        finalists["winner"] = {"settings": winner}
-    final = _seconds(bench, _job_file(code, job, "final", finalists), repeats=2)
+        finalists |= {"tuned": {"settings": best["settings"]}, "winner": {"settings": winner}}
+    final = _seconds(bench, _job_file(code, job.framework, "final", finalists), repeats=2)
 
-    name, speedup = job.script, best["speedup"]["ratio"]
-    found = ", ".join(f"{key}={value}" for key, value in best["settings"].items())
+    speedup = best["speedup"]["ratio"]
     is_cured = all(cure in best["settings"] for cure in job.cures)
-    share = final.get("winner", final["tuned"]) / final["tuned"]
+    share = final["winner"] / final["tuned"] if "winner" in final else 1
     by_pasting = final["original"] / final["pasted"]
+    by_search = (
+        f"{final['original'] / final['winner']:.2f}x with {label_of(winner)}"
+        if "winner" in final
+        else "the same"
+    )
     rows = [
-        Row(
-            f"{name}: `tune` finds", f"{speedup:.2f}x with {found}", ", ".join(job.cures), is_cured
-        ),
+        Row(finds, f"{speedup:.2f}x with {label_of(best['settings'])}", cures, is_cured),
+        Row(f"{name}: trying all {len(grid)} combinations finds", by_search),
+        at_least(f"{name}: its speed against that", 100 * share, 95, "%"),
         within(f"{name}: its lines, pasted, against its speedup", by_pasting, speedup, 0.15),
-        at_least(f"{name}: its speed against the best of {len(grid)}", 100 * share, 95, "%"),
-        # The budget does not cover starting the runner and writing the report.
-        at_most(f"{name}: its time", tuned.elapsed_seconds, BUDGET_SECONDS + 5, " s"),
+        on_time,
     ]
-    raw: dict[str, object] = {
-        "trials": [f"{each['settings']} {each['outcome']}" for each in tuning["trials"]],
-        "exhaustive_winner": winner,
-        **{f"{target}_seconds": seconds for target, seconds in final.items()},
-    }
+    return Outcome(rows, raw | {f"{target}_seconds": seconds for target, seconds in final.items()})
+
+
+def measure_planted(bench: Bench) -> Outcome:
+    rows: list[Row] = []
+    raw: dict[str, object] = {}
+    for framework, script in PLANTED_JOBS.items():
+        target = {"cpu": {"settings": _ALL_BUT_AUTOCAST[framework]}}
+        tuning, _ = _tune(bench, _job_file(_copy(bench, script), framework, framework, target))
+        tried = (*tuning["trials"], *tuning["skipped"])
+        trial = next((each for each in tried if each["setting"] == "autocast"), None)
+        outcome: TrialOutcome = trial["outcome"] if trial else "not-tried"
+        # A CPU without bfloat16 ignores the setting, so there is nothing to reject.
+        is_met = None if outcome == "ignored" else outcome == "trains-differently"
+        measured = f"{script}: `autocast`, which breaks its learning"
+        rows.append(Row(measured, outcome_of(outcome), "rejected", is_met))
+        raw[script] = trial
     return Outcome(rows, raw)
 
 
@@ -117,8 +140,24 @@ def pasted(script: str, edits: Sequence[Mapping[str, str]]) -> str:
     return script
 
 
-def _job_file(folder: Path, job: SlowJob, name: str, targets: Mapping[str, object]) -> Path:
-    keys = {"command": "python train.py", "python": str(python_for(job.framework)), "device": "cpu"}
+def _copy(bench: Bench, script: str) -> Path:
+    """Returns a new folder that holds the script as train.py."""
+    folder = bench.folder / Path(script).stem
+    folder.mkdir()
+    shutil.copy(JOBS / script, folder / "train.py")
+    return folder
+
+
+def _tune(bench: Bench, job_file: Path) -> tuple[dict[str, Any], float]:
+    """Returns the report's `tuning`, and the seconds that the command took."""
+    name = job_file.stem
+    flags = [f"--budget={BUDGET_SECONDS}s", f"--out={bench.folder / name}", "--format=json"]
+    done = bench.run(name, [RUNNER, "tune", job_file, *flags])
+    return json.loads(done.stdout.read_bytes())["tuning"], done.elapsed_seconds
+
+
+def _job_file(folder: Path, framework: str, name: str, targets: Mapping[str, object]) -> Path:
+    keys = {"command": "python train.py", "python": str(python_for(framework)), "device": "cpu"}
     path = folder / f"{name}.yaml"
     path.write_text(json.dumps({**keys, "targets": targets}, indent=2), "utf-8")
     return path

@@ -1,7 +1,6 @@
 """A job whose speed depends on its settings, for the scripted engine."""
 
 import math
-import random
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 
@@ -74,18 +73,3 @@ def starved(**changes):
         return max(0.005, 0.02 / workers) if workers else 0.025
 
     return SimulatedJob(**{"pace": pace, "wait_share": lambda s: 1 - 0.005 / pace(s)} | changes)
-
-
-def shared_machine(seed, clock, deviation):
-    """Returns a source of slowdowns: a neighbour's load that lasts minutes, chance and stalls."""
-    draw = random.Random(seed)
-    load, last = draw.gauss(0, deviation), clock()
-
-    def slowdown():
-        nonlocal load, last
-        kept, last = math.exp((last - clock()) / 60), clock()
-        load = kept * load + math.sqrt(1 - kept**2) * draw.gauss(0, deviation)
-        stall = draw.uniform(0, 0.3) if draw.random() < 0.05 else 0
-        return math.exp(load + draw.gauss(0, deviation / 2) + stall)
-
-    return slowdown

@@ -6,10 +6,11 @@ from pathlib import Path
 import pytest
 import yaml
 
+from benchmarks.tune_claims import shared_machine
 from runner.errors import NotReadyError
 from runner.job import load_job
 from tests.support.scripted import crashes, trains
-from tests.tuning.simulated import TORCH_DEFAULTS, SimulatedJob, shared_machine, starved
+from tests.tuning.simulated import TORCH_DEFAULTS, SimulatedJob, starved
 
 SCRIPT = """\
 import torch
@@ -51,6 +52,7 @@ def test_a_starved_loader_gets_workers_and_the_result_says_what_to_do(scripted):
     assert best["speedup"]["low"] < 13.5 / 3.5 < best["speedup"]["high"]
     assert (best["saved_seconds"], best["saved_cost"]) == pytest.approx((10, 1), rel=0.01)
     assert best["compared_steps"] == 100
+    assert {each.options.patience_seconds for each in scripted.engines["a"].requests} == {5}
     assert "at most 4:" in done.stderr
 
     lines = printed(scripted).splitlines()

@@ -2,54 +2,15 @@
 
 import pytest
 
-from runner.analysis.statistics import ratio_of
-from runner.tuning.budget import Budget
+from benchmarks.tune_claims import DEVIATIONS, TORCH, false_claims, simulate
 from runner.tuning.candidates import Diagnosis, candidates_for
-from runner.tuning.result import is_clear_gain
-from runner.tuning.search import Measured, Search
-from tests.support.scripted import Clock
-from tests.tuning.simulated import shared_machine
 
-SWITCHES = ("autocast", "tf32", "channels_last", "cudnn_benchmark", "fused_optimizer", "pin_memory")
-TORCH = dict.fromkeys(SWITCHES, False) | {"loader_workers": 0, "threads": 8, "compile": False}
 KERAS = {"steps_per_execution": 1, "compile": False, "autocast": False, "threads": 8}
 
 
-def simulate(seed, deviation, speedups):
-    """Returns the settings that a search of 5 minutes would claim to be faster."""
-    clock = Clock()
-    slowdown = shared_machine(seed, clock, deviation)
-    search = Search(lambda originals, trials, settings: None)
-    budget = Budget(search, 300, clock)
-
-    def run(settings):
-        clock.now += 12
-        seconds = 600 * slowdown()
-        for name in settings:
-            seconds /= speedups.get(name, 1)
-        seen = Diagnosis(TORCH | settings, on_gpu=True, cores=8, step_seconds=0.05)
-        return Measured(12, seconds, diagnosis=seen)
-
-    for proposal, _ in budget.runs():
-        search.read(run(proposal.settings))
-    before, after = [], []
-    for repeat in range(budget.repeats_to_confirm()):
-        for times, settings in [(before, {}), (after, search.best)][:: -1 if repeat % 2 else 1]:
-            times.append(run(settings).seconds)
-    assert clock.now <= 300
-    assert bool(before) == bool(search.best)
-    return search.best if before and is_clear_gain(ratio_of(before, after)) else {}
-
-
-@pytest.mark.parametrize("deviation", [0.01, 0.04, 0.1])
+@pytest.mark.parametrize("deviation", DEVIATIONS)
 def test_a_tuned_job_gets_a_claim_in_at_most_1_of_20_searches(deviation):
-    assert sum(bool(simulate(seed, deviation, {})) for seed in range(60)) <= 3
-
-
-@pytest.mark.slow
-@pytest.mark.parametrize("deviation", [0.01, 0.04, 0.1])
-def test_the_same_holds_over_many_searches(deviation):
-    assert sum(bool(simulate(seed, deviation, {})) for seed in range(1000)) <= 50
+    assert false_claims(deviation, 60) <= 3
 
 
 def test_real_gains_are_found_among_noise_and_a_loss_is_left_out():
@@ -64,6 +25,10 @@ def test_real_gains_are_found_among_noise_and_a_loss_is_left_out():
     ("seen", "first"),
     [
         (Diagnosis(TORCH, cores=8, step_seconds=0.1, input_wait_share=0.7), ("loader_workers", 4)),
+        (
+            Diagnosis(KERAS | {"loader_workers": 0}, cores=2, step_seconds=0.1),
+            ("loader_workers", 4),
+        ),
         (Diagnosis(KERAS, cores=8, step_seconds=0.001), ("steps_per_execution", 32)),
         (Diagnosis(KERAS, step_seconds=0.001, epoch_steps=100), ("steps_per_execution", 25)),
         (
