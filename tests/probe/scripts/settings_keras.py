@@ -154,6 +154,13 @@ def tape():
     return {"readers": readers.most, "ahead": any(ahead), "jit": bool(step._jit_compile)}
 
 
+def switches():
+    """TF32 keeps 10 bits of each number, so it rounds this one to 1."""
+    result, ops = fit(X, y=Y), keras.ops
+    x = ops.full((256, 256), 1 + 2**-12, "float32")
+    return dict(result, rounds=bool(ops.any(ops.matmul(x, ops.eye(256)) != x)))
+
+
 def threads():
     backend = keras.backend.backend()
     if backend == "tensorflow":

@@ -101,6 +101,15 @@ def plain():
     return dict(train(), threads=torch.get_num_threads())
 
 
+def switches():
+    """TF32 keeps 10 bits of each number, so it rounds this one to 1."""
+    torch.backends.cudnn.benchmark = False
+    result = train()
+    x = torch.full((256, 256), 1 + 2**-12, device=DEVICE)
+    rounds = bool((x @ torch.eye(256, device=DEVICE) != x).any())
+    return dict(result, rounds=rounds, benchmark=torch.backends.cudnn.benchmark)
+
+
 def own_choices():
     def model():
         return torch.compile(Network().to(memory_format=torch.channels_last), backend="aot_eager")
