@@ -370,6 +370,8 @@ class GpuUsage(Record):
     energy_joules: Amount | None = None
     lost: str | None = None
     """The driver's error, if the GPU stopped answering."""
+    timeline: tuple[tuple[Seconds, Amount], ...] = ()
+    """Each is a time since the job's start, and the mean utilisation since the entry before it."""
 
 
 class Usage(_Event):

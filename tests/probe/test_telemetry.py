@@ -31,7 +31,9 @@ def test_utilisation_is_of_the_epochs_and_energy_of_the_run(gpu_usage):
         "time.sleep(0.6); set_gpu('0 80 50', 0.1)\nfor _ in runner_probe.epochs('a'): time.sleep(1)"
     )
     gpu, _ = gpu_usage(script, before="0 30 8")
-    assert gpu.model_dump() == {
+    assert (gpu.timeline[-1][1], sorted(gpu.timeline)) == (80, list(gpu.timeline))
+    assert 1.7 <= gpu.timeline[-1][0] < 600
+    assert gpu.model_dump(exclude={"timeline"}) == {
         "utilisation_percent": 80,
         "utilisation_before_percent": 30,
         "memory_before_bytes": 3e9,
@@ -50,7 +52,7 @@ def test_without_an_energy_counter_power_is_summed(gpu_usage):
 def test_a_mig_instance_has_no_utilisation_and_the_whole_gpus_power(gpu_usage):
     gpu, _ = gpu_usage("", uuid="MIG-part")
     assert (gpu.utilisation_percent, gpu.utilisation_before_percent) == (None, None)
-    assert (gpu.power_watts, gpu.lost) == (70, None)
+    assert (gpu.power_watts, gpu.lost, gpu.timeline) == (70, None, ())
 
 
 @pytest.mark.parametrize(("status", "text"), [(15, "GPU is lost"), (999, "Unknown Error")])

@@ -2,6 +2,7 @@
 
 import bisect
 import ctypes
+import math
 import threading
 import time
 from contextlib import suppress
@@ -10,6 +11,7 @@ from typing import Any, Dict, Iterable, List, NamedTuple, Optional, Tuple
 _SAMPLE_SECONDS = 0.25
 _DRIVER_WINDOW_SECONDS = 1.0  # The longest time over which NVML averages utilisation.
 _HUNG_SECONDS = 5.0  # A judgement: it separates a slow reading from a driver that hangs.
+_MAX_TIMELINE_POINTS = 200  # A judgement: enough for a chart, and only a few kB for each run.
 _FUNCTION_NOT_FOUND, _GPU_IS_LOST = 13, 15  # From nvmlReturn_t in nvml.h.
 
 Span = Tuple[float, float]  # From a start to an end, on the monotonic clock.
@@ -116,6 +118,7 @@ class _Sampler:
         self.gpu, self.before = gpu, gpu.read()
         self.done = threading.Event()
         self.thread = threading.Thread(target=self._sample, daemon=True)
+        self._started = 0.0
         self._times: List[float] = []
         self._readings: List[Reading] = []
 
@@ -136,10 +139,11 @@ class _Sampler:
             "power_watts": watts,
             "energy_joules": None if lost else self._joules(watts, wall_seconds),
             "lost": lost,
+            "timeline": timeline([at - self._started for at in self._times], readings),
         }
 
     def _sample(self) -> None:
-        done = False
+        self._started, done = time.monotonic(), False
         while not done:
             done = self.done.wait(_SAMPLE_SECONDS)
             self._readings.append(self.gpu.read())
@@ -160,6 +164,19 @@ class _Sampler:
             return (last - first) / 1000
         # GPUs before Volta have no energy counter.
         return None if watts is None else watts * wall_seconds
+
+
+def timeline(times: List[float], readings: List[Reading]) -> List[Tuple[float, float]]:
+    """Returns pairs of a time and the mean utilisation since the pair before, in percent."""
+    samples = list(zip(times, readings))
+    length = max(1, math.ceil(len(samples) / _MAX_TIMELINE_POINTS))
+    points = []
+    for start in range(0, len(samples), length):
+        group = samples[start : start + length]
+        percent = _mean(reading.utilisation_percent for _, reading in group)
+        if percent is not None:
+            points.append((round(group[-1][0], 2), round(percent, 1)))
+    return points
 
 
 def _mean(values: Iterable[Optional[int]]) -> Optional[float]:
