@@ -1,8 +1,12 @@
 #!/bin/sh
-# `make demo`: finds a way to run jobs/cnn.yaml on this machine, says which, and runs it.
+# `make demo`: finds a way to run jobs/wide-cnn.yaml on this machine, says which, and runs it.
 set -eu
 
 bin=.venv/bin
+
+compare_on() {
+    exec "$bin/runner" compare jobs/wide-cnn.yaml --quick --engine "$1"
+}
 
 # The exit code says how far Docker gets: 0 has a base image, 10 has none, 11 has no engine.
 state=0
@@ -10,7 +14,7 @@ state=0
 
 if [ "$state" = 0 ]; then
     echo "Demo: in Docker containers." >&2
-    exec "$bin/runner" compare jobs/cnn.yaml --engine docker
+    compare_on docker
 fi
 
 if [ "$state" = 10 ]; then
@@ -19,7 +23,7 @@ if [ "$state" = 10 ]; then
     [ "$(id -u)" = 0 ] || as_root="sudo -E"
     if $as_root sh images/make-base.sh; then
         unset RUNNER_BASE_IMAGE
-        exec "$bin/runner" compare jobs/cnn.yaml --engine docker
+        compare_on docker
     fi
 fi
 
@@ -28,4 +32,5 @@ make --no-print-directory .venv/tensorflow
 if nvidia-smi -L 2>/dev/null | grep -q '^GPU '; then
     make --no-print-directory .venv/cuda
 fi
-VIRTUAL_ENV="$PWD/.venv" exec "$bin/runner" compare jobs/cnn.yaml --engine process
+export VIRTUAL_ENV="$PWD/.venv"
+compare_on process
