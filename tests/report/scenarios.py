@@ -136,6 +136,23 @@ def two_ranks():
     return report({"one": [run(*stepped(100, 0.1, epochs=4), used)], "two": [run(*both, used)]})
 
 
+def quick_on_two_gpus():
+    """A slow and a fast target that were stopped, with the GPU's utilisation over time."""
+
+    def stopped(laps, *events):
+        stretch = ev.Stretch(laps=laps, lead=1, steps=20_000, first=True)
+        seconds = sum(seconds for seconds, _ in laps)
+        keys = {"seconds": 0, "abridged_seconds": seconds, "epochs_left": 10, "t": 6 + seconds}
+        begin = ev.FitBegin(fit=0, planned_epochs=10, planned_steps=20_000, batch_size=32, t=6)
+        stop = ev.Stop(fit=0, stretches=[stretch], **keys)
+        return [run(begin, *events, stop, ev.Exit(wall_seconds=6 + seconds))]
+
+    busy = [ev.GpuUsage(timeline=[(t, top * (t > 9)) for t in range(1, 13)]) for top in (96, 60)]
+    fast = stopped([(3, 1), *[(0.5, 100)] * 6], ON_GPU, ev.Usage(gpu=busy[0], gpus=busy))
+    targets = {"cpu": stopped([(2, 1), *[(1, 1)] * 4]), "gpu": gpu(fast, machine_id="two")}
+    return report(targets, prices={"cpu": 0.1, "gpu": 3})
+
+
 def merged():
     first = results({"cpu": runs([9, 8, 8])})
     other = {"cpu": target(runs([5, 4, 4]), cpu_model="EPYC", machine_id="two")}
@@ -163,6 +180,7 @@ ALL = [
     early_stop,
     steps_only,
     two_ranks,
+    quick_on_two_gpus,
     merged,
     nothing_ran,
     long_names,

@@ -7,11 +7,12 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from runner.report import render, setup
-from runner.report.html import axes, bars, cost, curves, sweep
+from runner.report.html import axes, bars, cost, curves, gpus, sweep
 from runner.report.html.plot import labels_at_line_ends
 from runner.report.html.styles import assign_styles
 from tests.analysis.build import fit, log, report, run, runs, walls
 from tests.report import scenarios
+from tests.several_gpus.test_scaling import LADDER
 
 
 def drawn(chart, found):
@@ -21,10 +22,9 @@ def drawn(chart, found):
 @pytest.mark.parametrize(
     ("scenario", "sections"),
     [
-        (scenarios.priced, "verdict speedups epochs split loss cost telemetry setup"),
-        (scenarios.thirty_cases, "verdict speedups epochs split loss sweep cost setup"),
-        (scenarios.nine_machines, "verdict speedups epochs split cost setup"),
-        (scenarios.steps_only, "verdict speedups epochs split loss telemetry setup"),
+        (scenarios.priced, "verdict cost speedups split epochs telemetry loss notes setup"),
+        (scenarios.nine_machines, "verdict cost speedups epochs setup"),
+        (scenarios.steps_only, "verdict speedups split steps telemetry loss setup"),
         (scenarios.totals, "verdict speedups setup"),
     ],
 )
@@ -39,20 +39,20 @@ def test_nine_targets_differ_in_both_colour_and_shape():
 
 
 def test_every_run_has_a_line_and_its_warmup_is_marked():
-    (plot,) = drawn(curves.pace_plots, scenarios.full())
+    (plot,) = drawn(curves.epoch_plots, scenarios.full())
     assert [line.style.label for line in plot.lines] == ["cpu"] * 3 + ["gpu"] * 3
     assert [mark.x for mark in plot.marks if mark.hollow] == [plot.x.at(1)] * 6
     assert [band.end for band in plot.bands] == [plot.x.at(1.5)]
 
 
 def test_the_warmup_of_a_later_fit_is_marked_too():
-    (plot,) = drawn(curves.pace_plots, scenarios.stages())
+    (plot,) = drawn(curves.epoch_plots, scenarios.stages())
     assert {mark.x for mark in plot.marks if mark.hollow} == {plot.x.at(1), plot.x.at(4)}
 
 
 def test_a_run_that_failed_is_dashed():
     found = report({"cpu": [run(*fit([2, 1])), run(*fit([2]), status="timeout")]})
-    assert [line.dashed for line in drawn(curves.pace_plots, found)[0].lines] == [False, True]
+    assert [line.dashed for line in drawn(curves.epoch_plots, found)[0].lines] == [False, True]
 
 
 def test_targets_with_the_same_loss_do_not_hide_each_others_marks():
@@ -81,18 +81,51 @@ def test_a_hundred_thousand_epochs_stay_under_five_megabytes(count):
 
 
 def test_speedups_are_the_headline_ones_fastest_first():
-    ((_, rows),) = drawn(bars.speedup_chart, scenarios.full()).groups
-    assert [(row.name, row.text) for row in rows] == [
-        ("gpu", "2.61x (2.55-2.67)"),
+    found = report({"cpu": walls(400), "l4": walls(200), "h100": walls(50)})
+    ((_, rows),) = drawn(bars.speedup_chart, found).groups
+    assert [(row.name, row.text.split()[0]) for row in rows] == [
+        ("h100", "8.00x"),
+        ("l4", "2.00x"),
         ("cpu", "baseline"),
     ]
-    assert drawn(bars.speedup_chart, scenarios.early_stop()).measure == "time for a steady step"
 
 
-def test_bars_of_time_spent_share_one_scale():
+def test_bars_of_time_spent_are_shares_of_each_targets_own_run():
     ((_, rows),) = drawn(bars.split_groups, scenarios.full())
-    lengths = [sum(part.percent for part in row.parts) for row in rows]
-    assert lengths == pytest.approx([100, 100 * 151 / 394])
+    assert [sum(part.percent for part in row.parts) for row in rows] == pytest.approx([100, 100])
+    assert rows[1].parts[0].percent == pytest.approx(100 * 8 / 151, rel=0.02)
+
+
+def test_a_step_is_split_into_training_and_waiting_for_input():
+    ((_, (_, on_gpu)),) = drawn(bars.step_groups, scenarios.steps_only())
+    assert [part.percent for part in on_gpu.parts] == pytest.approx([60, 40])
+    assert on_gpu.text == "40% waiting (a step is 20.0 ms)"
+
+
+def test_each_gpu_has_a_line_of_its_use_over_time():
+    (plot,) = drawn(gpus.busy_plots, scenarios.quick_on_two_gpus())
+    assert [len(line.path.split()) for line in plot.lines] == [12, 12]
+    assert [(mark.x, mark.y) for mark in plot.marks] == [plot.place((12, 96)), plot.place((12, 60))]
+    assert drawn(gpus.busy_plots, scenarios.full()) == []
+
+
+def test_scaling_is_drawn_against_the_ideal():
+    (plot,) = drawn(gpus.scaling_plots, report(LADDER))
+    assert plot.lines[0].path.split()[-1] == "{:.2f},{:.2f}".format(*plot.place((4, 4)))
+    assert (plot.marks[-1].x, plot.marks[-1].y) == pytest.approx(plot.place((4, 126 / 54)))
+
+
+@pytest.mark.parametrize(
+    ("seconds", "ticks"),
+    [
+        ([0.002, 0.004], "0, 1 ms, 2 ms, 3 ms, 4 ms"),
+        ([50, 130], "0, 30 s, 1 min, 1 min 30 s, 2 min"),
+        ([4044, 7000], "0, 30 min, 1 h, 1 h 30 min, 2 h"),
+        ([60, 200_000], "1 min, 5 min, 30 min, 3 h, 24 h"),
+    ],
+)
+def test_an_axis_gives_durations_as_people_say_them(seconds, ticks):
+    assert ", ".join(text for _, text in axes.duration_axis(seconds).ticks) == ticks
 
 
 def test_the_sweep_is_in_numeric_order_with_its_crossover_shaded():
@@ -133,6 +166,13 @@ def test_the_setup_says_once_what_all_targets_share():
 def test_an_axis_holds_its_values_and_a_few_distinct_ticks(values):
     axis = axes.value_axis(values)
     assert all(-1e-6 <= axis.at(v) <= 100 + 1e-6 for v in [*values, *dict(axis.ticks)])
+    assert 2 <= len({text for _, text in axis.ticks}) == len(axis.ticks) <= 8
+
+
+@settings(derandomize=True, deadline=None, max_examples=50)
+@given(st.lists(st.floats(1e-6, 1e12), min_size=1, max_size=2))
+def test_an_axis_of_durations_has_a_few_distinct_ticks(values):
+    axis = axes.duration_axis(values)
     assert 2 <= len({text for _, text in axis.ticks}) == len(axis.ticks) <= 8
 
 

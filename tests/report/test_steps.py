@@ -93,7 +93,7 @@ def test_the_csv_has_one_row_for_a_run_of_steps():
 
 
 def test_charts_go_by_the_step_with_the_warmup_marked():
-    plot = only_plot(curves.pace_plots, scenarios.steps_only())
+    plot = only_plot(curves.step_plots, scenarios.steps_only())
     assert (plot.x_title, plot.y_title) == ("Step", "Time for each step")
     assert plot.x.ticks[-1] == (2000, "2,000")
     assert [mark.x for mark in plot.marks if mark.hollow] == [plot.x.at(1)] * 6
@@ -105,23 +105,33 @@ def test_an_approximate_window_gives_its_loss_but_not_its_time():
     events = stepped(8, 0.1, loss=1.0)
     events[3] = ev.Steps(fit=0, steps=2, seconds=50, loss=1.0, approximate=True)
     found = report({"a": [run(*events)]})
-    pace, loss = only_plot(curves.pace_plots, found), only_plot(curves.loss_plots, found)
+    pace, loss = only_plot(curves.step_plots, found), only_plot(curves.loss_plots, found)
     assert xs(pace.lines[0]) == [f"{pace.x.at(step):.2f}" for step in (1, 2, 8)]
     assert (len(xs(loss.lines[0])), pace.y.high < 1) == (4, True)
 
 
 @pytest.mark.parametrize(
-    ("other", "unit"),
+    ("other", "step_lines", "epoch_lines"),
     [
-        (stepped_runs(50, 0.1, epochs=1), "Step"),
-        (stepped_runs(50, 0.1, epochs=2), "Step"),
-        (runs([5, 5]), "Epoch"),
+        (stepped_runs(50, 0.1, epochs=1), 6, 0),
+        (stepped_runs(50, 0.1, epochs=2), 6, 0),
+        (runs([5, 5]), 3, 6),
     ],
 )
-def test_one_epoch_is_drawn_by_the_step_unless_that_would_hide_a_target(other, unit):
-    plot = only_plot(curves.pace_plots, report({"a": stepped_runs(50, 0.1, epochs=1), "b": other}))
-    assert (plot.x_title, len(plot.lines)) == (unit, 6)
+def test_one_epoch_gets_no_chart_unless_a_target_has_only_epochs(other, step_lines, epoch_lines):
+    found = report({"a": stepped_runs(50, 0.1, epochs=1), "b": other})
+    assert len(only_plot(curves.step_plots, found).lines) == step_lines
+    plots = curves.epoch_plots(found, assign_styles(found))
+    assert sum(len(plot.lines) for plot in plots) == epoch_lines
 
 
-def test_a_job_with_epochs_is_still_drawn_by_the_epoch():
-    assert only_plot(curves.pace_plots, scenarios.two_ranks()).x_title == "Epoch"
+def test_a_job_with_epochs_is_drawn_by_the_epoch_and_by_the_step():
+    assert only_plot(curves.epoch_plots, scenarios.two_ranks()).x_title == "Epoch"
+    assert only_plot(curves.step_plots, scenarios.two_ranks()).x_title == "Step"
+
+
+def test_the_steps_of_an_epoch_that_was_cut_short_are_drawn_for_slow_and_fast_alike():
+    plot = only_plot(curves.step_plots, scenarios.quick_on_two_gpus())
+    assert plot.x.log
+    assert xs(plot.lines[0]) == [f"{plot.x.at(step):.2f}" for step in range(1, 6)]
+    assert plot.lines[1].path.split()[1] == "{:.2f},{:.2f}".format(*plot.place((2, 0.005)))

@@ -62,7 +62,10 @@ def test_a_starved_loader_gets_workers_and_the_result_says_what_to_do(scripted):
     assert len(lines) <= 24
     assert "Only the first 100 steps were compared." in words(scripted)
     assert "```\nnum_workers=4" in printed(scripted, "--format", "markdown")
-    assert "num_workers=4" in (scripted.out / "report.html").read_text()
+    page = (scripted.out / "report.html").read_text()
+    assert "num_workers=4" in page
+    assert "<figcaption>Time for the whole job on a</figcaption>" in page
+    assert page.count("only the first") == page.count("which saves") == 1
     assert scripted.stored_report().report == done.report
     assert (scripted.folder / "train.py").read_text() == SCRIPT
 

@@ -115,7 +115,8 @@ def _run(run: TimedRun, measured: bool) -> RunReport:
         remedy=ended.remedy,
         last_lines=ended.last_lines,
         epochs=tuple(run.epochs),
-        windows=tuple(_windows(run)),
+        windows=tuple(_windows(run)) or tuple(_laps(run)),
+        gpu_timelines=tuple(gpu.timeline for gpu in run.usage.gpus or [run.usage.gpu] if gpu),
         distrusted=run.distrusted,
     )
 
@@ -127,6 +128,15 @@ def _windows(run: TimedRun) -> Iterator[WindowReport]:
             done += window.steps
             flags = index in own.warmup, bool(window.approximate)
             yield WindowReport(done, window.steps, window.seconds, window.loss, *flags)
+
+
+def _laps(run: TimedRun) -> Iterator[WindowReport]:
+    """Yields the steps that `--quick` timed in the epochs that it cut short."""
+    done = sum(epoch.steps or 0 for epoch in run.epochs)
+    for stretch in run.stop.stretches if run.stop else ():
+        for index, (seconds, steps) in enumerate(stretch.laps):
+            done += steps
+            yield WindowReport(done, steps, seconds, None, index < stretch.lead, False)
 
 
 def _projection(run: TimedRun) -> ProjectionReport | None:

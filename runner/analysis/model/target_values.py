@@ -124,6 +124,8 @@ class RunReport:
     last_lines: tuple[str, ...]
     epochs: tuple[Epoch, ...] = field(metadata=INTERNAL)
     windows: tuple[WindowReport, ...] = field(metadata=INTERNAL)
+    gpu_timelines: tuple[tuple[tuple[float, float], ...], ...] = field(metadata=INTERNAL)
+    """For each GPU, pairs of the seconds since the job's start and the utilisation in percent."""
     distrusted: bool = field(metadata=INTERNAL)
     """True if the times of its epochs and windows are impossible, so that none is to be drawn."""
 

@@ -11,32 +11,43 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
 from runner.analysis import Report
-from runner.report import prose, scaling, setup, tables
-from runner.report.html import bars, cost, curves, sweep
+from runner.analysis.text.verdict import pairs_of
+from runner.report import overview, prose, scaling, setup, tables
+from runner.report.html import bars, cost, curves, gpus, opening, sweep, totals
 from runner.report.html.plot import MAX_PLOTS
 from runner.report.html.styles import COLOURS, SHAPES, assign_styles
-from runner.report.tuning import details
+from runner.report.table_model import Row, Table, tabulate
 from runner.text import printable
 
 # No line should end between a figure and its unit, or inside a short name with hyphens.
 _NO_BREAK = re.compile(
-    r"(≈?\b[\d.]{1,9} (?:[mu]?s|h|[kKMGT]?i?B)\b|(?<![^\s(])(?=\S*-)\S{1,20}(?!\S))"
+    r"(≈?\b[\d.]{1,9} (?:[mu]?s|min|h|days|[kKMGT]?i?B)\b(?: \d\d? (?:s|min|h)\b)?"
+    r"|(?<![^\s(])(?=\S*-)\S{1,20}(?!\S))"
 )
 
 
 def render_html(report: Report) -> str:
     styles = assign_styles(report)
     page = _templates().get_template("page.html")
+    total_charts, speedups = totals.total_charts(report, styles), bars.speedup_chart(report, styles)
     return page.render(
         report=report,
-        speedups=bars.speedup_chart(report, styles),
+        texts=opening.texts_of(report),
+        totals=total_charts,
+        overview=None if report.tuning else _overview(report, total_charts, bool(speedups)),
+        measured_on=overview.measured_on(report),
+        speedups=speedups,
         splits=bars.split_groups(report, styles),
-        paces=curves.pace_plots(report, styles),
+        by_measure=_speedups_by_measure(report),
+        waits=bars.step_groups(report, styles),
+        steps=curves.step_plots(report, styles),
+        epochs=curves.epoch_plots(report, styles),
+        busy=gpus.busy_plots(report, styles),
+        ladders=gpus.scaling_plots(report, styles),
         losses=curves.loss_plots(report, styles),
         sweeps=sweep.sweep_plots(report, styles),
         costs=cost.cost_plots(report, styles),
         setup=setup,
-        tuning=details(report.tuning) if report.tuning else (),
         styles={each.label: each for each in styles.values()},
         baseline=styles[report.baseline],
         max_plots=MAX_PLOTS,
@@ -47,6 +58,26 @@ def render_html(report: Report) -> str:
         scaling=scaling,
         tables=tables,
     )
+
+
+def _overview(report: Report, charts: list[totals.Totals], has_speedups: bool) -> Table | None:
+    """Returns the overview table, without the columns that charts show in full."""
+    if not (table := overview.overview_table(report)):
+        return None
+    drawn = {chart.column for chart in charts if len(chart.bars) >= len(table.rows)}
+    drawn |= {"speedup"} if has_speedups and len(report.cases) == 1 else set()
+    kept = [at for at, column in enumerate(table.columns) if column not in drawn]
+    rows = [Row(row.name, row.cells and [row.cells[at] for at in kept]) for row in table.rows]
+    return tabulate(
+        "Target" if len(report.cases) == 1 else "Cases", [table.columns[at] for at in kept], rows
+    )
+
+
+def _speedups_by_measure(report: Report) -> Table | None:
+    """Returns None if the table would only repeat the answer, or compare a CPU with itself."""
+    table = tables.speedups_table(report)
+    compares = any(pairs_of(case, report.baseline) for case in report.cases)
+    return table if table and compares and len(table.columns) > 1 else None
 
 
 @cache

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Collection, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 # Beyond these a figure is noise or divergence, and arithmetic on it could overflow.
 TINY, HUGE = 1e-12, 1e100
@@ -12,6 +12,12 @@ _LOG_TICKS: tuple[Sequence[float], ...] = (
     (1, 1.5, 2, 3, 5, 7),
     (1, 2, 5),
     (1, 3),
+)
+_DAY = 24 * 3600
+_CLOCK_STEPS = (
+    *(unit * count for unit in (1, 60) for count in (1, 2, 5, 10, 20, 30)),
+    *(3600 * count for count in (1, 2, 3, 6, 12)),
+    *(_DAY * count for count in (1, 2, 5, 10, 20, 50, 100, 200, 500, 1000)),
 )
 
 
@@ -33,10 +39,39 @@ def number_label(value: float) -> str:
     return f"{value:,.10g}" if abs(value) < 1e7 and not 0 < abs(value) < 1e-5 else f"{value:.3g}"
 
 
+def ratio_label(value: float) -> str:
+    return f"{number_label(value)}x"
+
+
 def duration_label(seconds: float) -> str:
-    if seconds == 0:
-        return "0"
-    return f"{number_label(seconds * 1e3)} ms" if seconds < 0.1 else f"{number_label(seconds)} s"
+    """Writes a tick exactly and without needless zeros: `50 ms`, `1 min 30 s`, `2 days`."""
+    if seconds < 60:
+        unit, size = ("s", 1) if seconds >= 1 else ("ms", 1e-3) if seconds >= 1e-3 else ("us", 1e-6)
+        return f"{number_label(seconds / size)} {unit}" if seconds else "0"
+    parts, left = [], seconds
+    for unit, size in (("days", _DAY), ("h", 3600), ("min", 60), ("s", 1)):
+        if unit != "days" or seconds >= 2 * _DAY:
+            count, left = divmod(left, size)
+            parts += [f"{number_label(count)} {unit}"] if count else []
+    return " ".join(parts[:2])
+
+
+def duration_axis(values: Collection[float], max_linear_ratio: float = 30) -> Axis:
+    """As `value_axis`, with ticks that are round in minutes and hours."""
+    axis = value_axis(values, duration_label, max_linear_ratio)
+    if axis.high < 60 or axis.high > _CLOCK_STEPS[-1]:
+        return axis
+    if axis.log:
+        small = [m * 10.0**p for p in range(math.floor(math.log10(axis.low)), 0) for m in (1, 2, 5)]
+        ticks: list[float] = []
+        gap = (axis.high / axis.low) ** (1 / 6)
+        for tick in (*small, *_CLOCK_STEPS):
+            if axis.low <= tick <= axis.high and (not ticks or tick > ticks[-1] * gap):
+                ticks.append(tick)
+    else:
+        step = next(step for step in _CLOCK_STEPS if step >= axis.high / 6)
+        ticks = [n * step for n in range(int(axis.high / step) + 1)]
+    return replace(axis, ticks=[(tick, duration_label(tick)) for tick in ticks])
 
 
 def value_axis(

@@ -1,6 +1,6 @@
-"""Charts with a row for each target: its speedup, and where its time went."""
+"""Charts with a row for each target: its speedup, its step, and where its time went."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from runner.analysis import Report, wording
@@ -10,7 +10,7 @@ from runner.report.html import axes
 from runner.report.html.plot import MAX_PLOTS
 from runner.report.html.styles import Style, Styles
 from runner.report.table_model import case_name, case_title
-from runner.report.tables import MIN_SHARE, part_text, split_seconds
+from runner.report.tables import MIN_SHARE, PART_NAMES, part_text, split_seconds
 
 # An interval from two runs can span many powers of ten. We chose to cut it off at this factor.
 MAX_WHISKER = 10
@@ -37,21 +37,29 @@ class SpeedupChart:
 @dataclass(frozen=True)
 class Part:
     key: str
+    """The class in charts.css that gives its pattern."""
     percent: float
+    name: str
     text: str
 
 
 @dataclass(frozen=True)
-class SplitRow:
+class Bar:
     style: Style
+    name: str
     parts: Sequence[Part]
     text: str
 
+    @classmethod
+    def plain(cls, style: Style, name: str, share: float, text: str) -> "Bar":
+        return cls(style, name, [Part("steps", 100 * share, "", text)], text)
+
 
 def speedup_chart(report: Report, styles: Styles) -> SpeedupChart | None:
+    """Returns None for a single speedup, which the answer has already given."""
     cases = report.cases[:MAX_PLOTS]
     found = [(c, name, s, s.main) for c in cases for name, s in c.speedups.items() if s.main]
-    if not found:
+    if len(found) < 2:
         return None
     measures = list(dict.fromkeys(_measure_name(speedup) for _, _, speedup, _ in found))
     groups: dict[Style | None, list[SpeedupRow]] = {}
@@ -79,18 +87,40 @@ def _ratio_axis(ratios: Sequence[Ratio]) -> axes.Axis:
     low = min(1, *(max(r.low or r.ratio, r.ratio / MAX_WHISKER) for r in ratios))
     high = max(1, *(min(r.high or r.ratio, r.ratio * MAX_WHISKER) for r in ratios))
     margin = max(1.12, (high / low) ** 0.06)
-    return axes.log_axis(low / margin, high * margin, lambda value: f"{axes.number_label(value)}x")
+    return axes.log_axis(low / margin, high * margin, axes.ratio_label)
 
 
-def split_groups(report: Report, styles: Styles) -> list[tuple[str, list[SplitRow]]]:
-    """Returns each case's title and bars of time spent. Its longest bar fills the width."""
+def step_groups(report: Report, styles: Styles) -> list[tuple[str, list[Bar]]]:
+    """Returns each case's title, and bars for the share of a step that waits for input."""
+    return _groups(report, styles, _step_bar)
+
+
+def split_groups(report: Report, styles: Styles) -> list[tuple[str, list[Bar]]]:
+    """Returns each case's title, and bars for the shares of a run."""
+    return _groups(report, styles, _split_bar)
+
+
+def _groups(
+    report: Report, styles: Styles, bar_of: Callable[[TargetReport, Style], Bar | None]
+) -> list[tuple[str, list[Bar]]]:
+    """Each bar fills the width. On one scale, the parts of a fast target would be too thin."""
     groups = []
     for case in report.cases[:MAX_PLOTS]:
-        if shown := {name: t for name, t in case.targets.items() if _visible_parts(t)}:
-            longest = max(sum(_visible_parts(target).values()) for target in shown.values())
-            rows = [_split_row(target, styles[name], longest) for name, target in shown.items()]
-            groups.append((case_title(report, case), rows))
+        if bars := [bar for name, t in case.targets.items() if (bar := bar_of(t, styles[name]))]:
+            groups.append((case_title(report, case), bars))
     return groups
+
+
+def _step_bar(target: TargetReport, style: Style) -> Bar | None:
+    if target.steady_step is None or target.input_wait_share is None:
+        return None
+    waiting = min(1.0, target.input_wait_share)
+    parts = [
+        Part("steps", 100 * (1 - waiting), "training", wording.percent(1 - waiting)),
+        Part("waiting", 100 * waiting, "waiting for input", wording.percent(waiting)),
+    ]
+    text = f"{wording.percent(waiting)} waiting (a step is {wording.mean(target.steady_step)})"
+    return Bar(style, style.label, parts, text)
 
 
 def _visible_parts(target: TargetReport) -> dict[str, float]:
@@ -99,10 +129,16 @@ def _visible_parts(target: TargetReport) -> dict[str, float]:
     return {key: s for key, s in parts.items() if s and s >= thinnest}
 
 
-def _split_row(target: TargetReport, style: Style, full_width_seconds: float) -> SplitRow:
+def _split_bar(target: TargetReport, style: Style) -> Bar | None:
+    seconds = _visible_parts(target)
+    if not seconds or (len(seconds) == 1 and not target.wall):
+        return None
+    whole = sum(seconds.values())
     parts = [
-        Part(key, seconds / full_width_seconds * 100, part_text(target, key, seconds))
-        for key, seconds in _visible_parts(target).items()
+        Part(key, 100 * value / whole, PART_NAMES[key], part_text(target, key, value))
+        for key, value in seconds.items()
     ]
-    total = wording.mean(target.wall) if target.wall else f"{wording.mean(target.train)} (train)"
-    return SplitRow(style, parts, total)
+    largest = max(parts, key=lambda part: part.percent)
+    return Bar(
+        style, style.label, parts, f"{wording.percent(largest.percent / 100)} {largest.name}"
+    )

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from runner.analysis import Report, wording
 from runner.analysis.model.values import CaseReport
+from runner.prices import with_currency
 from runner.report.html import axes
 from runner.report.html.plot import MAX_PLOTS, Plot, Point, labels_beside_marks
 from runner.report.html.styles import Styles
@@ -11,14 +12,16 @@ from runner.report.table_model import case_title
 
 
 def cost_plots(report: Report, styles: Styles) -> list[Plot]:
+    """Draws none for just two targets, whose times and costs the page opens with."""
+    fewest = 3 if len(report.cases) == 1 else 2
     return [
         _plot(case_title(report, case), points, styles, case)
         for case in report.cases[:MAX_PLOTS]
-        if len(points := dict(_comparable_points(case))) > 1
+        if len(points := dict(comparable_points(case))) >= fewest
     ]
 
 
-def _comparable_points(case: CaseReport) -> Iterator[tuple[str, Point]]:
+def comparable_points(case: CaseReport) -> Iterator[tuple[str, Point]]:
     """Yields the time and cost of targets with equal work, one measure and a price that applies."""
     if (cheapest := case.cheapest) is None or cheapest.measure == "steady":
         return
@@ -32,7 +35,9 @@ def _comparable_points(case: CaseReport) -> Iterator[tuple[str, Point]]:
 def _plot(title: str, points: dict[str, Point], styles: Styles, case: CaseReport) -> Plot:
     projected = case.projected
     times, costs = zip(*points.values(), strict=True)
-    x, y = axes.value_axis(times, axes.duration_label), axes.value_axis(costs)
+    currency = case.targets[next(iter(points))].currency
+    x = axes.duration_axis(times)
+    y = axes.value_axis(costs, lambda cost: with_currency(axes.number_label(cost), currency))
     mark = ", projected" if projected else ""
     plot = Plot(title, f"Time of a run{mark}", f"Cost of a run{mark}", x, y)
     pareto_front: list[Point] = []
@@ -42,7 +47,7 @@ def _plot(title: str, points: dict[str, Point], styles: Styles, case: CaseReport
     if len(pareto_front) > 1:
         plot.draw(None, pareto_front, dashed=True)
     for name, (time, cost) in points.items():
-        paid = wording.marked(wording.money(cost, case.targets[name].currency), projected)
+        paid = wording.marked(wording.money(cost, currency), projected)
         taken = wording.marked(wording.seconds(time), projected)
         plot.mark(styles[name], (time, cost), tip=f"{styles[name].label}: {paid} a run, {taken}")
     best = {plot.place(point) for point in pareto_front}

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
-from itertools import takewhile
+from itertools import pairwise, takewhile
 from operator import itemgetter
 from statistics import fmean
 
@@ -21,6 +21,7 @@ MAX_POINTS_IN_LINE = 800
 MAX_MARKS = 3_000
 MAX_MARKS_IN_PLOT = 90
 MAX_MARKED_RUNS = 10
+MAX_LINEAR_RATIO = 10  # A judgement: a line that is shorter by this factor is hard to see.
 
 
 @dataclass(frozen=True)
@@ -44,14 +45,20 @@ class _Curve:
     points: Sequence[Point]
 
 
-def pace_plots(report: Report, styles: Styles) -> list[Plot]:
-    cases = _curves(report, styles, lambda span: span.pace)
-    return _plots(cases, "Time for each {unit}", axes.duration_label, _mark_warmup)
+def step_plots(report: Report, styles: Styles) -> list[Plot]:
+    cases = _curves(report, styles, lambda span: span.pace, lambda case: "step")
+    return _plots(cases, "Time for each step", axes.duration_axis, _mark_warmup)
+
+
+def epoch_plots(report: Report, styles: Styles) -> list[Plot]:
+    cases = _curves(report, styles, lambda span: span.pace, _unit)
+    by_epoch = [(title, unit, curves) for title, unit, curves in cases if unit == "epoch"]
+    return _plots(by_epoch, "Time for each epoch", axes.duration_axis, _mark_warmup)
 
 
 def loss_plots(report: Report, styles: Styles) -> list[Plot]:
-    cases = _curves(report, styles, lambda span: span.loss)
-    return _plots(cases, "Loss", axes.number_label, _mark_in_turn)
+    cases = _curves(report, styles, lambda span: span.loss, _unit)
+    return _plots(cases, "Loss", axes.value_axis, _mark_in_turn)
 
 
 def _unit(case: CaseReport) -> Unit:
@@ -81,11 +88,14 @@ def _spans(run: RunReport, unit: Unit) -> list[_Span]:
 
 
 def _curves(
-    report: Report, styles: Styles, value_of: Callable[[_Span], float | None]
+    report: Report,
+    styles: Styles,
+    value_of: Callable[[_Span], float | None],
+    unit_of: Callable[[CaseReport], Unit],
 ) -> list[tuple[str, Unit, list[_Curve]]]:
     found = []
     for case in report.cases[:MAX_PLOTS]:
-        unit = _unit(case)
+        unit = unit_of(case)
         curves: list[_Curve] = []
         for name, target in case.targets.items():
             own: list[_Curve] = []
@@ -106,7 +116,7 @@ def _drawable(points: Iterable[tuple[int, float | None]]) -> list[Point]:
 def _plots(
     cases: Sequence[tuple[str, Unit, list[_Curve]]],
     y_title: str,
-    tick_text: Callable[[float], str],
+    y_axis: Callable[[list[float]], axes.Axis],
     mark: Callable[[Plot, Sequence[_Curve], int], None],
 ) -> list[Plot]:
     plots = []
@@ -114,15 +124,30 @@ def _plots(
         shares = len(cases) * len(curves)
         max_points = min(MAX_POINTS_IN_LINE, MAX_POINTS // shares)
         max_marks = min(MAX_MARKS_IN_PLOT // len(curves), MAX_MARKS // shares)
-        x = axes.count_axis(max(curve.spans[-1].end for curve in curves))
-        y = axes.value_axis([value for curve in curves for _, value in curve.points], tick_text)
-        plot = Plot(title, unit.capitalize(), y_title.format(unit=unit), x, y)
+        x = _x_axis(unit, curves)
+        y = y_axis([value for curve in curves for _, value in curve.points])
+        plot = Plot(title, unit.capitalize(), y_title, x, y)
         for curve in curves:
-            plot.draw(curve.style, thin(curve.points, max_points), not curve.ok)
+            points = _level_within_windows(curve.points) if x.log else curve.points
+            plot.draw(curve.style, thin(points, max_points), not curve.ok)
         mark(plot, [c for c in curves if c.repeat < MAX_MARKED_RUNS], max(1, max_marks))
         plot.end_labels = labels_at_line_ends(_end_heights(plot, curves))
         plots.append(plot)
     return plots
+
+
+def _x_axis(unit: Unit, curves: Sequence[_Curve]) -> axes.Axis:
+    """Under `--quick` a CPU may make 5 steps and a GPU 5,000. Only a log axis shows both."""
+    ends = [curve.spans[-1].end for curve in curves]
+    if unit == "step" and max(ends) > MAX_LINEAR_RATIO * min(ends):
+        return axes.log_axis(0.8, max(ends) * 1.1)
+    return axes.count_axis(max(ends))
+
+
+def _level_within_windows(points: Sequence[Point]) -> list[Point]:
+    """Adds each window's first step. A log axis would stretch a slope from the window before."""
+    starts = [(before + 1, value) for (before, _), (_, value) in pairwise(points)]
+    return sorted({*points, *starts})
 
 
 def thin(points: Sequence[Point], limit: int) -> Sequence[Point]:

@@ -13,7 +13,7 @@ from runner.report.html.styles import Styles, shorten
 MAX_AXIS_CHARACTERS = 36  # An estimate of what fits along the bottom of a chart on a phone.
 MAX_MARKED_VALUES = 40  # A judgement: more marks would hide the line.
 MAX_LINEAR_RATIO = 4  # A judgement: lines often cross at the low end, which a linear axis hides.
-_TITLES = {"wall": "Wall time of a run", "train": "Training time of a run", None: "Speedup"}
+_TITLES = {"wall": "Time for the whole job", "train": "Time for the training", None: "Speedup"}
 
 
 def sweep_plots(report: Report, styles: Styles) -> list[Plot]:
@@ -47,9 +47,11 @@ def _plot(
     measures = {case.fastest.measure for case in cases if case.fastest}
     total = measures.pop() if measures in ({"wall"}, {"train"}) else None
     figures = [_y_values(case, report.baseline, total) for case in cases]
-    tick_text = axes.duration_label if total else lambda ratio: f"{axes.number_label(ratio)}x"
     y_values = [value for found in figures for value in found.values()]
-    y = axes.value_axis(y_values, tick_text, MAX_LINEAR_RATIO)
+    if total:
+        y = axes.duration_axis(y_values, MAX_LINEAR_RATIO)
+    else:
+        y = axes.value_axis(y_values, axes.ratio_label, MAX_LINEAR_RATIO)
     title = _TITLES[total] + (", projected" if any(case.projected for case in cases) else "")
     plot = Plot(wording.assignments(fixed), param, title, _category_axis(values), y)
 
