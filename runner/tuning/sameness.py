@@ -29,6 +29,8 @@ _DEVIATIONS = 3.0
 # A gap is always allowed if it is a tenth of what the original learned, within these shares of
 # the loss. The lower one is the rounding of bfloat16.
 _SHARE_OF_LEARNING, _MIN_GAP, _MAX_GAP = 0.1, 2**-8, 0.1
+_MAX_HIDDEN_SHARE = 1 / 3
+"""No trial passes if the noise could hide the loss of more than this share of what was learned."""
 _NEGLIGIBLE_LOSS = 1e-3
 """A share of the first loss. Below it, the ratio of two losses means little."""
 _MORE_NOT_FINITE = 0.2
@@ -240,8 +242,8 @@ def _compare(
             f"its loss in steps {first:,} to {ends[part[-1]]:,} is "
             f"{losses[len(originals) :, part].mean():.3g}, where the original's is {usual:.3g}",
         )
-    # A trial that learned nothing must not pass just because the noise would hide that.
-    if gaps[-1] + _DEVIATIONS * _standard_error(gap[parts[-1]]) > max(learned / 2, 2 * small):
+    largest = gaps[-1] + _DEVIATIONS * _standard_error(gap[parts[-1]])
+    if largest > max(_MAX_HIDDEN_SHARE * learned, 2 * small):
         reason = f"the loss is too noisy, or falls too little in {steps:,} steps, to show a change"
         return Sameness("unknown", steps, reason)
     reason = f"its loss is as near the original's as chance allows, for {steps:,} steps"

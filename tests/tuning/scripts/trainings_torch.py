@@ -127,7 +127,7 @@ def train(task, setting, seed):
     dtype = {"bf16": torch.bfloat16, "fp16": torch.float16}.get(setting)
     scaler = torch.amp.GradScaler("cpu", enabled=setting == "fp16")
     if setting == "compile":
-        model.compile()
+        model = torch.compile(model)
     steps = 0
     for _ in range(STEPS):
         for x, y in loader:
