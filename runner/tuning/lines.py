@@ -10,6 +10,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
+from runner.analysis import wording
 from runner.results.manifest import SettingValue
 from runner.tuning.script import Script, line_of
 
@@ -24,7 +25,16 @@ _IMPORTS = {
 }
 _OPTIMIZERS = "Adam|AdamW|SGD"  # Those to which the probe gives a fused kernel.
 _TRAINING_ARGUMENTS = r"\w*TrainingArguments|(?:SFT|DPO|GRPO|Reward)Config"
+_TRAINER = r"\w*Trainer"
+_COMPILE = r"(?<=\.)(?<!\bre\.)(?<!torch\.)compile"
 _MAP = r"(?<=\.)map"  # A method, and not the built-in function.
+_TO_FLOAT32 = (
+    "from torch.utils._pytree import tree_map_only\n"
+    "{names} = tree_map_only(\n"
+    "    torch.Tensor, lambda t: t.float() if t.is_floating_point() else t, {values}\n"
+    ")"
+)
+"""For results that may hold several tensors, such as those of an LSTM or of Transformers."""
 _DTYPES = {"bf16": "bfloat16", "fp16": "float16"}
 
 
@@ -71,8 +81,14 @@ class _Writer:
     def lines(self, name: str, value: SettingValue) -> Lines:
         if name == "autocast" and value is True:
             value = "bf16"
-        if method := getattr(self, name, None):
-            yield from method(value)
+        method = getattr(self, name, None)
+        edits = list(method(value)) if method else []
+        # A script that has only `from torch import nn` lacks the name `torch`.
+        uses_torch = any(re.search(r"\btorch\.", code) for _, code in edits)
+        is_imported = any(_IMPORTS["torch"] in code.splitlines() for _, code in edits)
+        if uses_torch and not is_imported and self._script.lacks_name("torch"):
+            yield "at the top of the script", _IMPORTS["torch"]
+        yield from edits
 
     def tf32(self, value: SettingValue) -> Lines:
         if self._backend == "tensorflow":
@@ -106,7 +122,11 @@ class _Writer:
             code = f"num_parallel_calls={value or None}"
             yield self._in_call("each `map` of the dataset", self._script.calls(_MAP), code)
         else:
-            yield self._in_loader(f"num_workers={value}")
+            refused = () if value else ("persistent_workers", "prefetch_factor", "timeout")
+            where, code = self._in_loader(f"num_workers={value}", *refused)
+            if value and self._script.subclasses("IterableDataset"):
+                where += ", unless it reads an IterableDataset that does not shard its data"
+            yield where, code
 
     def pin_memory(self, value: SettingValue) -> Lines:
         yield self._in_loader(f"pin_memory={value}")
@@ -126,82 +146,81 @@ class _Writer:
         script = self._script
         function = re.search(r"\.((?:set|enable)_\w+)\(", code)
         own = script.calls(function[1]) if function else []
-        imports = [node.end_lineno or node.lineno for node in script.imports(package)]
-        if not script.has_import(_IMPORTS[package]):
+        end = script.end_of_imports(package, "keras", "tf_keras")
+        if not script.has_import(_IMPORTS[package], line_of(own[0]) if own else end or 0):
             code = f"{_IMPORTS[package]}\n{code}"
         if own:
             return f"in place of the script's own call{script.at([*map(line_of, own)])}", code
-        return f"after the imports{script.at(imports[-1:])}", code
+        return f"after the imports{script.at([end] if end else [])}", code
 
-    def _in_call(self, name: str, calls: list[ast.Call], code: str) -> tuple[str, str]:
-        """Places keyword arguments in the calls that `name` describes."""
-        keys = re.findall(r"(\w+)=", code)
+    def _in_call(
+        self, name: str, calls: list[ast.Call], code: str, *refused: str
+    ) -> tuple[str, str]:
+        """Places keyword arguments in some calls. Those named in `refused` cannot go with them."""
+        keys = [*re.findall(r"(\w+)=", code), *refused]
         own = [ast.unparse(each) for call in calls for each in call.keywords if each.arg in keys]
-        replaced = f", in place of `{', '.join(dict.fromkeys(own))}`" if own else ""
+        quoted = [f"`{each}`" for each in dict.fromkeys(own)]
+        replaced = f", in place of {wording.listing(quoted)}" if own else ""
         return f"in the call of {name}{self._script.at([*map(line_of, calls)])}{replaced}", code
 
     def _before(self, pattern: str, name: str) -> str:
         lines = [call.lineno for call in self._script.calls(pattern)]
         return f"before {name}{self._script.at(lines)}"
 
-    def _in_loader(self, code: str) -> tuple[str, str]:
-        return self._in_call("each `DataLoader`", self._script.calls("DataLoader"), code)
+    def _in_loader(self, code: str, *refused: str) -> tuple[str, str]:
+        return self._in_call("each `DataLoader`", self._script.calls("DataLoader"), code, *refused)
 
 
 class _Torch(_Writer):
     def autocast(self, value: SettingValue) -> Lines:
         device = "cuda" if self._on_gpu else "cpu"
         how = f"dtype=torch.{_DTYPES[str(value)]}" if value else "enabled=False"
-        calls = self._script.calls(re.escape(self._model))
-        forward = ast.unparse(calls[0]) if calls else f"{self._model}(inputs)"
-        outputs = self._script.assigned_from(calls[0]) if calls else []
-        at = self._script.at([*map(line_of, calls)])
-        where = f"in place of each forward pass{at}"
-        if not outputs:
-            outputs, where = ["output"], f"{where}, with the loss taken from `output`"
-        lines = [
-            f'with torch.autocast("{device}", {how}):',
-            f"    {', '.join(outputs)} = {forward}",
-        ]
-        yield where, "\n".join([*lines, *(f"{name} = {name}.float()" for name in outputs)])
+        first = f'with torch.autocast("{device}", {how}):'
+        calls = self._script.calls("|".join(map(re.escape, self._models())))
+        for call in calls:
+            where = f"in place of the forward pass{self._script.at([line_of(call)])}"
+            if not (outputs := self._script.assigned_from(call)):
+                outputs, where = ["output"], f"{where}, with `output` where its result was used"
+            names = ", ".join(outputs)
+            if self._script.goes_to_a_loss(call):
+                cast = f"{names} = {names}.float()"
+            else:
+                values = names if len(outputs) == 1 else f"({names})"
+                cast = _TO_FLOAT32.format(names=names, values=values)
+            yield where, f"{first}\n    {names} = {ast.unparse(call)}\n{cast}"
+        if not calls:
+            where = "in place of each forward pass, with your own names"
+            yield where, f"{first}\n    output = model(inputs)\noutput = output.float()"
 
     def compile(self, value: SettingValue) -> Lines:
-        if value:
-            # `Module.compile` would keep the keys, but it does nothing to an `nn.Sequential`.
-            lines = [f"{name} = torch.compile({name})" for name in self._modules_called()]
-            note = '# This adds "_orig_mod." to the keys of the state_dict.'
-            yield self._before_training(), "\n".join([note, *lines])
-        else:
+        if not value:
             yield self._at_start("torch", 'torch.compiler.set_stance("force_eager")')
+            return
+        # `Module.compile` would keep the keys, but it does nothing to an `nn.Sequential`.
+        note = '# This adds "_orig_mod." to the keys of the state_dict.'
+        for model in self._models():
+            lines = [f"{name} = torch.compile({name})" for name in self._modules_called(model)]
+            yield self._before_training(model), "\n".join([note, *lines])
 
     def channels_last(self, value: SettingValue) -> Lines:
         layout = "channels_last" if value else "contiguous_format"
-        yield self._before_training(), f"{self._model}.to(memory_format=torch.{layout})"
+        for model in self._models():
+            yield self._before_training(model), f"{model}.to(memory_format=torch.{layout})"
 
     def fused_optimizer(self, value: SettingValue) -> Lines:
-        yield self._in_call("the optimizer", self._script.calls(_OPTIMIZERS), f"fused={value}")
+        calls, refused = self._script.calls(_OPTIMIZERS), ["foreach"] if value else []
+        yield self._in_call("the optimizer", calls, f"fused={value}", *refused)
 
-    @property
-    def _model(self) -> str:
-        """The script's name for the model: that whose `parameters()` an optimizer gets."""
-        names = {self._model_of(call) for call in self._optimizers()}
-        return names.pop() if len(names) == 1 else "model"
+    def _models(self) -> list[str]:
+        return list(self._script.trained_models()) or ["model"]
 
-    def _modules_called(self) -> list[str]:
-        return [self._model]
+    def _modules_called(self, model: str) -> list[str]:
+        return [model]
 
-    def _optimizers(self) -> list[ast.Call]:
-        return [call for call in self._script.calls(r"[A-Z]\w*") if self._model_of(call)]
-
-    @staticmethod
-    def _model_of(call: ast.Call) -> str:
-        first = [*call.args, *(each.value for each in call.keywords)][:1]
-        found = re.fullmatch(r"([\w.]+)\.parameters\(\)", ast.unparse(first[0])) if first else None
-        return found[1] if found else ""
-
-    def _before_training(self) -> str:
-        at = self._script.at([call.lineno for call in self._optimizers()])
-        return f"for each model, before its optimizer is made{at}"
+    def _before_training(self, model: str) -> str:
+        if line := self._script.trained_models().get(model):
+            return f"before its optimizer is made{self._script.at([line])}"
+        return "for each model, before its optimizer is made"
 
 
 class _Lightning(_Torch):
@@ -210,45 +229,61 @@ class _Lightning(_Torch):
         calls = self._script.calls("Trainer|Fabric")
         yield self._in_call("`Trainer`", calls, f'precision="{precision}"')
 
-    def _modules_called(self) -> list[str]:
+    def _modules_called(self, model: str) -> list[str]:
         """Lightning calls `training_step` and not the model, so these are what that calls."""
         parts = self._script.called_in("training_step") & {"self", *self._script.modules()}
         parts = {"self"} if "self" in parts or not parts else parts
-        return sorted(self._model + part.removeprefix("self") for part in parts)
+        return sorted(model + part.removeprefix("self") for part in parts)
 
-    @property
-    def _model(self) -> str:
-        return self._script.first_argument("fit", "model") or "model"
+    def _models(self) -> list[str]:
+        return [self._script.first_argument("fit", "model") or "model"]
 
-    def _before_training(self) -> str:
+    def _before_training(self, model: str) -> str:
         return self._before("fit", "the call of `fit`")
 
 
 class _Transformers(_Torch):
     def autocast(self, value: SettingValue) -> Lines:
-        yield self._in_arguments(f"bf16={value == 'bf16'}, fp16={value == 'fp16'}")
+        code = f"bf16={value == 'bf16'}, fp16={value == 'fp16'}"
+        # Transformers refuses bfloat16 without a GPU, unless it is told to use the CPU.
+        yield self._in_arguments(code if self._on_gpu or not value else f"{code}, use_cpu=True")
 
     def compile(self, value: SettingValue) -> Lines:
         yield self._in_arguments(f"torch_compile={value}")
 
     def fused_optimizer(self, value: SettingValue) -> Lines:
-        yield self._in_arguments(f'optim="adamw_torch{"_fused" if value else ""}"')
+        chosen = self._script.arguments(_TRAINING_ARGUMENTS, "optim", is_first=False)
+        if self._script.calls(_OPTIMIZERS):  # The script makes its own.
+            yield from super().fused_optimizer(value)
+        elif any("sgd" in ast.unparse(each).lower() for each in chosen):
+            trainer = [
+                n for c in self._script.calls(_TRAINER) for n in self._script.assigned_from(c)
+            ]
+            name = trainer[0] if trainer else "trainer"
+            loop = f"for group in {name}.create_optimizer().param_groups:"
+            yield (
+                self._before("train", "the call of `train`"),
+                f'{loop}\n    group["fused"] = {value}',
+            )
+        else:
+            yield self._in_arguments(f'optim="adamw_torch{"_fused" if value else ""}"')
 
     def loader_workers(self, value: SettingValue) -> Lines:
-        yield self._in_arguments(f"dataloader_num_workers={value}")
+        refused = () if value else ("dataloader_persistent_workers", "dataloader_prefetch_factor")
+        yield self._in_arguments(f"dataloader_num_workers={value}", *refused)
 
     def pin_memory(self, value: SettingValue) -> Lines:
         yield self._in_arguments(f"dataloader_pin_memory={value}")
 
-    @property
-    def _model(self) -> str:
-        return self._script.first_argument(r"\w*Trainer", "model") or "model"
+    def _models(self) -> list[str]:
+        return [self._script.first_argument(_TRAINER, "model") or "model"]
 
-    def _before_training(self) -> str:
-        return self._before(r"\w*Trainer", "the `Trainer` is made")
+    def _before_training(self, model: str) -> str:
+        return self._before(_TRAINER, "the `Trainer` is made")
 
-    def _in_arguments(self, code: str) -> tuple[str, str]:
-        return self._in_call("`TrainingArguments`", self._script.calls(_TRAINING_ARGUMENTS), code)
+    def _in_arguments(self, code: str, *refused: str) -> tuple[str, str]:
+        calls = self._script.calls(_TRAINING_ARGUMENTS)
+        return self._in_call("`TrainingArguments`", calls, code, *refused)
 
 
 class _TensorFlow(_Writer):
@@ -279,25 +314,32 @@ class _Keras(_TensorFlow):
         elif self._script.imports("tf_keras"):
             yield self._in_call("`fit`", self._script.calls("fit"), f"workers={value}")
         else:
-            yield self._before_fit(), f"{self._data}.workers = {value}"
+            yield from self._before_fit(f"{{data}}.workers = {value}")
 
     def prefetch(self, value: SettingValue) -> Lines:
-        has_tf = self._script.has_import(_IMPORTS["tensorflow"])
-        code = f"{self._data} = {self._data}.prefetch(tf.data.AUTOTUNE)"
         if value:
-            yield self._before_fit(), code if has_tf else f"{_IMPORTS['tensorflow']}\n{code}"
+            yield from self._before_fit("{data} = {data}.prefetch(tf.data.AUTOTUNE)", "tensorflow")
 
-    @property
-    def _data(self) -> str:
-        """The script's name for what `fit` trains on."""
-        return self._script.first_argument("fit", "x") or "dataset"
-
-    def _before_fit(self) -> str:
-        return self._before("fit", "the call of `fit`")
+    def _before_fit(self, code: str, package: str | None = None) -> Lines:
+        """Places code in which `{data}` stands for what `fit` trains on."""
+        script = self._script
+        # Other things have a `fit` too, such as the scalers of scikit-learn.
+        models = {ast.unparse(call.func).removesuffix("compile") for call in script.calls(_COMPILE)}
+        fit = "|".join(f"{re.escape(model)}fit" for model in models)
+        given = (script.arguments(fit, "x") if fit else []) or script.arguments("fit", "x")
+        for data in given or [ast.Name("dataset")]:
+            call = [each for each in script.calls("fit") if data in ast.walk(each)]
+            where = f"before the call of `fit`{script.at([each.lineno for each in call])}"
+            name, lines = ast.unparse(data), []
+            if package and not script.has_import(_IMPORTS[package], call[0].lineno if call else 0):
+                lines.append(_IMPORTS[package])
+            if not isinstance(data, ast.Name | ast.Attribute):
+                lines.append(f"fit_data = {name}")
+                name, where = "fit_data", f"{where}, which then gets `fit_data` as its data"
+            yield where, "\n".join([*lines, code.format(data=name)])
 
     def _in_compile(self, code: str) -> tuple[str, str]:
-        calls = self._script.calls(r"(?<=\.)(?<!\bre\.)(?<!torch\.)compile")
-        return self._in_call("the model's `compile`", calls, code)
+        return self._in_call("the model's `compile`", self._script.calls(_COMPILE), code)
 
 
 _WRITERS: Mapping[str, type[_Writer]] = {

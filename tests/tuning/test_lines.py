@@ -50,7 +50,7 @@ def test_a_plain_loop_gets_its_own_names_and_lines(edits):
         ),
         ("in the call of the optimizer (train.py, line 6)", "fused=True"),
         (
-            "for each model, before its optimizer is made (train.py, line 6)",
+            "before its optimizer is made (train.py, line 6)",
             f"{KEYS}\nnet = torch.compile(net)",
         ),
     ]
@@ -65,22 +65,51 @@ def test_a_call_that_would_undo_the_setting_is_replaced(edits):
 def test_autocast_covers_the_forward_pass_and_not_the_loss(edits):
     assert edits(TORCH, "torch", autocast="bf16") == [
         (
-            "in place of each forward pass (train.py, line 8), with the loss taken from `output`",
+            "in place of the forward pass (train.py, line 8), "
+            "with `output` where its result was used",
             'with torch.autocast("cpu", dtype=torch.bfloat16):\n'
             "    output = net(x)\noutput = output.float()",
         )
     ]
-    ((_, code),) = edits("mean, std = model(x, mask=m)", "torch", on_gpu=True, autocast=True)
-    assert code.splitlines() == [
-        'with torch.autocast("cuda", dtype=torch.bfloat16):',
-        "    mean, std = model(x, mask=m)",
-        "mean = mean.float()",
-        "std = std.float()",
+
+
+def test_autocast_does_not_take_every_result_for_one_tensor(edits):
+    script = "import torch\nout, hidden = model(x, hidden)"
+    ((_, code),) = edits(script, "torch", on_gpu=True, autocast=True)
+    assert code.startswith('with torch.autocast("cuda", dtype=torch.bfloat16):\n    out, hidden = ')
+    assert "out, hidden = tree_map_only(" in code
+
+
+def test_each_of_several_models_gets_its_lines(edits):
+    script = """\
+        import torch
+        first = Adam(maker.parameters())
+        second = Adam([{"params": critic.body.parameters()}, {"params": critic.head.parameters()}])
+        fake = maker(noise)
+        score = critic(fake)
+    """
+    assert edits(script, "torch", compile=True) == [
+        (f"before its optimizer is made (train.py, line {n})", f"{KEYS}\n{m} = torch.compile({m})")
+        for n, m in ((2, "maker"), (3, "critic"))
+    ]
+    forwards = [code.splitlines()[1] for _, code in edits(script, "torch", autocast="bf16")]
+    assert forwards == ["    fake = maker(noise)", "    score = critic(fake)"]
+
+
+def test_workers_are_not_advised_for_a_dataset_that_they_would_repeat(edits):
+    ((where, _),) = edits("class Rows(IterableDataset): ...", "torch", loader_workers=2)
+    assert where.endswith("unless it reads an IterableDataset that does not shard its data")
+
+
+def test_the_optimizer_that_a_script_gives_to_transformers_is_the_one_to_fuse(edits):
+    assert edits("own = AdamW(weights)", "transformers", fused_optimizer=True) == [
+        ("in the call of the optimizer (train.py, line 1)", "fused=True")
     ]
 
 
 def test_lightning_compiles_the_modules_that_its_training_step_calls(edits):
     script = """\
+        import torch
         class Lit(L.LightningModule):
             def __init__(self):
                 self.teacher = Encoder()
@@ -92,7 +121,7 @@ def test_lightning_compiles_the_modules_that_its_training_step_calls(edits):
     """
     assert edits(script, "lightning", compile=True) == [
         (
-            "before the call of `fit` (train.py, line 8)",
+            "before the call of `fit` (train.py, line 9)",
             f"{KEYS}\nlit.encoder = torch.compile(lit.encoder)",
         )
     ]

@@ -16,7 +16,7 @@ def script_of(name):
 
 def train(request, folder, name, text=None, *, epochs, seed=0, **spec):
     """Runs the script of that name, or `text` in its place. The seed is also the run's repeat."""
-    is_keras = name in ("keras", "pydataset")
+    is_keras = name.startswith(("keras", "pydataset"))
     python = sys.executable if is_keras else request.getfixturevalue("torch_python")
     options = {"python": python, "args": [str(epochs)], "seed": seed, "record_curve": True}
     job = harness.run(folder, text or script_of(name), **options, **spec).ok()

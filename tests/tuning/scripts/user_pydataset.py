@@ -16,10 +16,9 @@ class Batches(keras.utils.PyDataset):
         return x[index], x[index, :, :8].argmax(1)
 
 
-batches = Batches()
 model = keras.Sequential(
     [keras.Input((16,)), keras.layers.Dense(48, "relu"), keras.layers.Dense(8)]
 )
 loss = keras.losses.SparseCategoricalCrossentropy(from_logits=True)
 model.compile(keras.optimizers.Adam(0.005), loss)
-model.fit(batches, epochs=int(sys.argv[1]), shuffle=False, verbose=0)
+model.fit(Batches(), epochs=int(sys.argv[1]), shuffle=False, verbose=0)
