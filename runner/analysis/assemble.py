@@ -41,7 +41,9 @@ def analyse(
     baseline = manifests[0].baseline if baseline is None else baseline
     prices = prices or {}
     _check_name(baseline, merged.targets, "to use as the baseline")
+    flags = ["--baseline", baseline] if baseline != manifests[0].baseline else []
     for name, price in prices.items():
+        flags += ["--price", f"{name}={price}"]
         _check_name(name, merged.targets, "to give a price")
         if not 0 <= price < math.inf:
             raise UsageError(f"the price of {name} must be a number of 0 or more, not {price}")
@@ -76,6 +78,7 @@ def analyse(
         crossovers=crossovers,
         cases=cases,
         notes=tuple(merged.notes),
+        flags=tuple(flags),
         ranked_cases=ranking.summary if ranking else (),
     )
     return replace(report, answer=replace(answer, next_step=next_step(report)))

@@ -8,6 +8,7 @@ from typing import Annotated
 
 import typer
 
+from runner.cli.console import warn
 from runner.errors import UsageError
 from runner.prices import currency_of, one_currency, read_price
 from runner.report import FORMATS
@@ -115,11 +116,18 @@ def parse_pairs(flag: str, words: Sequence[str] | None) -> dict[str, str]:
     return found
 
 
+_QUOTE_THE_PRICE = "A price with a $ needs single quotes in a shell: --price 'gpu=$6.88'."
+
+
 def parse_prices(words: Sequence[str] | None) -> dict[str, float]:
     found: dict[str, float] = {}
     for name, text in parse_pairs("--price", words).items():
         if (price := read_price(text)) is None or price >= 1e15:
-            raise UsageError(f"--price {name}={text}: give the price of an hour, such as 0.526")
+            cause = f"--price {name}={text}: give the price of an hour, such as 0.526"
+            raise UsageError(cause, _QUOTE_THE_PRICE)
+        # A shell turns $6.88 into .88, since it takes $6 for a variable.
+        if text.startswith("."):
+            warn(f"The price of {name} is taken to be {price} an hour. {_QUOTE_THE_PRICE}")
         found[name] = price
     one_currency(map(currency_of, found.values()))
     return found

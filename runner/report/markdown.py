@@ -45,7 +45,8 @@ def _blocks(report: Report) -> Iterator[str]:
     for failure in prose.failures(report):
         yield from _failure(failure)
     findings = map(_finding_group, prose.finding_groups(report))
-    yield _list([*findings, *map(_sentence, (*answer.cautions, *prose.notes(report)))])
+    remarks = (*prose.cautions_beside_findings(report), *prose.notes(report))
+    yield _list([*findings, *map(_sentence, remarks)])
     # The findings above already show their remedies.
     remedies = (finding.remedy for case in report.cases for finding in case.findings)
     if answer.next_step and not any(remedy in answer.next_step for remedy in remedies if remedy):

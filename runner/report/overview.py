@@ -22,7 +22,7 @@ def overview_table(report: Report, max_rows: int = MAX_ROWS) -> Table | None:
     if len(report.cases) == 1:
         table = _by_target(report, report.cases[0])
     else:
-        timed = (name for case in report.cases for name, t in case.targets.items() if _is_valid(t))
+        timed = (name for c in report.cases for name in c.targets if _is_shown(report, c, name))
         names = list(dict.fromkeys(timed))
         table = _one_target(report, names[0]) if len(names) == 1 else _by_case(report, names)
     if table is None or len(table.rows) <= max_rows:
@@ -34,6 +34,13 @@ def overview_table(report: Report, max_rows: int = MAX_ROWS) -> Table | None:
 def _is_valid(target: TargetReport) -> bool:
     wrong_device = any(run.status == "wrong-device" for run in target.runs)
     return bool(target.ok_runs) and not target.untrained and not wrong_device
+
+
+def _is_shown(report: Report, case: CaseReport, name: str) -> bool:
+    """False for a target that found no GPU, and so only repeated the job of the baseline."""
+    target, baseline = case.targets[name], case.targets.get(report.baseline)
+    repeats = baseline and _is_valid(baseline) and is_second_cpu(target, baseline)
+    return _is_valid(target) and (bool(case.revisions) or not repeats)
 
 
 def _figures(targets: Sequence[TargetReport]) -> dict[str, list[str]]:
@@ -64,7 +71,7 @@ def _table(report: Report, names: Sequence[str], columns: dict[str, list[str]]) 
 
 
 def _by_target(report: Report, case: CaseReport) -> Table | None:
-    names = [name for name, target in case.targets.items() if _is_valid(target)]
+    names = [name for name in case.targets if _is_shown(report, case, name)]
     if len(names) > MAX_ROWS:
         names.sort(key=lambda name: _place(case, report.baseline, name))
     targets = [case.targets[name] for name in names]
@@ -91,8 +98,6 @@ def _speedup(case: CaseReport, baseline: str, name: str) -> str:
         return "baseline"
     speedup = case.revisions[name][1] if name in case.revisions else case.speedups.get(name)
     if speedup is None:
-        return UNKNOWN
-    if name not in case.revisions and is_second_cpu(case.targets[name], case.targets[baseline]):
         return UNKNOWN
     by_pace = speedup.basis == "steady" and speedup.overall
     return wording.ratio(speedup.overall) + (f" per {speedup.steady_per}" if by_pace else "")
@@ -137,7 +142,7 @@ def _by_case(report: Report, names: Sequence[str]) -> Table | None:
 
 def measured_on(report: Report) -> str:
     """Returns a sentence such as "Means of 3 runs. cpu: 16 cores. gpu: Tesla T4, TF32."."""
-    targets = [target for target in report.targets if _is_valid(target)]
+    targets = [t for c in report.cases for n, t in c.targets.items() if _is_shown(report, c, n)]
     if not targets or any(target.imported for target in targets):
         return ""
     runs = wording.counts((len(target.ok_runs) for target in targets), "run")

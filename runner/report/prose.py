@@ -9,6 +9,7 @@ from pathlib import Path
 from runner.analysis import Report, wording
 from runner.analysis.model.target_values import RunReport, TargetReport
 from runner.analysis.model.values import CaseReport, Finding, Gate, Severity
+from runner.analysis.text import money
 from runner.report.table_model import case_name
 from runner.text import without_escape_codes
 
@@ -83,6 +84,8 @@ def failures(report: Report, beside_findings: bool = True) -> Iterator[Failure]:
         # The finding of that name already gives a wrong device's cause and remedy.
         is_told = beside_findings and run.status == "wrong-device"
         cause, remedy = (None, None) if is_told else (run.cause, run.remedy)
+        if cause and len(group) > 1:
+            cause = re.sub(r"^it ", "each ", cause)
         yield Failure(heading, cause, lines[-MAX_LOG_LINES:], remedy, run.log)
     yield from _unfinished(report)
 
@@ -164,6 +167,12 @@ def notes(report: Report, only: Collection[str] | None = None) -> Iterator[str]:
         if only is None or topic in only:
             texts = {name: _with_cases(report, found) for name, found in by_target.items()}
             yield from _once_for_all(report, texts)
+
+
+def cautions_beside_findings(report: Report) -> list[str]:
+    """Returns the answer's cautions, without those that only repeat a finding."""
+    repeated = {text for case in report.cases for text in money.assumed_prices(case)}
+    return [text for text in report.answer.cautions if text not in repeated]
 
 
 def warnings(report: Report, said: str) -> Iterator[str]:

@@ -36,10 +36,13 @@ def headed(heading: str, rows: Iterable[Row]) -> list[Row]:
     return [Row(heading), *nested] if nested else []
 
 
-def tabulate(title: str, columns: Sequence[str], rows: Sequence[Row]) -> Table | None:
-    """Returns the table without its empty columns, or None if all are empty."""
+def tabulate(
+    title: str, columns: Sequence[str], rows: Sequence[Row], zero: str = ""
+) -> Table | None:
+    """Returns the table without its empty columns, or None if all are. `zero` counts as empty."""
+    empty = {wording.UNKNOWN, "", zero}
     by_column = zip(*(row.cells for row in rows if row.cells), strict=True)
-    kept = [index for index, cells in enumerate(by_column) if set(cells) - {wording.UNKNOWN, ""}]
+    kept = [index for index, cells in enumerate(by_column) if set(cells) - empty]
     if not kept:
         return None
     trimmed = [Row(r.name, r.cells and [r.cells[i] for i in kept], r.depth) for r in rows]

@@ -167,7 +167,8 @@ def sweep_table(report: Report) -> Table | None:
 def cost_table(report: Report) -> Table | None:
     def rows(case: CaseReport) -> Iterator[Row]:
         for name, target in case.targets.items():
-            if target.cost is not None:
+            # The price of a target that fell back to the CPU is for a machine that it never had.
+            if target.cost is not None and not target.device.fell_back:
                 against = _cost_ratio(case, report.baseline, name)
                 amounts = (target.price_per_hour, target.cost)
                 price, cost = (wording.money(each, target.currency) for each in amounts)
@@ -179,6 +180,8 @@ def cost_table(report: Report) -> Table | None:
 def _cost_ratio(case: CaseReport, baseline: str, name: str) -> str:
     if name not in case.speedups:
         return "baseline" if name == baseline else UNKNOWN
+    if case.targets[baseline].device.fell_back:
+        return UNKNOWN
     speedup = case.speedups[name]
     projected = any(case.targets[each].projected for each in (name, baseline))
     if speedup.basis != "steady":
@@ -232,7 +235,7 @@ def phases_table(report: Report) -> Table | None:
             yield from headed(phase, phase_rows(case, phase))
         yield from _omitted_groups(len(phases))
 
-    return tabulate("Phases", ["time", "read from disk", "speedup"], by_case(report, rows))
+    return tabulate("Phases", ["time", "read from disk", "speedup"], by_case(report, rows), "0 B")
 
 
 def _omitted_groups(groups: int) -> list[Row]:
@@ -257,7 +260,7 @@ def split_table(report: Report) -> Table | None:
         parts = split_seconds(target) if target.wall else {}
         return [part_text(target, key, seconds) for key, seconds in parts.items()]
 
-    return tabulate("Time spent", list(PART_NAMES.values()), by_target(report, cells))
+    return tabulate("Time spent", list(PART_NAMES.values()), by_target(report, cells), "0 s")
 
 
 def learning_table(report: Report) -> Table | None:
@@ -285,7 +288,7 @@ def resources_table(report: Report) -> Table | None:
         return [wording.amount(used.busy_cores), *sizes]
 
     columns = ["busy cores", "peak memory", "read from disk"]
-    return tabulate("Resources", columns, by_target(report, cells))
+    return tabulate("Resources", columns, by_target(report, cells), "0 B")
 
 
 def gpu_table(report: Report) -> Table | None:

@@ -108,7 +108,7 @@ def _every_section(report: Report, layout: Layout) -> Iterator[Lines]:
     yield from (_finding_group(group, layout) for group in prose.finding_groups(report))
     yield from map(layout.table, tables.detail_tables(report))
     yield _titled("Set-up", layout.labelled(list(setup.summaries(report).items())))
-    notes = (*report.answer.cautions, *prose.notes(report))
+    notes = (*prose.cautions_beside_findings(report), *prose.notes(report))
     yield _titled("Notes", [line for note in notes for line in _item(note, layout)])
     yield _folders(report, offer_details=False)
 
@@ -185,7 +185,8 @@ def _folders(report: Report, offer_details: bool) -> Lines:
     """Returns the lines that name the results. They are not wrapped, so paths can be copied."""
     folders = [str(_relative_path(folder)) for folder in report.results_dirs]
     pages = (folder / files.REPORT for folder in report.results_dirs)
-    lines = [f"Details: runner report {shlex.join(folders)} --details"] * offer_details
+    command = shlex.join(["runner", "report", *folders, *report.flags, "--details"])
+    lines = [f"Details: {command}"] * offer_details
     lines += [f"Results: {folder}" for folder in folders]
     lines += [f"Report:  {_relative_path(page)}" for page in pages if os.path.isfile(page)]
     return [Text(printable(line)) for line in lines]

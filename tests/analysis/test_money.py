@@ -14,7 +14,7 @@ def test_a_target_that_stopped_early_does_not_change_how_others_rank(baseline):
     jobs = apart(a=runs([10.1, 10, 10, 10]), b=runs([100.1, 2, 2, 2]), c=runs([20.1, 20, 20]))
     first, *rest = report(jobs, {"a": 0.2, "b": 0.5}, baseline=baseline).verdict
     assert first.startswith("Rent a (")
-    assert first.endswith("the cheapest and the fastest.")
+    assert "it is the cheapest and the fastest" in first
     assert "The ranking leaves out c, which did unequal work." in rest
 
 

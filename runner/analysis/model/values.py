@@ -287,6 +287,8 @@ class Report:
     gates: tuple[Gate, ...] = ()
     tuning: Tuning | None = field(default=None, metadata=INTERNAL)
     """The JSON report has this key only after `runner tune`."""
+    flags: tuple[str, ...] = field(default=(), metadata=INTERNAL)
+    """The flags that `runner report` needs beside the folders, to give the same report again."""
     ranked_cases: tuple[RankedCase, ...] = field(default=(), metadata=INTERNAL)
     """The cases of a sweep on the target that wins most often. The fastest comes first."""
 

@@ -13,9 +13,15 @@ DILUTED = 1.25
 COARSE_FOR_PRICE = 1.05
 
 
-def rent_advice(case: CaseReport, cheapest: Winner, fastest: Winner) -> Iterator[str]:
-    """Yields a sentence that says which machine to rent, and one on what that saves."""
-    yield f"{_choice(case, cheapest, fastest)}{steady_clause(cheapest)}."
+def rent_advice(
+    case: CaseReport, baseline: str, cheapest: Winner, fastest: Winner, only_if_short: bool
+) -> Iterator[str]:
+    """Yields a sentence that says which machine to rent, and one on what that saves.
+
+    `only_if_short` is true if another target would be the fastest in a longer job.
+    """
+    scope = ", for a job this short" if only_if_short else ""
+    yield f"{_choice(case, cheapest, fastest)}{steady_clause(cheapest) or scope}."
     cheap, other, ratio = cheapest.target, cheapest.rival, 1 / cheapest.advantage
     if not cheapest.clear:
         if not cheapest.close:
@@ -26,6 +32,27 @@ def rent_advice(case: CaseReport, cheapest: Winner, fastest: Winner) -> Iterator
         other, ratio = fastest.target, (ours.cost or 0) / fast.cost
     offer = "" if other == fastest.target else _offer(case, other, cheapest).removeprefix(other)
     yield f"{cheap} is {_saving(case, cheap, other, ratio)}{offer}."
+    if cheapest.measure != "steady":
+        yield from _cheaper_when_longer(case, baseline, cheap)
+
+
+def _cheaper_when_longer(case: CaseReport, baseline: str, cheap: str) -> Iterator[str]:
+    """Yields a sentence if `cheap` costs least only because start-up is much of this job."""
+    offers = []
+    for name, speedup in case.speedups.items():
+        ours, theirs, steady = case.targets[name], case.targets[baseline], speedup.steady
+        if cheap not in (name, baseline) or not (steady and ours.for_rent and theirs.for_rent):
+            continue
+        if not (ours.price_per_hour and theirs.price_per_hour):
+            continue
+        prices = ours.price_per_hour / theirs.price_per_hour
+        cost = prices / steady.ratio if cheap == baseline else steady.ratio / prices
+        if cost < 1 and steady.rules_out(prices):
+            offers.append((cost, name if cheap == baseline else baseline))
+    if offers:
+        cost, other = min(offers)
+        saving = _saving(case, other, cheap, cost)
+        yield f"For a much longer job, rent {other}: after warm-up it is {saving}."
 
 
 def _saving(case: CaseReport, cheap: str, other: str, ratio: float) -> str:
@@ -79,6 +106,14 @@ def _choice(case: CaseReport, cheapest: Winner, fastest: Winner) -> str:
 
 
 def price_caveats(case: CaseReport) -> Iterator[str]:
+    yield from assumed_prices(case)
+    unpriced = [name for name, target in case.targets.items() if target.price_per_hour is None]
+    if case.cheapest and unpriced:
+        yield f"No price was given for {wording.listing(unpriced)}."
+
+
+def assumed_prices(case: CaseReport) -> Iterator[str]:
+    """Yields the `price-assumed` findings in short."""
     assumed = [f.target for f in case.findings if f.code == "price-assumed" and f.target]
     for name in assumed[:MAX_CAVEATS]:
         if successor := case.targets[name].superseded_by:
@@ -92,9 +127,6 @@ def price_caveats(case: CaseReport) -> Iterator[str]:
         )
     if rest := assumed[MAX_CAVEATS:]:
         yield f"A more expensive target's machine also ran {wording.listing(rest)}."
-    unpriced = [name for name, target in case.targets.items() if target.price_per_hour is None]
-    if case.cheapest and unpriced:
-        yield f"No price was given for {wording.listing(unpriced)}."
 
 
 def break_even_price(case: CaseReport, baseline: str, name: str) -> Iterator[str]:

@@ -13,14 +13,15 @@ _TUNABLE = ("input-bound", "small-steps")
 
 
 def next_step(report: Report) -> str | None:
-    """Returns None if a run failed, since its failure has a remedy, or if nothing is left to do."""
-    if any(run.status != "ok" for target in report.targets for run in target.runs):
+    """Returns None if nothing is left to do, or if a failure or the answer already says what."""
+    failed = any(run.status != "ok" for target in report.targets for run in target.runs)
+    if failed or "gpu-fallback" in report.answer.told:
         return None
     findings = [f for case in report.cases for f in case.findings if f.remedy]
     warnings = [f for f in findings if f.severity != "advice" and f.code != "gpu-fallback"]
     if warnings:
         return min(warnings, key=lambda finding: finding.severity != "invalid").remedy
-    if "gpu-fallback" in report.answer.told or not report.all_ok:
+    if not report.all_ok:
         return None
     return _more_runs(report) or _best_advice(report) or _prices(report)
 

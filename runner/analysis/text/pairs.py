@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from runner.analysis import wording
+from runner.analysis.figures.speedups import STARTUP_NOISE_SECONDS
 from runner.analysis.model.target_values import TargetReport
 from runner.analysis.model.values import MAX_LEVEL_RATIO, CaseReport, Ratio, Speedup
 from runner.analysis.text import money
@@ -71,6 +72,12 @@ class Pair:
         return pace is not None and direction(pace) != direction(self.deciding)
 
     @property
+    def short_job_winner(self) -> str | None:
+        """The target that finishes this job first, although the other one trains faster."""
+        way = direction(self.deciding) if self.depends_on_length else 0
+        return {1: self.name, -1: self.baseline}.get(way)
+
+    @property
     def amounts(self) -> str | None:
         """A clause that says how much each target did, if that differs."""
         speedup, ours, theirs = self.speedup, self.ours, self.theirs
@@ -115,6 +122,8 @@ def claim(pair: Pair) -> str:
         by_main = direction(pair.main) == direction(pair.deciding)
         measure = pair.speedup.headline if by_main else pair.speedup.basis
         ratio = pair.main if by_main else pair.deciding
+        if direction(ratio) and _may_be_only_startup(pair):
+            return f"{labels[0]} looks {factor(ratio)} than {labels[1]}, which may be only start-up"
         return _ratio_clause(ratio, "is" if measure == "wall" else "trains", *labels)
     on_wall = pair.speedup.basis == "wall"
     if direction(pace) == direction(whole):
@@ -125,6 +134,13 @@ def claim(pair: Pair) -> str:
     outcome = f"is {factor(whole)}" if direction(whole) else "shows no clear difference"
     margin = interval(whole, as_factor=bool(direction(whole)))
     return f"{_ratio_clause(pace, 'trains', *labels)}, but {total} {outcome}{margin}"
+
+
+def _may_be_only_startup(pair: Pair) -> bool:
+    """True if single runs with no time of their training differ by what a cold start can add."""
+    main = pair.main
+    untimed = main.low is None and money.only_wall_time(pair.case, pair.baseline, pair.name)
+    return untimed and abs(main.baseline_seconds - main.target_seconds) <= STARTUP_NOISE_SECONDS
 
 
 def gap(ratio: Ratio) -> float:

@@ -40,7 +40,8 @@ def case_answer(case: CaseReport, baseline: str) -> Answer:
     if no_gpu and not case.revisions:
         found = [no_gpu, FIND_A_GPU, *found]
     if case.cheapest and case.fastest:
-        found = [*money.rent_advice(case, case.cheapest, case.fastest), *found]
+        if_short = any(pair.short_job_winner == case.fastest.target for pair in compared)
+        found[:0] = money.rent_advice(case, baseline, case.cheapest, case.fastest, if_short)
 
     headline, *support = found
     doubted = [*doubt_sentences(doubts), *[ONLY_WALL_TIME] * only_wall]
