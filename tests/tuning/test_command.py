@@ -65,7 +65,7 @@ def test_a_starved_loader_gets_workers_and_the_result_says_what_to_do(scripted):
     page = (scripted.out / "report.html").read_text()
     assert "num_workers=4" in page
     assert "<figcaption>Time for the whole job on a</figcaption>" in page
-    assert page.count("only the first") == page.count("which saves") == 1
+    assert page.count("Only the first") == page.count("which saves") == 1
     assert scripted.stored_report().report == done.report
     assert (scripted.folder / "train.py").read_text() == SCRIPT
 

@@ -107,4 +107,4 @@ def test_idle_stalls_are_shown_as_waiting_and_nothing_else(planted):
     assert causes(case) == set()
     assert run["split"]["waiting"] > 2.4
     assert_split_adds_up(run)
-    assert "healthy stalled for" in render(analyse([planted["stalls"]]), "terminal")
+    assert "healthy stalled for" in render(analyse([planted["stalls"]]), "terminal", details=True)

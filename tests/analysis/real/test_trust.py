@@ -62,5 +62,5 @@ def test_folds_are_one_kind_of_fit(cli):
 def test_thousands_of_fits_make_a_short_report(work):
     done = compare(work, "many_fits", {"a": {}})
     assert found(done.case, "fit-in-loop")["a"]["evidence"]["fit_calls"] == 2000
-    assert len(work.runner("report", work.out).stdout.splitlines()) < 50
+    assert len(work.runner("report", work.out).stdout.splitlines()) <= 24
     assert len(done.stderr.splitlines()) < 200
