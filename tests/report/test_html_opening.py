@@ -12,7 +12,7 @@ from runner.report import render
 from runner.report.html.cost import cost_plots
 from runner.report.html.styles import assign_styles
 from runner.report.html.totals import total_charts
-from tests.analysis.build import report, walls
+from tests.analysis.build import report, stepped_runs, walls
 from tests.report import scenarios
 
 SAMPLES = Path(__file__).parents[1] / "results/formats/v1"
@@ -55,6 +55,19 @@ def test_money_keeps_its_sign_on_bars_and_axes():
 
 def test_unequal_work_is_drawn_by_its_pace():
     assert list(charts(scenarios.early_stop())) == ["Time for each step after warm-up"]
+
+
+def test_a_sweep_of_the_batch_size_on_one_target_is_drawn_by_its_samples_a_second():
+    cases = [stepped_runs(50, 0.1, batch_size=32), stepped_runs(50, 0.2, batch_size=128)]
+    found = report({"a": cases}, sweep=[{"batch_size": "32"}, {"batch_size": "128"}])
+    assert list(charts(found).values()) == [[("batch_size=128", "640"), ("batch_size=32", "320")]]
+
+
+def test_any_other_sweep_on_one_target_is_drawn_by_its_time():
+    found = report({"a": [walls(90), walls(30)]}, sweep=[{"workers": "0"}, {"workers": "4"}])
+    assert charts(found) == {
+        "Time for the whole job": [("workers=4", "30.0 s"), ("workers=0", "90.0 s")]
+    }
 
 
 def test_a_cpu_is_not_compared_with_itself():

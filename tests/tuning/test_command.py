@@ -64,7 +64,7 @@ def test_a_starved_loader_gets_workers_and_the_result_says_what_to_do(scripted):
     assert "```\nnum_workers=4" in printed(scripted, "--format", "markdown")
     page = (scripted.out / "report.html").read_text()
     assert "num_workers=4" in page
-    assert "<figcaption>Time for the whole job on a</figcaption>" in page
+    assert "<figcaption>Time for the whole job</figcaption>" in page
     assert page.count("Only the first") == page.count("which saves") == 1
     assert scripted.stored_report().report == done.report
     assert (scripted.folder / "train.py").read_text() == SCRIPT

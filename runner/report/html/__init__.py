@@ -69,7 +69,7 @@ def _overview(report: Report, charts: list[totals.Totals], has_speedups: bool) -
     kept = [at for at, column in enumerate(table.columns) if column not in drawn]
     rows = [Row(row.name, row.cells and [row.cells[at] for at in kept]) for row in table.rows]
     return tabulate(
-        "Target" if len(report.cases) == 1 else "Cases", [table.columns[at] for at in kept], rows
+        "Targets" if len(report.cases) == 1 else "Cases", [table.columns[at] for at in kept], rows
     )
 
 

@@ -139,6 +139,5 @@ def _split_bar(target: TargetReport, style: Style) -> Bar | None:
         for key, value in seconds.items()
     ]
     largest = max(parts, key=lambda part: part.percent)
-    return Bar(
-        style, style.label, parts, f"{wording.percent(largest.percent / 100)} {largest.name}"
-    )
+    share = wording.marked(wording.percent(largest.percent / 100), target.projected)
+    return Bar(style, style.label, parts, f"{share} {largest.name}")

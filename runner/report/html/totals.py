@@ -12,6 +12,7 @@ from runner.report.html.bars import Bar, Part
 from runner.report.html.cost import comparable_points
 from runner.report.html.styles import Styles
 from runner.report.overview import MAX_ROWS
+from runner.report.table_model import case_name
 
 _MIN_VISIBLE_PERCENT = 0.25  # About one pixel of a bar.
 _GREY = "Colour is training at its steady pace. Grey is start-up, warm-up and the rest."
@@ -124,23 +125,35 @@ def _before_and_after(report: Report, tuning: Tuning, styles: Styles) -> list[To
             bars = [
                 Bar.plain(style, label, s / longest, wording.marked(wording.seconds(s), marked))
                 for style, label, s, marked in (
-                    (first, "as it is", ratio.baseline_seconds, ratio.projected),
+                    (first, "original", ratio.baseline_seconds, ratio.projected),
                     (tuned, "tuned", ratio.target_seconds, ratio.projected),
                 )
             ]
             what = "the whole job" if best.whole_job else "each step"
-            charts.append(Totals(f"Time for {what} on {name}", bars))
+            where = f" on {name}" if len(tuning.targets) > 1 else ""
+            charts.append(Totals(f"Time for {what}{where}", bars))
     return charts
 
 
 def _ranked_cases(report: Report, styles: Styles) -> list[Totals]:
-    """Draws a sweep on a single target, if its cases are ranked by their samples a second."""
-    rates = [(case.sweep, case.samples_per_second or 0) for case in report.ranked_cases]
-    if len(styles) > 1 or len(rates) < 2 or not all(rate for _, rate in rates):
+    """Draws the best cases of a sweep on a single target, by the figure that ranks them."""
+    ranked = report.ranked_cases[:MAX_ROWS]
+    if len(styles) > 1 or not ranked:
         return []
-    (style,), highest = styles.values(), max(rate for _, rate in rates)
+    ((name, style),) = styles.items()
+    walls = {case_name(c): c.targets[name].wall for c in report.cases if name in c.targets}
+    labels = [wording.assignments(case.sweep) for case in ranked]
+    if rates := [rate for case in ranked if (rate := case.samples_per_second)]:
+        title, column = "Samples a second: more is faster", "samples/s"
+        figures = [(rate, wording.rate(rate)) for rate in rates]
+    else:
+        title, column = "Time for the whole job", "whole job"
+        figures = [(w.seconds, wording.mean(w)) for label in labels if (w := walls.get(label))]
+    if len(figures) < len(ranked):
+        return []
+    highest = max(value for value, _ in figures) or 1
     bars = [
-        Bar.plain(style, wording.assignments(sweep), rate / highest, wording.rate(rate))
-        for sweep, rate in rates[:MAX_ROWS]
+        Bar.plain(style, label, value / highest, text)
+        for label, (value, text) in zip(labels, figures, strict=True)
     ]
-    return [Totals("Samples a second: more is faster", bars, "samples/s")]
+    return [Totals(title, bars, column)]

@@ -42,7 +42,7 @@ def test_impossible_times_leave_only_the_wall_time(claim):
         target[key] for key in ("train", "first_epoch", "steady", "steady_step", "split")
     )
     assert claim in " ".join(render(found, "terminal").split())
-    assert "Seconds for each" not in render(found, "html")
+    assert "Time for each" not in render(found, "html")
 
 
 @pytest.mark.parametrize(
