@@ -187,6 +187,17 @@ KNOWN = {
                 if done >= 30:
                     break
         """,
+    "a generator with one loop": """
+        import numpy as np
+        def batches(rng, rows, size=8):
+            order = rng.permutation(len(rows))
+            for start in range(0, len(order), size):
+                yield order[start : start + size]
+        rows = np.zeros((50, 2))
+        for epoch in range(3):
+            for n, batch in enumerate(batches(np.random.default_rng(epoch), rows)):
+                step()
+        """,
     "count and exit": """
         import itertools, sys
         for n in itertools.count(1):
@@ -271,6 +282,15 @@ UNKNOWN = {
             for i in range(5):
                 step()
         """,
+    "layers that train in turn": """
+        class Layer:
+            update = staticmethod(step)
+            def train(self):
+                for n in range(5):
+                    self.update()
+        for layer in [Layer(), Layer()]:
+            layer.train()
+        """,
     "a second phase": """
         def train():
             for i in range(5):
@@ -320,6 +340,14 @@ UNKNOWN = {
                 done += 1
                 if done >= 50:
                     raise SystemExit
+        """,
+    "a generator that skips items": """
+        def batches():
+            for n in range(9):
+                if n % 2:
+                    yield n
+        for batch in batches():
+            step()
         """,
     "a comprehension": """
         for epoch in range(3):

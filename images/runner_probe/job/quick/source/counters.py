@@ -94,13 +94,6 @@ class Counters(Expressions):
     def varies(self, node: Any, scope: Scope) -> bool:
         return any(key in self.stores for key in self.keys(node, scope))
 
-    def current(self, code: Code) -> Any:
-        """Returns what the code gives with the values of this moment, or None."""
-        try:
-            return eval(code.text, self.namespace)
-        except (Unknown, ArithmeticError, LookupError, TypeError, ValueError):
-            return None
-
     @contextlib.contextmanager
     def hiding(self, target: Any, scope: Scope) -> Iterator[None]:
         """Makes the variables of a loop that is not followed unknown inside it."""

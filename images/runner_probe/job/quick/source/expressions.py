@@ -3,6 +3,7 @@
 import ast
 import builtins
 import functools
+import inspect
 import itertools
 import math
 import types
@@ -18,6 +19,7 @@ _OPERATORS = {
     **{"Is": "is", "IsNot": "is not", "USub": "-", "UAdd": "+", "Not": "not"},
 }
 _LITERALS = ("Constant", "Num", "Str", "NameConstant")
+_JUMPS = (ast.Yield, ast.YieldFrom, ast.Break, ast.Continue, ast.Return, ast.Raise)
 _ARITHMETIC = (int, float, bool, min, max, abs, round, math.ceil, math.floor)
 
 
@@ -79,6 +81,13 @@ class Expressions:
             raise Unknown
         return self.namespace[code.text]
 
+    def current(self, code: Code) -> Any:
+        """Returns what the code gives with the values of this moment, or None."""
+        try:
+            return eval(code.text, self.namespace)
+        except (Unknown, ArithmeticError, LookupError, TypeError, ValueError):
+            return None
+
     def translate(self, node: Any, scope: Scope, for_size: bool = False) -> Code:
         """`for_size` is True if only the length or shape of the value will be used."""
         kind, part = type(node).__name__, functools.partial(self.translate, scope=scope)
@@ -129,7 +138,10 @@ class Expressions:
             return self.constant(scope.read(node.id))
         owner = self.translate(node.value, scope, getattr(node, "attr", "") == "shape")
         if isinstance(node, ast.Subscript):
-            return self._apply(values.item, owner, self.translate(node.slice, scope))
+            index = self.translate(node.slice, scope)
+            if isinstance(self.current(index), (Held, Items)):
+                raise Unknown
+            return self._apply(values.item, owner, index)
         return self._apply(self._attribute, owner, self.constant(node.attr))
 
     def _attribute(self, owner: Any, name: str) -> Any:
@@ -210,10 +222,14 @@ class Expressions:
             array = self.translate(node.func.value, scope, for_size=True)
             shape = self._apply(values.attribute, array, self.constant("shape"))
             return self._apply(values.item, shape, *numbers(arguments))
+        if getattr(node.func, "attr", "") in ("permutation", "randperm") and arguments:
+            return self._apply(self._shuffled, self.translate(arguments[-1], scope, for_size=True))
         function = getattr(self.value(node.func, scope), "value", None)
         name = _library_name(function)
         if _is_bar(function) or name in ("runner_probe.epochs", "rich.track"):
             return self.items(arguments[0] if arguments else named.get("iterable"), scope)
+        if type(function) is types.FunctionType and inspect.isgeneratorfunction(function):
+            return self._generator(function, node, scope)
         if function is range or name == "tqdm.trange":
             return self._apply(lambda *x: self.items_of(Held(range(*x))), *numbers(arguments))
         if function is enumerate and arguments:
@@ -237,6 +253,29 @@ class Expressions:
             return self._apply(function, *numbers(arguments))  # type: ignore[arg-type]
         raise Unknown
 
+    def _shuffled(self, source: Any) -> Items:
+        return Items(source if type(source) is int else self._size(source))
+
+    def _generator(self, function: Any, call: Any, scope: Scope) -> Code:
+        """Returns the code for the `Items` of a call of a generator function."""
+        code, defaults = function.__code__, function.__defaults__ or ()
+        names = code.co_varnames[: code.co_argcount]
+        spread = [x for x in call.args if isinstance(x, ast.Starred)]
+        # A function that is found on an object is a method, which gets that object first.
+        if spread or names[:1] in (("self",), ("cls",)) or any(not x.arg for x in call.keywords):
+            raise Unknown
+        given = dict(zip(names[::-1], (self.constant(hold(x)) for x in defaults[::-1])))
+        for name, node in [*zip(names, call.args), *((x.arg, x.value) for x in call.keywords)]:
+            try:
+                given[name] = self.translate(node, scope, for_size=True)
+            except Unknown:
+                given.pop(name, None)
+
+        def items(*arguments: Any) -> Items:
+            return _Method(self._sizes).yielded(function, dict(zip(given, arguments)))
+
+        return self._apply(items, *given.values())
+
     def _is_true(self, code: Code) -> bool:
         return bool(self.namespace[code.text])
 
@@ -256,6 +295,25 @@ class Expressions:
 class _Method(Expressions):
     def check_constant_comparison(self, sides: List[Any], found: List[Any]) -> None:
         """Accepts all, as a method is read for what it would return now."""
+
+    def yielded(self, function: Any, own: Dict[str, Any]) -> Items:
+        """Counts the items of a generator that ends in one loop, and yields once in each turn."""
+        scope = Scope.of_function(function, own)
+        *before, loop = definition(function.__code__).body
+        jumps = [x for part in (*before, loop) for x in ast.walk(part) if isinstance(x, _JUMPS)]
+        turn = [x.value for x in getattr(loop, "body", ()) if isinstance(x, ast.Expr)]
+        if not isinstance(loop, ast.For) or len(jumps) != 1 or jumps[0] not in turn:
+            return Items(None)
+        for node in before:
+            try:
+                (target,), value = node.targets, self.value(node.value, scope)
+                own[target.id] = value
+            except (Unknown, AttributeError, ValueError):
+                for name in (x for x in ast.walk(node) if isinstance(x, ast.Name)):
+                    if isinstance(name.ctx, ast.Store):
+                        own.pop(name.id, None)
+        items = self.namespace[self.items(loop.iter, scope).text]
+        return items._replace(parts=None) if isinstance(jumps[0], ast.Yield) else Items(None)
 
 
 def is_literal(node: Any) -> bool:

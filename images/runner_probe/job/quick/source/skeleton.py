@@ -249,6 +249,8 @@ class Skeleton:
         self._skips_steps = self._skips_steps or bool(where.branch)
         lines = list(_DOUBT) if where.unknown_test else []
         if call is self.calls[-1]:
+            if call.call and self.counters.varies(call.call.func, call.scope):
+                lines += _DOUBT  # Another optimizer may take over, as when layers train in turn.
             lines.append("steps += synced" if self.counters.accumulates else "steps += 1")
         else:
             scope = self.calls[depth].scope

@@ -103,8 +103,11 @@ def running_calls() -> List[Call]:
         if is_the_scripts(code.co_filename):
             try:
                 call = Call.of_frame(frame, found[0].scope.code.co_name if found else callee)
-            except Unknown:  # A lambda is read as a part of its caller's line.
-                pass
+            except Unknown:
+                # A lambda is part of its caller's line. Any other function may hold a loop.
+                is_file = not code.co_filename.startswith("<") and not is_library(code.co_filename)
+                if is_file and not code.co_name.startswith("<"):
+                    return []
             else:
                 found[:0] = [call] if call.loops or not call.is_in_library else []
         frame, callee = frame.f_back, code.co_name

@@ -25,7 +25,8 @@ _IS_QUICK = re.compile(
     r"|item|cpu|detach|numpy|tolist|mean|average|size|result|compute|device_get|block_until_ready"
     r"|synchronize|tree_map|map|exp|sqrt|cos|time|perf_counter|monotonic|now|strftime|timedelta"
     r"|write|flush|display|info|debug|warning|add_scalars?|set_description|set_postfix\w*|exit"
-    r"|zero_grad|get_last_lr|get_lr|\w*memory_(allocated|reserved)|\w*(Error|Exception))$"
+    r"|get_metrics|stack_forest|estimate_mfu|zero_grad"
+    r"|get_last_lr|get_lr|\w*memory_(allocated|reserved)|\w*(Error|Exception))$"
 )
 
 
