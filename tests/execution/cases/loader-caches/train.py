@@ -25,7 +25,7 @@ class Decoded(keras.utils.PyDataset):
 
 
 device_time = keras.callbacks.LambdaCallback(
-    on_train_batch_end=lambda *_: time.sleep(float(sys.argv[1]))
+    on_train_batch_end=lambda *_, **__: time.sleep(float(sys.argv[1]))
 )
 model = keras.Sequential([keras.Input((2,)), keras.layers.Dense(1)])
 model.compile("sgd", "mse")

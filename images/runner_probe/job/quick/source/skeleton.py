@@ -344,7 +344,8 @@ class Skeleton:
         scope = self.calls[where.depth].scope
         lines: Lines = []
         for item in node.items:
-            lines += self.counters.assign(item.optional_vars, scope, None, scope)
+            value = None if where.unknown_test else item.context_expr  # It may be a progress bar.
+            lines += self.counters.assign(item.optional_vars, scope, value, scope)
             function: Any = getattr(item.context_expr, "func", None)
             if stack.last_name(function) == "accumulate" and node in self.calls[where.depth].path:
                 self.counters.accumulates = self._skips_steps = True
