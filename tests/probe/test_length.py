@@ -212,6 +212,37 @@ KNOWN = {
             for optimizer in optimizers:
                 optimizer.step()
         """,
+    "several statements on a line": """
+        def train(size):
+            for i in range(size):
+                step()
+        size = 2
+        for epoch in range(4):
+            train(size); size *= 2
+        """,
+    "a variable that two loops ignore": """
+        batches = [(0, 1), (2, 3)]
+        for epoch in range(3):
+            for _ in range(4):
+                for x, _ in batches:
+                    step()
+        """,
+    "functions that change other things": """
+        class Meter:
+            size = 0
+            def add(self, value):
+                if value is None:
+                    raise ValueError
+                self.size += 1
+                history.append(value)
+        class Settings:
+            size = 7
+        meter, settings, history = Meter(), Settings(), []
+        for epoch in range(3):
+            for i in range(settings.size):
+                step()
+                meter.add(i)
+        """,
 }
 
 UNKNOWN = {
@@ -353,6 +384,125 @@ UNKNOWN = {
         for epoch in range(3):
             [step() for _ in range(5)]
         """,
+    "a list that grows": """
+        data = [0] * 5
+        for epoch in range(4):
+            for x in data:
+                step()
+            data.extend([0] * 5)
+        """,
+    "a list that is filled for each step": """
+        held = []
+        for n in range(100):
+            held.append(n)
+            if len(held) == 10:
+                step()
+                held = []
+        """,
+    "a loader that grows": """
+        class Loader:
+            size = 5
+            def __len__(self):
+                return self.size
+            def __iter__(self):
+                return iter(range(self.size))
+            def grow(self):
+                self.size *= 2
+        loader = Loader()
+        for epoch in range(4):
+            for batch in loader:
+                step()
+            loader.grow()
+        """,
+    "a batch size that a function raises": """
+        def adjust(settings):
+            settings["batch"] *= 2
+        config = {"batch": 2}
+        for epoch in range(4):
+            for start in range(0, 64, config["batch"]):
+                step()
+            adjust(config)
+        """,
+    "a flag of any name that a function clears": """
+        def check(n):
+            global running
+            running = n < 5
+        running = True
+        for n in range(100):
+            step()
+            check(n)
+            if not running:
+                break
+        """,
+    "an exception that ends the training": """
+        class Finished(Exception):
+            pass
+        class Limit:
+            def __call__(self, n):
+                self.check(n)
+            def check(self, n):
+                if n == 12:
+                    raise Finished
+        limit = Limit()
+        try:
+            for n in range(100):
+                step()
+                limit(n)
+        except Finished:
+            pass
+        """,
+    "an exit that is raised on a condition": """
+        for n in range(100):
+            step()
+            if str(n) == "5":
+                raise SystemExit
+        """,
+    "a limit on the number of losses": """
+        losses = []
+        for n in range(100):
+            losses.append(step())
+            if len(losses) >= 30:
+                break
+        """,
+    "two functions that train in each epoch": """
+        def first():
+            for n in range(5):
+                step()
+        def second():
+            for n in range(7):
+                step()
+        for epoch in range(3):
+            first()
+            second()
+        """,
+    "a training that yields": """
+        def train():
+            for n in range(1000):
+                yield step()
+        steps = train()
+        for n in range(10):
+            next(steps)
+        """,
+    "counters that are swapped": """
+        a, b = 0, 1
+        while a < 100:
+            step()
+            a, b = b, a + b
+        """,
+    "a limit that passes through a decorator": """
+        def logged(function):
+            def call(*args):
+                return function(*args)
+            return call
+        @logged
+        def train(epoch):
+            for n in range(10):
+                step()
+                if epoch == 3:
+                    raise SystemExit
+        for epoch in range(9):
+            train(epoch)
+        """,
 }
 
 
@@ -381,9 +531,10 @@ def test_epochs_are_not_given_if_a_limit_may_end_them(tmp_path):
     assert length[:3] == (35, 10, None)
 
 
-@pytest.mark.parametrize("data", ["iter(range(5))", "make(epoch)"])
+@pytest.mark.parametrize("data", ["iter(range(5))", "make(epoch)", "next(shards)", "data[1:]"])
 def test_only_the_epochs_are_known_if_their_length_is_not(tmp_path, data):
     source = f"""
+        data, shards = [0] * 9, iter([[0], [0, 0], [0]])
         for epoch in range(3):
             data = {data}
             for batch in data:
@@ -391,6 +542,7 @@ def test_only_the_epochs_are_known_if_their_length_is_not(tmp_path, data):
         """
     length, _ = read(tmp_path, source, make=lambda epoch: [0] * (epoch + 1))
     assert length[:3] == (None, None, 3)
+    assert length.source.endswith("if all epochs are equally long")
 
 
 def test_early_stopping_is_a_caveat(tmp_path):

@@ -1,5 +1,6 @@
 """Finds how many steps a training is planned to take. A wrong length is worse than none."""
 
+import inspect
 from typing import Dict, List, NamedTuple, Optional, Tuple
 
 from runner_probe.job.inferred.loops import Nest, lines_of
@@ -31,6 +32,8 @@ def planned_length(nest: Nest, reading: Optional[Pass]) -> Optional[Length]:
     skeleton = copy_loops(nest, reading)
     if skeleton is None or not skeleton.can_end or skeleton.trains_again:
         return None
+    if any(call.scope.code.co_flags & inspect.CO_GENERATOR for call in skeleton.calls):
+        return None  # Whoever reads the generator decides how far it goes.
     first = Forecast(skeleton, _GUESSES[0], MAX_TURNS, needs_certainty=True)
     if not first.is_certain or first.steps >= _MAX_STEPS:
         return None
@@ -44,7 +47,8 @@ def planned_length(nest: Nest, reading: Optional[Pass]) -> Optional[Length]:
     if not steps and not epochs:
         return None
     caveats = sorted(skeleton.caveats) + (["data-may-end"] if first.is_upper_bound else [])
-    return Length(steps, each, epochs, _describe(skeleton.places), caveats)
+    source = _describe(skeleton.places) + ("" if steps else ", if all epochs are equally long")
+    return Length(steps, each, epochs, source, caveats)
 
 
 def copy_loops(nest: Nest, reading: Optional[Pass]) -> Optional[Skeleton]:

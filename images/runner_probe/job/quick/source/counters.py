@@ -106,7 +106,14 @@ class Counters(Expressions):
         """Returns the lines for an assignment. `value` is None if it cannot be known."""
         if isinstance(target, (ast.Tuple, ast.List)):
             parts = getattr(value, "elts", [])
-            if len(parts) != len(target.elts):
+            # The parts are assigned one by one, so none may read an earlier one, as in a swap.
+            is_crossed = any(
+                self.key(x, scope) in self.keys(y, value_scope)
+                for index, x in enumerate(target.elts)
+                if isinstance(x, _VARIABLES)
+                for y in parts[index + 1 :]
+            )
+            if len(parts) != len(target.elts) or is_crossed:
                 parts = [None] * len(target.elts)
             each = (self.assign(x, scope, y, value_scope) for x, y in zip(target.elts, parts))
             return [line for lines in each for line in lines]

@@ -7,11 +7,11 @@ import inspect
 import itertools
 import math
 import types
-from typing import Any, Callable, Dict, Hashable, List, NamedTuple, Optional
+from typing import Any, Callable, Dict, Hashable, List, NamedTuple, Optional, Set
 
 from runner_probe.job.inferred.loops import parse
 from runner_probe.job.quick.source import values
-from runner_probe.job.quick.source.values import Held, Items, Unknown, hold
+from runner_probe.job.quick.source.values import Changing, Held, Items, Unknown, hold
 
 _OPERATORS = {
     **{"Add": "+", "Sub": "-", "Mult": "*", "Div": "/", "FloorDiv": "//", "Mod": "%", "Pow": "**"},
@@ -60,9 +60,12 @@ class Scope:
 class Expressions:
     """Treats every variable as a constant. A subclass says which of them vary."""
 
-    def __init__(self, sizes: Dict[int, int]) -> None:
+    def __init__(self, sizes: Dict[int, int], changed: Optional[Set[Hashable]] = None) -> None:
         """`sizes` has the lengths that are already known, by the `id` of the loader."""
         self._sizes = sizes
+        self.changed = changed or set()
+        """What will not stay as it is: the name of a variable, the `id` of a container, or a pair
+        of an object's `id` and the name of its attribute or item. None stands for any object."""
         self.namespace: Dict[str, Any] = {"__builtins__": {}}
 
     def variable(self, node: Any, scope: Scope, for_size: bool) -> Optional[Code]:
@@ -96,7 +99,12 @@ class Expressions:
         if kind == "Index":
             return part(node.value)
         if kind in ("Name", "Attribute", "Subscript"):
-            return self.variable(node, scope, for_size) or self._stored(node, scope)
+            code = self.variable(node, scope, for_size) or self._stored(node, scope)
+            held = self.namespace.get(code.text)
+            is_resized = isinstance(held, Held) and id(held.value) in self.changed
+            if is_resized or getattr(node, "id", None) in self.changed:
+                raise Changing
+            return code
         if kind in ("List", "Tuple"):
             return self._apply(lambda *each: Held(each), *map(part, node.elts))
         if kind == "UnaryOp":
@@ -117,6 +125,8 @@ class Expressions:
         """Returns the code for the `Items` of an iterable. Their number may be unknown."""
         try:
             return self._apply(self.items_of, self.translate(node, scope, for_size=True))
+        except Changing:
+            raise
         except Unknown:
             return self.constant(Items(None))
 
@@ -130,6 +140,8 @@ class Expressions:
             return Items(values.ENDLESS)
         try:
             return Items(self._size(held), values.known_items(value))
+        except Changing:
+            raise
         except Unknown:
             return Items(None)
 
@@ -141,10 +153,20 @@ class Expressions:
             index = self.translate(node.slice, scope)
             if isinstance(self.current(index), (Held, Items)):
                 raise Unknown
-            return self._apply(values.item, owner, index)
+            return self._apply(self._item, owner, index)
         return self._apply(self._attribute, owner, self.constant(node.attr))
 
+    def _check_unchanged(self, owner: Any, name: Any) -> None:
+        if self.changed & {(None, name), (id(getattr(owner, "value", owner)), name)}:
+            raise Changing
+
+    def _item(self, owner: Any, key: Any) -> Any:
+        found = values.item(owner, key)
+        self._check_unchanged(owner, key)
+        return found
+
     def _attribute(self, owner: Any, name: str) -> Any:
+        self._check_unchanged(owner, name)
         found = values.attribute(owner, name)
         if isinstance(found, Held) and type(found.value) is property:
             return self._result(found.value.fget, owner)
@@ -167,7 +189,7 @@ class Expressions:
         if type(method) is not types.FunctionType:
             raise Unknown
         own = {method.__code__.co_varnames[0]: owner}
-        scope, reader = Scope.of_function(method, own), _Method(self._sizes)
+        scope, reader = Scope.of_function(method, own), _Method(self._sizes, self.changed)
         pending = list(definition(method.__code__).body)
         while pending:
             node = pending.pop(0)
@@ -272,7 +294,8 @@ class Expressions:
                 given.pop(name, None)
 
         def items(*arguments: Any) -> Items:
-            return _Method(self._sizes).yielded(function, dict(zip(given, arguments)))
+            reader = _Method(self._sizes, self.changed)
+            return reader.yielded(function, dict(zip(given, arguments)))
 
         return self._apply(items, *given.values())
 

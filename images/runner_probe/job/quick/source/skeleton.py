@@ -5,13 +5,14 @@ something that could change the count and cannot be followed.
 """
 
 import ast
-from types import CodeType, FunctionType
+from types import CodeType
 from typing import Any, Dict, List, NamedTuple, Optional, Set, Tuple
 
 from runner_probe.job.inferred.loops import lines_of
 from runner_probe.job.quick.source import stack, turns, wording
 from runner_probe.job.quick.source.counters import Counters
-from runner_probe.job.quick.source.expressions import Scope, definition
+from runner_probe.job.quick.source.effects import Effects
+from runner_probe.job.quick.source.expressions import Scope
 from runner_probe.job.quick.source.stack import Call, own_nodes, walk
 from runner_probe.job.quick.source.values import ENDLESS, Unknown
 
@@ -71,6 +72,7 @@ class Skeleton:
         self.places = [stack.place(scope, loop) for loop, scope in running]
         for loop, scope in running:
             counters.loop_targets.update(counters.keys(getattr(loop, "target", None), scope))
+        self._effects = Effects(counters.now, {call.scope.code for call in calls})
         self.code = compile(self._write(), "<loops>", "exec")
 
     @property
@@ -94,9 +96,11 @@ class Skeleton:
     def _write(self) -> str:
         """Returns the source of a function `run`, which needs the names of `Counters.namespace`."""
         counters = self.counters
-        counters.add_stores([self.root], self.calls[0].scope)
-        for call in self.calls[1:]:
-            counters.add_stores(call.tree.body, call.scope)
+        for call in self.calls:
+            statements = [self.root] if call is self.calls[0] else call.tree.body
+            counters.add_stores(statements, call.scope)
+            self._effects.add(statements, call.scope)
+        counters.changed = self._effects.changed
         for depth in range(1, len(self.calls)):
             for name, _ in self._arguments(depth):
                 key = self.calls[depth].scope.key(name)
@@ -198,8 +202,8 @@ class Skeleton:
         for inner in nodes:
             if type(inner).__name__ == "NamedExpr":
                 lines += self.counters.assign(inner.target, call.scope, None, call.scope)
-            if isinstance(inner, ast.Call) and self._may_end_process(inner, call.scope):
-                lines += _DOUBT
+            if inner is not call.call:
+                lines += self._hidden_effects(self._effects.statements_of(inner))
             if call.is_repeated_by(inner) and call.call:
                 is_same = call is self.calls[-1] and ast.dump(inner) == ast.dump(call.call)
                 return ["steps += 1"] if is_same and not where.unknown_test else list(_DOUBT)
@@ -208,17 +212,13 @@ class Skeleton:
             lines += _DOUBT if where.loop and where.loop not in self.loops else []
         return lines + (_DOUBT if wording.begins_new_training(nodes) else [])
 
-    def _may_end_process(self, call: ast.Call, scope: Scope) -> bool:
-        """True if the call is to one of the script's own functions, and that has an exit in it."""
-        try:
-            function = self.counters.now.value(call.func, scope).value
-            if type(function) is not FunctionType or stack.is_library(
-                function.__code__.co_filename
-            ):
-                return False
-            return any(map(wording.ends_process, walk(definition(function.__code__).body)))
-        except (Unknown, AttributeError):
-            return False
+    def _hidden_effects(self, statements: List[Any]) -> Lines:
+        """Looks for an exit, or for more steps, in functions that are called beside the step."""
+        nodes = list(walk(statements))
+        loops = list(walk([node for node in nodes if isinstance(node, stack.LOOPS)]))
+        self._has_other_optimizer = self._has_other_optimizer or wording.steps_an_optimizer(nodes)
+        trains = wording.steps_an_optimizer(loops) or any(map(self.calls[-1].is_repeated_by, loops))
+        return list(_DOUBT) if trains or any(map(wording.ends_on_purpose, nodes)) else []
 
     def _assignment(self, node: Any, where: Where) -> Lines:
         scope, value = self.calls[where.depth].scope, getattr(node, "value", None)
@@ -234,13 +234,19 @@ class Skeleton:
         return lines
 
     def _reads_epoch(self, value: Any, scope: Scope) -> bool:
-        """True if a value may depend on a counter, other than through a random seed."""
+        """True if a value's length may differ between epochs. A random seed does not change it."""
         if value is None:
             return True
-        if wording.is_random(walk([value])):
-            return False
-        counters = self.counters
+        counters, nodes = self.counters, list(walk([value]))
         changing = (set(counters.stores) - counters.unknown) | counters.resized
+        if wording.takes_next(nodes):
+            return True
+        # A slice of something that the loops assign may be shorter each time.
+        slices = (x for x in nodes if isinstance(getattr(x, "slice", None), ast.Slice))
+        if any(counters.varies(x, scope) for x in slices):
+            return True
+        if wording.is_random(nodes):
+            return False
         return bool(counters.keys(value, scope) & changing)
 
     def _next_call(self, node: Any, where: Where, verb: str) -> Lines:
@@ -269,16 +275,22 @@ class Skeleton:
         caller, code = self.calls[depth - 1], self.calls[depth].scope.code
         names = list(code.co_varnames[: code.co_argcount + code.co_kwonlyargcount])
         call, given = caller.call, {}
-        if call is None or not self.counters.varies(call, caller.scope):
+        is_function = isinstance(self.calls[depth].tree, ast.FunctionDef)
+        if call is None or not is_function or not self.counters.varies(call, caller.scope):
             return []
-        is_spread = any(isinstance(x, ast.Starred) for x in call.args)
+        arguments = self.calls[depth].tree.args
+        packed = [(x.arg, None) for x in (arguments.vararg, arguments.kwarg) if x]
+        is_spread = any(isinstance(x, ast.Starred) for x in call.args) or any(
+            not x.arg and self.counters.varies(x.value, caller.scope) for x in call.keywords
+        )
         if stack.last_name(call.func) != code.co_name or is_spread:
-            return [(name, None) for name in names]
+            return [*((name, None) for name in names), *packed]
         if names[:1] in (["self"], ["cls"]):
             given[names.pop(0)] = getattr(call.func, "value", call.func)
         given.update(zip(names, call.args))
         given.update((x.arg, x.value) for x in call.keywords if x.arg in names)
-        return [(x, y) for x, y in given.items() if self.counters.varies(y, caller.scope)]
+        varying = [(x, y) for x, y in given.items() if self.counters.varies(y, caller.scope)]
+        return [*varying, *packed]
 
     def _exit(self, node: Any, where: Where) -> Lines:
         test, is_skip = where.unknown_test, isinstance(node, ast.Continue)
@@ -286,7 +298,8 @@ class Skeleton:
             return []
         lines = self._result(node, where) if isinstance(node, ast.Return) else []
         if test:
-            if isinstance(node, ast.Raise) or (is_skip and wording.is_about_odd_batch(test)):
+            is_error = isinstance(node, ast.Raise) and not wording.ends_on_purpose(node)
+            if is_error or (is_skip and wording.is_about_odd_batch(test)):
                 return []
             if not isinstance(test, ast.expr) or not wording.is_about_results(test):
                 return list(_DOUBT)

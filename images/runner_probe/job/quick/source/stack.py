@@ -35,7 +35,7 @@ class Call:
         if has_copied_locals(code) and sys.gettrace() is None:
             variables.clear()  # The copy would keep the last batch in memory.
         tree = definition(code)
-        return cls(scope, tree, _statements_at(tree, frame.f_lineno), callee_name)
+        return cls(scope, tree, _statements_at(tree, frame.f_lineno, callee_name), callee_name)
 
     @classmethod
     def for_each(cls, method: Any, numbers: range) -> "Call":
@@ -153,6 +153,14 @@ def place(scope: Scope, node: Any) -> str:
     return f"{os.path.basename(scope.code.co_filename)}:{node.lineno}"
 
 
-def _statements_at(holder: Any, line: int) -> List[Any]:
+def _statements_at(holder: Any, line: int, callee_name: str) -> List[Any]:
+    def likelihood(statement: Any) -> List[bool]:
+        """Tells apart the statements of a line such as `optimizer.step(); steps += 1`."""
+        names = [last_name(x.func) for x in walk([statement]) if isinstance(x, ast.Call)]
+        return [callee_name in names, "step" in names, bool(names)]
+
     inner = [x for block in blocks(holder) for x in block if line in lines_of(x)]
-    return [inner[-1], *_statements_at(inner[-1], line)] if inner else []
+    if not inner:
+        return []
+    running = max(inner, key=likelihood)
+    return [running, *_statements_at(running, line, callee_name)]

@@ -6,7 +6,7 @@ from typing import Any, Iterator, List, Optional, Tuple
 from runner_probe.job.quick.source.counters import Counters
 from runner_probe.job.quick.source.expressions import Scope
 from runner_probe.job.quick.source.stack import walk
-from runner_probe.job.quick.source.values import Items, Unknown
+from runner_probe.job.quick.source.values import Changing, Items, Unknown
 
 
 class Loop:
@@ -19,13 +19,17 @@ class Loop:
         node, index, counters = self._node, self._index, self._counters
         if isinstance(node, ast.While):
             return ["for _ in fuel:"]
-        code = counters.items(node.iter, self._scope)
+        try:
+            code, doubt = counters.items(node.iter, self._scope), []
+        except Changing:  # So one epoch does not tell the length of the others.
+            code, doubt = counters.constant(Items(None)), ["doubt()"]
         items = counters.first_items.setdefault(node, counters.current(code) or Items(None))
         if is_running:
             code, self.position = counters.constant(items), self._position(items, loader_position)
         pattern, first = self._pattern(node.target, items), self.position
         turns = f"range({first}, size{index}), items{index}.start_at({first}, size{index})"
         return [
+            *doubt,
             f"items{index} = {code.text}",
             f"size{index} = size_of(items{index}, {index})",
             f"for _, turn{index}, {pattern} in zip(fuel, {turns}):",
@@ -47,7 +51,8 @@ class Loop:
 
     def _position(self, items: Items, loader_position: Optional[Tuple[int, int]]) -> int:
         for target, known in _known_parts(self._node.target, items):
-            if self._is_assigned_in_body(target.id):
+            is_shared = self._counters.stores.get(self._scope.key(target.id), 0) > 1
+            if self._is_assigned_in_body(target.id) or (is_shared and target.id == "_"):
                 continue
             value = self._counters.now.value(target, self._scope)
             if isinstance(known, range):
@@ -72,7 +77,10 @@ def size_now(node: Any, scope: Scope, counters: Counters) -> Optional[int]:
     """Returns the number of turns that a `for` would have if it began now."""
     if not isinstance(node, ast.For):
         return None
-    return getattr(counters.current(counters.items(node.iter, scope)), "size", None)
+    try:
+        return getattr(counters.current(counters.items(node.iter, scope)), "size", None)
+    except Changing:
+        return None
 
 
 def conditions(node: Any) -> List[Any]:

@@ -18,6 +18,10 @@ class Unknown(Exception):
     """The value cannot be told without running the script."""
 
 
+class Changing(Unknown):
+    """The loops are seen to change the value, in a way that cannot be followed."""
+
+
 class Held:
     """Holds an object of the script, so that no operator can reach the object's own code."""
 

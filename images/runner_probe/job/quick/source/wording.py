@@ -6,10 +6,12 @@ from typing import Any, Iterable, Iterator
 
 from runner_probe.job.quick.source.stack import last_name, words
 
-_RESULTS = re.compile(
-    r"(?i)loss|(?<![a-z])(acc(?!el|um)|err|(is)?(nan|inf)\b)|finite|patience|early|best|metric"
-    r"|score|reward|improv|converg|plateau|bad_|prune"
+_EARLY_STOP = re.compile(
+    r"(?i)(?<![a-z])(is)?(nan|inf)\b|finite|patience|early|best|improv|converg|plateau|bad_|prune"
 )
+_RESULTS = re.compile(r"(?i)loss|(?<![a-z])(acc(?!el|um)|err)|metric|score|reward")
+_COUNT = re.compile(r"(?i)\blen\b|(step|iter|iteration|epoch|count)s?\b")
+_ERROR = re.compile(r"(?<!Timeout)Error$|Exception$|^$|^e(rr|rror|xc?)?$")
 _BUDGET = re.compile(r"(?i)time|elapsed|token|(max|total|num)_?(train_)?(step|iter|update)")
 _ODD_BATCH = re.compile(r"(?i)\b(shape|size|len|numel)\b")
 _MISHAP = re.compile(r"Interrupt|OutOfMemory|RuntimeError")
@@ -32,7 +34,9 @@ _IS_QUICK = re.compile(
 
 def is_about_results(test: Any) -> bool:
     """True for a test of how well the training goes, as in early stopping."""
-    return bool(_RESULTS.search(words(test))) and not _BUDGET.search(words(test))
+    text = words(test)
+    is_result = _RESULTS.search(text) and not _COUNT.search(text)  # Not `len(losses) > 100`.
+    return bool(is_result or _EARLY_STOP.search(text)) and not _BUDGET.search(text)
 
 
 def is_about_odd_batch(test: Any) -> bool:
@@ -52,6 +56,10 @@ def is_random(nodes: Iterable[Any]) -> bool:
     return any(_SHUFFLES.search(words(call.func)) for call in _calls(nodes))
 
 
+def takes_next(nodes: Iterable[Any]) -> bool:
+    return any(last_name(call.func) in ("next", "pop", "popleft") for call in _calls(nodes))
+
+
 def may_train(nodes: Iterable[Any]) -> bool:
     return any(_TRAINS.search(last_name(call.func)) for call in _calls(nodes))
 
@@ -64,6 +72,13 @@ def steps_an_optimizer(nodes: Iterable[Any]) -> bool:
 def ends_process(statement: Any) -> bool:
     call = statement.value if isinstance(statement, ast.Expr) else None
     return isinstance(call, ast.Call) and last_name(call.func) in ("exit", "quit", "_exit")
+
+
+def ends_on_purpose(statement: Any) -> bool:
+    """True for an exit, and for a `raise` of something that is no error."""
+    if isinstance(statement, ast.Raise):
+        return not _ERROR.search(last_name(getattr(statement.exc, "func", statement.exc)))
+    return ends_process(statement)
 
 
 def does_work(nodes: Iterable[Any]) -> bool:
