@@ -9,7 +9,8 @@ pytestmark = [pytest.mark.real, pytest.mark.slow]
 
 @pytest.fixture
 def quick(tmp_path, torch_python):
-    options = {"python": torch_python, "quick_seconds": 1}
+    files = {"paced.py": (SCRIPTS / "paced.py").read_text()}
+    options = {"python": torch_python, "quick_seconds": 1, "files": files}
     return lambda name: run(tmp_path, SCRIPTS / "lengths.py", args=[name], **options).ok()
 
 

@@ -18,12 +18,12 @@ def stopped(folder, python, name, launcher=(), **options):
     return run(folder, script, files=FILES, command=command, quick_seconds=2, **options)
 
 
-def assert_projected(events, validations):
+def assert_projected(events, validations, steps=400):
     timed, stop = events.ok().timed, events.one("stop")
     written = {path.name for path in events.workdir.rglob("*") if path.is_file()}
 
     assert timed.train == pytest.approx(STEPS_SECONDS + validations * VALIDATION_SECONDS, rel=0.02)
-    assert (timed.step_count, timed.epoch_count, timed.epochs) == (400, 4, [])
+    assert (timed.step_count, timed.epoch_count, timed.epochs) == (steps, 4, [])
     assert stop.by_steps.steps_done < 50
     assert {name for name in written if not name.endswith(".pyc")} == {"train.py", "paced.py"}
 
@@ -53,6 +53,11 @@ def test_ranks_validate_together_and_none_saves(tmp_path, torch_python, name, va
 
     assert_projected(events, validations)
     assert events.timed.ranks == 2
+
+
+@SLOW
+def test_lightnings_steps_are_counted_when_the_script_accumulates_by_hand(tmp_path, torch_python):
+    assert_projected(stopped(tmp_path, torch_python, "lightning_by_hand"), 4, steps=200)
 
 
 @SLOW

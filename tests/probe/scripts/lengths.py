@@ -1,13 +1,15 @@
-"""Real loops for `--quick` to read. The argument names one."""
+"""Real loops for `--quick` to read, on a fake clock. The argument names one."""
 
 import sys
 import time
 
+import paced
 import torch
 from accelerate import Accelerator
 from torch.utils.data import DataLoader, Dataset, TensorDataset
 from tqdm.auto import tqdm, trange
 
+time.sleep, time.perf_counter = paced.sleep, lambda: paced.now[0]
 model = torch.nn.Linear(2, 1)
 optimizer = torch.optim.SGD(model.parameters(), 0.01)
 rows = TensorDataset(torch.ones(8002, 2))

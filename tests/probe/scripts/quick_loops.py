@@ -60,7 +60,7 @@ def plain():
             torch.save(net.state_dict(), f"{OUTPUT}/model.pt")
 
 
-def lightning():
+def lightning(batches_in_step=None):
     import lightning
     import torch
     from torch.utils.data import DataLoader
@@ -68,8 +68,12 @@ def lightning():
     net, *datasets = torch_parts()
 
     class Module(lightning.LightningModule):
-        def training_step(self, batch):
-            return self.net(**batch)
+        def training_step(self, batch, index):
+            if self.automatic_optimization:
+                return self.net(**batch)
+            self.manual_backward(self.net(**batch)["loss"])
+            if (index + 1) % batches_in_step == 0:
+                self.optimizers().step()
 
         def validation_step(self, batch):
             self.log("loss", self.net(**batch)["loss"], sync_dist=True)
@@ -82,11 +86,15 @@ def lightning():
             return torch.optim.SGD(self.parameters(), 0.01)
 
     module = Module()
-    module.net = net
+    module.net, module.automatic_optimization = net, batches_in_step is None
     devices = int(os.getenv("WORLD_SIZE", "1"))
     options = {"logger": False, "enable_progress_bar": False, "default_root_dir": OUTPUT}
     trainer = lightning.Trainer(max_epochs=EPOCHS, accelerator="cpu", devices=devices, **options)
     trainer.fit(module, *map(DataLoader, datasets))
+
+
+def lightning_by_hand():
+    lightning(batches_in_step=2)
 
 
 def transformers():
@@ -152,5 +160,8 @@ atexit.register(leave_trace)
 signal.signal(signal.SIGTERM, leave_trace)
 try:
     globals()[sys.argv[1]]()
+except BaseException:
+    leave_trace()
+    raise
 finally:
     leave_trace()

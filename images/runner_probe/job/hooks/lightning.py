@@ -2,7 +2,7 @@
 
 import functools
 import math
-from typing import Any, Dict, List, Optional, Sequence
+from typing import Any, Dict, List, NamedTuple, Optional, Sequence
 
 from runner_probe.job import channel
 from runner_probe.job.hooks.torch import checkpoints
@@ -46,22 +46,52 @@ def _metrics(results: Any) -> Dict[str, float]:
     return channel.numbers({name: value for each in results for name, value in each.items()})
 
 
+class _Position(NamedTuple):
+    epochs: int
+    batches: int
+    updates: int
+    """It does not count the update that is running."""
+
+
 class _Lightning(Trainer):
     name = "lightning"
 
     def __init__(self, trainer: Any, package: str) -> None:
         self._trainer, self.package = trainer, package
+        self._first: Optional[_Position] = None
+        self._batches_in_step, self._updates_in_step = 1.0, 1.0
 
     def plan(self) -> Plan:
         trainer = self._trainer
-        steps = _count(trainer.num_training_batches / trainer.accumulate_grad_batches)
-        epochs = _count((trainer.max_epochs or 0) - trainer.current_epoch)
+        if self._first is None:
+            self._first = self._position()
+            self._batches_in_step = trainer.accumulate_grad_batches
+            self._updates_in_step = len(trainer.optimizers)
+        steps = _count(trainer.num_training_batches / self._batches_in_step)
+        epochs = _count((trainer.max_epochs or 0) - self._first.epochs)
         total = epochs * steps if epochs and steps else None
         # With several optimizers, `max_steps` counts the updates of each.
-        limit = _count((trainer.max_steps - trainer.global_step) / len(trainer.optimizers))
+        limit = _count((trainer.max_steps - self._first.updates) / self._updates_in_step)
         if limit and (total is None or limit < total):
             total, epochs = limit, steps and math.ceil(limit / steps)
         return Plan(epochs, steps, total_steps=total)
+
+    def revise_plan(self, steps_done: int) -> bool:
+        """With manual optimization, only the steps so far tell how many batches make one."""
+        first, now = self._first, self._position()
+        if self._trainer.lightning_module.automatic_optimization or first is None:
+            return False
+        if now.batches == first.batches or now.updates == first.updates or steps_done < 2:
+            return False
+        self._batches_in_step = (now.batches - first.batches) / (steps_done - 1)
+        self._updates_in_step = (now.updates + 1 - first.updates) / steps_done
+        return True
+
+    def _position(self) -> _Position:
+        trainer = self._trainer
+        return _Position(
+            trainer.current_epoch, trainer.fit_loop.total_batch_idx, trainer.global_step
+        )
 
     def epoch(self) -> int:
         return int(self._trainer.current_epoch)
@@ -83,8 +113,8 @@ class _Lightning(Trainer):
         if not _count(batches or 0):  # It is a time, or the end of an epoch of unknown length.
             return Interval(math.inf, "val_check_interval")
         if not epochs or not _count(in_epoch):
-            return Interval(batches / trainer.accumulate_grad_batches, "val_check_interval")
-        steps = epochs * math.ceil(in_epoch / trainer.accumulate_grad_batches)
+            return Interval(batches / self._batches_in_step, "val_check_interval")
+        steps = epochs * math.ceil(in_epoch / self._batches_in_step)
         setting = "check_val_every_n_epoch" if batches == in_epoch else "val_check_interval"
         return Interval(steps / (in_epoch // batches), setting)
 

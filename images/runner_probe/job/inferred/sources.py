@@ -67,6 +67,10 @@ class Trainer(ABC):
 
     # Only `--quick` asks for the rest.
 
+    def revise_plan(self, steps_done: int) -> bool:
+        """Is called in a step. Returns True if the plan and the intervals should be asked again."""
+        return False
+
     @abstractmethod
     def caveats(self) -> Sequence[str]:
         """Returns the codes for what a projection cannot see, as docs/quick.md lists them."""

@@ -6,7 +6,7 @@ from typing import Any, Dict, List, NamedTuple, Optional, Sequence
 from runner_probe.job.quick import pace
 from runner_probe.job.quick.pauses import NEW_EPOCH, SAVING, VALIDATION, Pause, Series
 from runner_probe.job.quick.stopper import steps_are_alike
-from runner_probe.job.training import Interval
+from runner_probe.job.training import Interval, Plan
 from runner_probe.job.windows import Window
 
 # A judgement: with this share of its steps missing, the last epoch still counts as one.
@@ -173,6 +173,15 @@ class Progress:
         every = (self.validation, self.saving, self.new_epoch)
         found = (series.fields(self.steps, self.total_steps, step_seconds) for series in every)
         return [fields for fields in found if fields]
+
+    def revise(self, plan: Plan) -> None:
+        """Takes a trainer's new plan."""
+        steps = self.planned.steps if self.planned.is_given else plan.total_steps
+        self.planned = self.planned._replace(
+            steps=steps, epochs=plan.epochs, epoch_steps=plan.steps
+        )
+        if self.epochs:
+            self._correct_plan()
 
     def _correct_plan(self) -> None:
         """Takes the length of an epoch from those that ran, if the plan has none or a wrong one."""

@@ -54,8 +54,7 @@ class StepStopper:
         self._whole = WholeEpochs(watch.clock, quick.window, quick.warmup)
         progress = self._progress = Progress(self._read_plan(quick.total_steps), fit.begun)
         if trainer:
-            progress.validation.stated = attempt(trainer.validation_interval)
-            progress.saving.stated = attempt(trainer.saving_interval)
+            self._read_intervals(trainer)
         progress.validation.compiles = fit.updater.uses_jit
         if nest and nest.epoch_loop:
             progress.has_work_between_epochs = nest.epoch_loop.has_other_work()
@@ -129,6 +128,8 @@ class StepStopper:
         elif self._has_news and not self._ranks.rank:
             self._has_news = False
             with self._watch.own_work():
+                if self._trainer and attempt(self._trainer.revise_plan, steps):
+                    self._revise_plan(self._trainer)
                 is_settled = self._find_pace()
             if is_settled:
                 self._stop_or_wait()
@@ -153,6 +154,15 @@ class StepStopper:
         if given:
             return planned._replace(steps=given, source="--total-steps", is_given=True)
         return planned
+
+    def _read_intervals(self, trainer: Trainer) -> None:
+        self._progress.validation.stated = attempt(trainer.validation_interval)
+        self._progress.saving.stated = attempt(trainer.saving_interval)
+
+    def _revise_plan(self, trainer: Trainer) -> None:
+        plan = self._fit.plan = attempt(trainer.plan) or self._fit.plan
+        self._progress.revise(plan)
+        self._read_intervals(trainer)
 
     def _find_pace(self) -> bool:
         """Sets the steady laps, and returns True, if the pace is known."""
