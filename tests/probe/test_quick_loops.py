@@ -69,3 +69,16 @@ def test_a_checkpoint_outside_the_runs_copy_is_refused(tmp_path, torch_python):
 
     assert events.one("refusal").cause.endswith(f"a half-trained model in {own}")
     assert not list(own.iterdir())
+
+
+@SLOW
+@pytest.mark.parametrize("way", ["orbax", "safetensors", "checkpoint-manager", "keras"])
+def test_other_savers_are_refused_outside_the_runs_copy_too(tmp_path, torch_python, way):
+    own = tmp_path / "checkpoints"
+    own.mkdir()
+    python = torch_python if way in ("orbax", "safetensors") else sys.executable
+    options = {"env": {"OUTPUT": own}, "protect_user_files": True, "quick_seconds": 2}
+    events = run(tmp_path, SCRIPTS / "savers.py", python=python, args=[way], files=FILES, **options)
+
+    assert f"a half-trained model in {own}" in events.one("refusal").cause
+    assert not list(own.iterdir())

@@ -1,7 +1,6 @@
 """Real loops for `--quick` to read, on a fake clock. The argument names one."""
 
 import sys
-import time
 
 import paced
 import torch
@@ -9,7 +8,9 @@ from accelerate import Accelerator
 from torch.utils.data import DataLoader, Dataset, TensorDataset
 from tqdm.auto import tqdm, trange
 
-time.sleep, time.perf_counter = paced.sleep, lambda: paced.now[0]
+from runner_probe.job.quick import caches
+
+caches.find_cache.__defaults__ = (lambda: paced.now[0],)
 model = torch.nn.Linear(2, 1)
 optimizer = torch.optim.SGD(model.parameters(), 0.01)
 rows = TensorDataset(torch.ones(8002, 2))
@@ -17,7 +18,7 @@ rows = TensorDataset(torch.ones(8002, 2))
 
 def step(batch, seconds=0.01):
     model(batch).sum().backward()
-    time.sleep(seconds)
+    paced.sleep(seconds)
     optimizer.step()
 
 
@@ -37,7 +38,7 @@ def accumulated():
         for (batch,) in loader:
             with accelerator.accumulate(prepared):
                 accelerator.backward(prepared(batch).sum())
-                time.sleep(0.003)
+                paced.sleep(0.003)
                 update.step()
             if accelerator.sync_gradients:
                 done += 1
@@ -54,7 +55,7 @@ class Decoded(Dataset):
 
     def __getitem__(self, index):
         if index not in self.kept:
-            time.sleep(0.01)
+            paced.sleep(0.01)
             self.kept[index] = torch.ones(2)
         return self.kept[index] + (torch.rand(2) if sys.argv[1] == "augmented" else 0)
 

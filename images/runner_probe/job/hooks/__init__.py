@@ -7,5 +7,6 @@ HOOKS = {
     "transformers": ("transformers",),
     "jax": ("jax",),
     "tensorflow": ("tensorflow",),
+    "savers": ("safetensors", "orbax.checkpoint", "keras", "tensorflow"),
 }
 """For each hook, the packages that it watches. Its `install()` runs before the first one loads."""

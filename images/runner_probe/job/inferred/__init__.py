@@ -97,7 +97,7 @@ def begin_saving(path: object) -> None:
 
 
 def as_saving(method: Callable[..., Any], path_of: Callable[..., object]) -> Any:
-    """Wraps a trainer's method that saves a checkpoint. `path_of` takes the same arguments."""
+    """Wraps a function that saves a checkpoint. `path_of` takes the same arguments."""
 
     @functools.wraps(method)
     def save(*args: Any, **kwargs: Any) -> Any:
