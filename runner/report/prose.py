@@ -20,7 +20,7 @@ QUOTED_CODE = re.compile(r"(?<!\S)`([^`]+)`(?=[.,:;]?(?:\s|$))")
 """Matches a key or a command that one of our own sentences quotes in backticks."""
 _SEVERITIES: tuple[Severity, ...] = ("invalid", "warning", "advice")
 _DIGITS_AND_PATHS = re.compile(r"\S*/\S*|\d+")
-# The notes with these topics can make the answer wrong, so a short report shows them too.
+# The notes with these topics may mean a wrong answer or a mistake, so a short report has them.
 _WARNING_TOPICS = (
     "import",
     "half-precision",
@@ -28,6 +28,7 @@ _WARNING_TOPICS = (
     "resolution",
     "unread-times",
     "kept-apart",
+    "unmatched-outputs",
 )
 
 

@@ -176,7 +176,7 @@ def long_job(fits, epochs, models):
 
 @pytest.mark.parametrize("size", [(1, 10_000, 1), (3000, 1, 1), (999, 2, 999)])
 def test_a_very_long_job_is_reported_compactly(size):
-    assert len(render(report(long_job(*size)), "terminal").splitlines()) < 70
+    assert len(render(report(long_job(*size)), "terminal", details=True).splitlines()) < 70
 
 
 def lines_executed(targets):

@@ -147,7 +147,7 @@ def test_without_evidence_the_speedup_is_given_with_a_warning(work):
     assert (done.log("cpu"), done.log("gpu")) == ("-1\n", f"{uuid(2)}\n")
     assert "device-unverified" in done.findings
     assert done.case["targets"]["gpu"]["device"]["used"] is None
-    assert "1 of 4 GPUs" in " ".join(work.runner("report", work.out).stdout.split())
+    assert "1 of 4 GPUs" in " ".join(work.runner("report", work.out, "--details").stdout.split())
 
 
 @pytest.mark.real

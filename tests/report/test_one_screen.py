@@ -9,6 +9,7 @@ import pytest
 from runner import load_results
 from runner.prices import read_price
 from runner.report import render
+from runner.results import events as ev
 from tests.analysis.build import ON_GPU, gpu, report, run, runs, stepped_runs, target, walls
 from tests.report import scenarios
 
@@ -193,6 +194,14 @@ def test_single_runs_that_differ_only_in_start_up_name_no_winner(timed):
 def test_single_runs_whose_training_differs_name_a_winner():
     found = report({"a": runs([90, 90], scales=[1]), "b": runs([30, 30], scales=[1])})
     assert found.verdict[0].endswith("so use b.")
+
+
+@pytest.mark.parametrize(("other_seconds", "advised"), [(20, True), (50, False)])
+def test_no_target_is_advised_if_other_work_took_most_of_a_machine(other_seconds, advised):
+    busy = runs([10] * 3, ev.Usage(other_cpu_seconds=other_seconds))
+    shown = first_five_lines(report({"a": busy, "b": runs([5] * 3)}))
+    assert ("so use b" in shown) == advised
+    assert ("Do not rely on this yet. Other work took" in shown) != advised
 
 
 def test_the_table_and_the_advice_give_the_same_steady_step():

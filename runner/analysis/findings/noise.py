@@ -16,6 +16,7 @@ MIN_SECONDS = 0.5  # A judgement: shorter times vary widely even on a quiet mach
 # Judgements: more load from other work than a machine's background services cause.
 OTHER_CPU_SHARE = 0.25
 OTHER_GPU_PERCENT = 20
+CROWDED_SHARE = 0.5  # A judgement: this much other work can double a time, and change the winner.
 # Judgements: a cold run reads this much, this many times another's, and loses this share of time.
 COLD_BYTES = 100e6
 COLD_FACTOR = 4
@@ -37,6 +38,13 @@ def noisy(target: TargetCase, case: Case) -> Finding | None:
         # The last is the most specific. More repeats do not fix a spread whose cause is known.
         causes[-1].remedy,
     )
+
+
+def is_crowded(finding: Finding) -> bool:
+    """True if the finding says that other work took most of a target's cores or GPU."""
+    wholes = {"other_cpu_share": 1, "gpu_utilisation_before_percent": 100}
+    loads = ((finding.evidence.get(key), whole) for key, whole in wholes.items())
+    return any(isinstance(x, int | float) and x >= CROWDED_SHARE * whole for x, whole in loads)
 
 
 def _spread(target: TargetCase) -> Finding | None:

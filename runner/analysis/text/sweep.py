@@ -46,9 +46,11 @@ def sweep_answer(
     cautions += [*_by_chance(cases), *money.left_out(*(case.fastest for case in cases))]
     cautions += (caution for pair in compared[:MAX_SENTENCES] for caution in pairs.cautions(pair))
     told = {"no-epochs": only_wall, "gpu-fallback": no_gpu, "price-assumed": priced}
+    at = int(support[:1] == [verdict.FIND_A_GPU])
+    support[at:at] = verdict.doubt_sentences(doubts)
     return Answer(
         headline,
-        verdict.once([*verdict.doubt_sentences(doubts), *support]),
+        verdict.once(support),
         verdict.once(cautions),
         told=frozenset(code for code, said in told.items() if said),
     )

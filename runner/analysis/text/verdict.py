@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 
 from runner.analysis import wording
+from runner.analysis.findings.noise import is_crowded
 from runner.analysis.findings.unseen import untimed_work
 from runner.analysis.model.target_values import TargetReport
 from runner.analysis.model.values import Answer, CaseReport, Finding
@@ -57,7 +58,8 @@ def case_answer(case: CaseReport, baseline: str) -> Answer:
     # The sentences on the missing GPU, or on what a machine saves, come before those on length.
     kept = 1 if no_gpu or case.cheapest else 0
     support[kept:kept] = _without_length(case, compared)
-    support = [*doubted, *missing, *support]
+    at = int(support[:1] == [FIND_A_GPU])
+    support[at:at] = [*doubted, *missing]
     return Answer(headline, once(support), once(cautions), told=frozenset(told))
 
 
@@ -68,7 +70,7 @@ def once(sentences: Iterable[str]) -> tuple[str, ...]:
 def doubts_about(cases: Sequence[CaseReport], names: Sequence[str]) -> list[Finding]:
     """Returns the first finding of each kind that puts the choice among these targets in doubt."""
     about = (f for case in cases for f in case.findings if f.target in names)
-    found = [f for f in about if f.code in _DOUBTS and f.severity != "advice"]
+    found = [f for f in about if (f.code in _DOUBTS and f.severity != "advice") or is_crowded(f)]
     return list({finding.code: finding for finding in reversed(found)}.values())
 
 
