@@ -115,11 +115,14 @@ def test_the_settings_reach_keras_on_tensorflow(tmp_path, keras):
 
 @pytest.mark.parametrize("backend", ["jax", "torch"])
 def test_the_settings_reach_keras_on_other_backends(tmp_path, torch_python, backend):
-    cases = ("keras", "sequence", "loader", "uneven_epoch", "threads")
-    options = {"python": torch_python, "env": {"KERAS_BACKEND": backend}}
+    cases, options = ["keras", "sequence", "uneven_epoch", "threads"], {}
+    if backend == "torch":
+        cases, options = [*cases, "loader"], {"python": torch_python}
+    options["env"] = {"KERAS_BACKEND": backend}
     said = run_cases(tmp_path, "settings_keras.py", cases, FOR_KERAS, **options)
     assert (said["sequence"]["steps"], said["sequence"]["readers"] > 1) == (12, True)
-    assert said["loader"]["readers"] == ["worker-0", "worker-1", "worker-2"]
+    if backend == "torch":
+        assert said["loader"]["readers"] == ["worker-0", "worker-1", "worker-2"]
     assert said["uneven_epoch"]["steps"] == 5
     assert "extra steps" in said["uneven_epoch"]["why"]["steps_per_execution"]
     assert said["threads"]["threads"] == said["threads"]["in_effect"]["threads"] == 3

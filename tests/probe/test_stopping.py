@@ -59,6 +59,13 @@ def test_irregular_steps_are_timed_for_longer_up_to_a_limit(left):
     assert pace.settled_steps(noisy[:12], 100, WINDOW, 1) is not None
 
 
+def test_runner_tune_sets_a_lower_limit(monkeypatch):
+    monkeypatch.setattr(pace, "_PATIENCE_SECONDS", 5)
+    noisy = laps(9, *[0.5, 1.5] * 20)
+    assert pace.settled_steps(noisy[:6], 10**6, WINDOW, 1) is None
+    assert pace.settled_steps(noisy[:7], 10**6, WINDOW, 1) is not None
+
+
 def test_a_few_epochs_that_agree_are_not_trusted_if_an_earlier_one_stalled():
     busy = laps(3, 3, 3, 3)
     assert pace.settled_epochs(busy, busy, 1000, 1, WINDOW) == 1

@@ -197,23 +197,23 @@ def sparse():
         optimizer.step()
 
 
+class Viewing(Network):
+    def flatten(self, images):
+        return images.view(len(images), -1)
+
+
 def views():
     """It must come after the other convolutions, since the layout is taken back for good."""
-
-    class Viewing(Network):
-        def flatten(self, images):
-            return images.view(len(images), -1)
-
     return train(model=Viewing)
+
+
+class Other(Network):
+    def flatten(self, images):
+        return images.flatten(1).erf()
 
 
 def cannot_be_compiled():
     compiler, torch._inductor.config.cpp.cxx = torch._inductor.config.cpp.cxx, ("no-compiler",)
-
-    class Other(Network):
-        def flatten(self, images):
-            return images.flatten(1).erf()
-
     try:
         return train(model=Other)
     finally:
