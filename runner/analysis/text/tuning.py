@@ -63,7 +63,7 @@ def target_verdict(tuning: Tuning, name: str) -> list[str]:
         return [_speedup(target.best, where), *_saving(target.best, target), *batch]
     answer = f"Nothing clearly faster{where}{'' if tuning.finished else ' so far'}."
     if target.rejected:
-        advice = _MEASURE_AGAIN if target.job_file else _KEEP
+        advice = _MEASURE_AGAIN if target.job_file and not where else _KEEP
         return [f"{answer} {advice}", *batch, target.rejected]
     return [answer, *batch, _why_nothing(tuning, name)]
 
