@@ -128,6 +128,11 @@ class _Writer:
                 where += ", unless it reads an IterableDataset that does not shard its data"
             yield where, code
 
+    def prefetch(self, value: SettingValue) -> Lines:
+        if value:
+            where = "at the end of each tf.data pipeline that the loop reads"
+            yield where, ".prefetch(tf.data.AUTOTUNE)"
+
     def pin_memory(self, value: SettingValue) -> Lines:
         yield self._in_loader(f"pin_memory={value}")
 
@@ -314,7 +319,10 @@ class _Keras(_TensorFlow):
         elif self._script.imports("tf_keras"):
             yield self._in_call("`fit`", self._script.calls("fit"), f"workers={value}")
         else:
-            yield from self._before_fit(f"{{data}}.workers = {value}")
+            code = f"{{data}}.workers = {value}"
+            if self._script.arguments("fit", "validation_data", is_first=False):
+                code += "  # Set it for the validation data too, if that is a PyDataset."
+            yield from self._before_fit(code)
 
     def prefetch(self, value: SettingValue) -> Lines:
         if value:

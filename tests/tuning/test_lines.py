@@ -164,6 +164,23 @@ def test_the_lines_import_what_the_script_does_not(edits):
     assert prefetch == "import tensorflow as tf\ntrain = train.prefetch(tf.data.AUTOTUNE)"
 
 
+def test_a_loop_of_tensorflow_gets_a_line_for_prefetch():
+    (edit,) = lines_for({"prefetch": True}, "tensorflow")
+    assert edit.code == ".prefetch(tf.data.AUTOTUNE)"
+
+
+def test_only_the_fit_of_the_model_gets_workers_and_its_validation_is_named(edits):
+    script = """\
+        class Batches(PyDataset): ...
+        scaler.fit(table)
+        model.compile("adam")
+        model.fit(train, validation_data=held_out)
+    """
+    ((where, code),) = edits(script, "keras", "tensorflow", loader_workers=2)
+    assert where == "before the call of `fit` (train.py, line 4)"
+    assert code.startswith("train.workers = 2  # Set it for the validation data too")
+
+
 def test_trainers_get_their_own_arguments(edits):
     assert edits("t = L.Trainer(precision=32)", "lightning", autocast="bf16") == [
         (
