@@ -73,14 +73,15 @@ class Curve:
     def _count_new_samples(self) -> List[Dict[str, Any]]:
         global wants_batches
         counts = []
-        for reading, excerpts in _batches:
+        taken = _batches[:]
+        del _batches[: len(taken)]  # Keras may be adding more, from another thread.
+        for reading, excerpts in taken:
             is_trained_on = reading is None or reading.has_trained
             if excerpts and is_trained_on and self._batch_count < _MAX_BATCHES:
                 self._batch_count += 1
                 new = [self._add(position, each) for position, each in enumerate(excerpts)]
                 new_rows, is_new = zip(*new)
                 counts.append({"rows": len(excerpts[0]), "new_rows": new_rows, "is_new": is_new})
-        del _batches[:]
         wants_batches = self._batch_count < _MAX_BATCHES
         return counts
 

@@ -9,7 +9,7 @@ import inspect
 from typing import Any, Callable, List
 
 from runner_probe import variables
-from runner_probe.job import evidence
+from runner_probe.job import curve, evidence
 from runner_probe.job.faults import attempt
 from runner_probe.job.hooks.keras import diagnose, protection
 from runner_probe.job.hooks.keras.fit import KerasFit
@@ -25,6 +25,8 @@ Method = Callable[..., Any]
 
 def install() -> None:
     after_import("keras.src.models.model", _wrap_model)
+    if curve.IS_ON:
+        after_import("keras.src.trainers.data_adapters.py_dataset_adapter", _wrap_py_dataset)
     for root in KERAS_2:
         after_import(root + ".engine.training", _wrap_model)
         after_import(root + ".engine.training_v1", _wrap_model)
@@ -40,6 +42,10 @@ def _wrap_model(module: Any) -> None:
 
 def _wrap_callback_list(module: Any) -> None:
     _wrap(getattr(module, "CallbackList", None), "on_train_begin", _watched_train_begin)
+
+
+def _wrap_py_dataset(module: Any) -> None:
+    _wrap(getattr(module, "PyDatasetAdapter", None), "_standardize_batch", _watched_batch)
 
 
 def _wrap(owner: Any, name: str, wrapper: Callable[[Method], Method]) -> None:
@@ -93,6 +99,17 @@ def _watched_train_begin(original: Method) -> Method:
         return original(self, *args, **kwargs)
 
     return on_train_begin
+
+
+def _watched_batch(original: Method) -> Method:
+    """Every batch of a PyDataset passes through this method in order, with or without workers."""
+
+    def standardize_batch(self: Any, batch: Any) -> Any:
+        if curve.wants_batches:
+            attempt(curve.note_batch, batch)
+        return original(self, batch)
+
+    return standardize_batch
 
 
 def _watched_compile(original: Method) -> Method:
