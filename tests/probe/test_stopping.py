@@ -116,12 +116,18 @@ def test_a_long_epoch_is_abridged_restarted_and_validated(sent):
     assert events.timed.train == pytest.approx(5 + 10 * (2 + 100 + 20))
 
 
-@pytest.mark.parametrize(("start", "steps_run"), [(15, 4), (200, 8)])
+@pytest.mark.parametrize(("start", "steps_run"), [(15, 4), (200, 6)])
 def test_slow_steps_get_a_second_epoch_only_after_a_slow_start(sent, start, steps_run):
     step = lambda epoch, step: 10 + start * (epoch == step == 0)  # noqa: E731
     events = ScriptedFit(10, 100, step).run(sent, QUICK)
     assert events.one("stop").t == pytest.approx(start + 10 * steps_run, abs=0.1)
     assert events.timed.train == pytest.approx(start + 10_000, abs=0.1)
+
+
+def test_slow_steps_that_are_faster_in_the_second_epoch_are_timed_anew(sent):
+    step = lambda epoch, step: 200 if epoch == step == 0 else 5 if epoch else 10  # noqa: E731
+    stop = ScriptedFit(10, 100, step).run(sent, QUICK).one("stop")
+    assert [len(stretch.laps) for stretch in stop.stretches] == [4, 4]
 
 
 def queued(step, dispatch):

@@ -84,6 +84,18 @@ def settled_steps(laps: Sequence[Lap], left: int, window: float, share: float) -
     return warmup if timed >= budget or _margin(steady) * math.sqrt(share) <= _PRECISE else None
 
 
+def confirms(laps: Sequence[Lap], earlier: Sequence[Lap], left: int, window: float) -> bool:
+    """True if a second epoch's laps have the `earlier` ones' pace, and together they are enough.
+
+    Slow steps would otherwise have to show a stable pace twice.
+    """
+    later = laps[1:]
+    if seconds_of(later) < window:
+        return False
+    change = pace_of(later) / pace_of(earlier[warmup_laps(earlier) :]) - 1
+    return abs(change) <= _STEEP and settled_steps([*earlier, *later], left, window, 1) is not None
+
+
 def settled_epochs(
     laps: Sequence[Lap],
     busy: Sequence[Lap],

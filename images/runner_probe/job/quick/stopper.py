@@ -262,6 +262,9 @@ class Stopper:
             ready = ready and not self._waits_for_cache(timer, warmup or 0)
         else:
             ready = warmup is not None or timer.is_overdue or timer.steps >= steps
+            if not ready and self._stretches:
+                earlier = self._stretches[0]["laps"]
+                ready = pace.confirms(timer.laps, earlier, steps_left, self._window)
         if ready:
             self._stretches.append(timer.stretch(steps))
             self._abridge(_Stage.ABRIDGING if restarts else _Stage.LAST)
