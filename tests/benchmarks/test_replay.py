@@ -32,7 +32,7 @@ def test_each_recording_has_every_framework():
 
 
 @pytest.mark.slow
-def test_the_intervals_hold_the_truth_of_the_recordings(tmp_path):
+def test_the_intervals_of_three_runs_hold_the_truth_of_the_recordings(tmp_path):
     rows = replay.measure(Bench(tmp_path / "replay")).rows
-    # The figure against unseen steps errs on the low side, so the benchmark only reports it.
-    assert {row.met for row in rows if row.goal and "unseen" not in row.measure} == {True}
+    # On a busy machine, single runs miss the goal: some end in a calm moment.
+    assert {row.met for row in rows if row.goal and "single" not in row.measure} == {True}
