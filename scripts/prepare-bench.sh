@@ -2,6 +2,8 @@
 # Gives the benchmarks that are named, or all of them, hyperfine and the CPU image.
 set -eu
 
+[ "$*" != replay ] || exit 0 # It runs on a fake clock, and needs neither.
+
 . scripts/setup.sh
 
 compile_runner
