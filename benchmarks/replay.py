@@ -127,7 +127,8 @@ def measure(bench: Bench) -> Outcome:
         }
         rows += judge(f"Replay of {path.stem}", [*chain(*by_kind.values())])
         for kind, comparisons in by_kind.items():
-            raw[f"{path.stem}_{kind}"] = "; ".join(row.figure for row in judge("", comparisons))
+            figures = "; ".join(row.figure for row in judge("", comparisons))
+            raw[f"{path.stem}_{kind}, in the order of the table's rows"] = figures
     if not rows:
         raise BenchError(
             f"{traces.FOLDER} has no recording; run `python -m benchmarks.traces NAME`"
