@@ -44,6 +44,9 @@ def cautions(report: Report, tuning: Tuning) -> Iterator[str]:
     for name, best in bests.items():
         where = f"On {name}: " if len(tuning.targets) > 1 else ""
         yield from (where + text for text in sentences.training_check(best))
+    is_busy = any("other_cpu_share" in f.evidence for f in report.cases[0].findings)
+    if is_busy and any("threads" in best.settings for best in bests.values()):
+        yield "The machine was busy. On an idle one, the change of threads may not help."
     if any(best.speedup.projected for best in bests.values()):
         yield f"{wording.PROJECTED} is projected from the first steps, without any later training."
     warnings = [text for text in prose.warnings(report, "") if text not in report.answer.cautions]

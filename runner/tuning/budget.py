@@ -55,6 +55,10 @@ class Budget:
         left, usual = self.seconds_left, self._usual_seconds(search.best)
         if proposal.stage == "original":
             return left if left > usual else None
+        if proposal.stage == "lengthen":
+            # Two runs of the original and one of the trial must fit, and then the fresh runs.
+            needed = 3 * self._usual_seconds({}) + _USUAL_REPEATS * self._pair_seconds
+            return min(left, _hung_seconds(self._usual_seconds({}))) if left >= needed else None
         if proposal.stage == "explore":
             left -= max(len(search.best) - 1, 0) * usual  # For dropping needless settings.
         for repeats in self._repeats_to_keep_time_for():
@@ -84,7 +88,8 @@ class Budget:
     def _usual_seconds(self, settings: Choice) -> float:
         search = self._search
         runs = search.runs_of(settings) or ([search.last_run] if search.last_run else [])
-        return _SLACK * median(run.elapsed_seconds for run in runs) if runs else 0.0
+        times = [run.elapsed_seconds + search.window_seconds - run.window_seconds for run in runs]
+        return _SLACK * median(times) if runs else 0.0
 
     def _longest_useful_seconds(self) -> float:
         """A trial that outlasts the whole job has already lost."""

@@ -18,7 +18,7 @@ from runner.tuning.search import Choice, Measured, Objection, changes_arithmetic
 
 # `judge` needs 20 steps to tell a changed loss from chance. Some spare ones allow for noise.
 _STEPS_TO_COMPARE, _SPARE_STEPS = 20, 5
-_WINDOW_SHARE = 1 / 25  # A judgement: with a longer window, a budget holds too few trials.
+WINDOW_SHARE = 1 / 25  # A judgement: with a longer window, a budget holds too few trials.
 _ERROR_LINE = re.compile(r"[\w.]*(Error|Exception)\b")
 
 
@@ -54,6 +54,7 @@ def measure(
         samples_per_second=run.samples_per_second,
         step_size=run.step_size,
         run=run.stored,
+        loss_steps=_loss_steps(run.stored),
     )
 
 
@@ -61,10 +62,10 @@ def window_to_compare_losses(results: Results, budget_seconds: float) -> float:
     """Returns a window in which enough steps would run, or 0 if no longer one is of use."""
     (target,) = targets_in([results]).values()
     for run in target.ok:
-        steps = max((n for curve in run.stored.all(Curve) for n, _ in curve.losses), default=0)
+        steps = _loss_steps(run.stored)
         if run.stop and run.steady_step and 0 < steps < _STEPS_TO_COMPARE:
             window = (_STEPS_TO_COMPARE + _SPARE_STEPS) * run.steady_step
-            return window if window <= _WINDOW_SHARE * budget_seconds else 0
+            return window if window <= WINDOW_SHARE * budget_seconds else 0
     return 0
 
 
@@ -117,7 +118,24 @@ def objection_to(
     originals: Sequence[Measured], trials: Sequence[Measured], added: Choice
 ) -> Objection | None:
     before, after = ([each.run for each in runs if each.run] for runs in (originals, trials))
-    return objection_in(judge(before, after), added)
+    return objection_in(sameness_of(before, after), added)
+
+
+def sameness_of(originals: Sequence[Run], trials: Sequence[Run]) -> Sameness:
+    """Runs are compared over the steps that all of them ran, so short ones may be left out."""
+    sameness = judge(originals, trials)
+    if sameness.outcome != "unknown":
+        return sameness
+    return judge(_longest(originals), _longest(trials))
+
+
+def _longest(runs: Sequence[Run]) -> list[Run]:
+    most = max(map(_loss_steps, runs), default=0)
+    return [run for run in runs if 2 * _loss_steps(run) >= most]
+
+
+def _loss_steps(run: Run) -> int:
+    return max((step for curve in run.all(Curve) for step, _ in curve.losses), default=0)
 
 
 def objection_in(sameness: Sameness, added: Choice) -> Objection | None:

@@ -24,8 +24,14 @@ from runner.results import layout
 from runner.results.model import Results
 from runner.results.reader import read_results
 from runner.results.tuning import StoredSearch, read_tuning
-from runner.tuning.measure import break_even_steps, fault_of, objection_in, speedup_of, targets_in
-from runner.tuning.sameness import judge
+from runner.tuning.measure import (
+    break_even_steps,
+    fault_of,
+    objection_in,
+    sameness_of,
+    speedup_of,
+    targets_in,
+)
 from runner.tuning.search import MIN_GAIN, changes_arithmetic
 
 # A judgement: the best of a few noisy trials can show a smaller gain than this by chance alone.
@@ -147,7 +153,7 @@ class _Result:
         rounds = (*search.original_rounds, *search.best_rounds)
         targets = targets_in([self._fresh] if self._fresh else list(map(self._read, rounds)))
         pair = original, tuned = targets[search.original], targets[search.tuned]
-        sameness = judge(*([run.stored for run in each.ok] for each in pair))
+        sameness = sameness_of(*([run.stored for run in each.ok] for each in pair))
         if objection := fault_of(tuned, search.best) or objection_in(sameness, search.best):
             self._rejected = f"{label} won the search, but not the check: {outcome_of(*objection)}."
             return

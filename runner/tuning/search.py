@@ -11,6 +11,7 @@ from dataclasses import dataclass, field, replace
 from statistics import fmean
 from typing import Literal
 
+from runner.execution.run import QUICK_WINDOW_SECONDS
 from runner.job.settings import SETTINGS
 from runner.results.manifest import SettingValue
 from runner.results.model import Run
@@ -19,7 +20,7 @@ from runner.tuning.candidates import Candidate, Diagnosis, candidates_for
 
 Choice = Mapping[str, SettingValue]
 """Settings that are added to the job's own."""
-Stage = Literal["original", "explore", "prune"]
+Stage = Literal["original", "explore", "lengthen", "prune"]
 
 MIN_GAIN = math.log(1.03)  # A judgement: less is not worth a line in a script.
 _MAX_RUNS = 3
@@ -28,6 +29,8 @@ _CLEAR_ERRORS = 1.65
 _WORTH_A_REPEAT = math.log(1.06)  # A judgement: a smaller gain could hardly be confirmed.
 # Until repeats say otherwise, runs are taken to vary by 4%, as they do on a shared VM.
 _USUAL_NOISE, _USUAL_NOISE_WEIGHT = 0.04, 2
+_WORTH_LONGER_RUNS = math.log(1.15)  # A judgement: they cost the time of several trials.
+_STEPS_OF_LONGER_RUNS = 300  # A judgement: most losses have clearly fallen by then.
 _ALIKE_BATCHES = 1.1  # A judgement: an epoch's last batch may be short.
 
 
@@ -38,7 +41,7 @@ class Proposal:
     case: int
     settings: Choice
     repeat: int
-    """The number of earlier runs of the same settings. It chooses the seed."""
+    """The number of earlier runs of the same settings and length. It chooses the seed."""
     stage: Stage
 
 
@@ -58,6 +61,10 @@ class Measured:
     step_size: float | None = None
     """The number of samples in a step."""
     run: Run | None = None
+    loss_steps: int = 0
+    """The number of steps whose loss was recorded."""
+    window_seconds: float = 0
+    """The search sets this to its `window_seconds` at the time of the run."""
 
 
 Objection = tuple[TrialOutcome, str | None]
@@ -93,7 +100,11 @@ class Search:
         objector: Objector,
         allows: Callable[[Choice], bool] = bool,
         sweep: Sequence[Mapping[str, str]] = ({},),
+        longest_window_seconds: float = 0,
     ) -> None:
+        self.window_seconds = QUICK_WINDOW_SECONDS
+        """The least time for which each run trains. It grows if the loss needs more steps."""
+        self._longest_window_seconds = longest_window_seconds
         self.best: Choice = {}
         self.trials: dict[tuple[str, SettingValue], Trial] = {}
         self.case = 0
@@ -107,6 +118,7 @@ class Search:
 
     def read(self, measured: Measured | None) -> None:
         """Takes the result of the proposed run, or None if there was no time for it."""
+        measured = measured and replace(measured, window_seconds=self.window_seconds)
         self.last_run = measured or self.last_run
         try:
             self.proposal = self._steps.send(measured)
@@ -180,7 +192,8 @@ class Search:
     def _run(self, settings: Choice, stage: Stage) -> Generator[Proposal, Measured | None, bool]:
         """Asks for one more run of these settings. Returns False if there was no time for it."""
         runs = self._runs[frozenset(settings.items())]
-        if measured := (yield Proposal(self.case, settings, len(runs), stage)):
+        repeat = sum(run.window_seconds == self.window_seconds for run in runs)
+        if measured := (yield Proposal(self.case, settings, repeat, stage)):
             runs.append(measured)
         return measured is not None
 
@@ -202,6 +215,8 @@ class Search:
             yield from self._run(self.best, "explore")
         if (yield from self._run(trial.settings, "explore")):
             trial = self._judged(trial)
+            if trial.outcome == "unchecked" and (trial.gain or 0) >= _WORTH_LONGER_RUNS:
+                trial = yield from self._check_for_longer(trial)
         elif earlier:
             trial = replace(earlier, outcome="no-gain")
         self.trials.pop((name, value), None)
@@ -210,6 +225,21 @@ class Search:
             if name in self.best:
                 self._mark(name, "replaced")
             self.best = trial.settings
+
+    def _check_for_longer(self, trial: Trial) -> Generator[Proposal, Measured | None, Trial]:
+        """Repeats the original and the trial with more steps. All later runs are as long."""
+        original, usual = self.runs_of({})[-1], self.window_seconds
+        wanted = _STEPS_OF_LONGER_RUNS * (original.diagnosis.step_seconds or 0)
+        window = min(wanted, self._longest_window_seconds)
+        if not original.loss_steps or window < 2 * usual:
+            return trial
+        self.window_seconds = window
+        if not (yield from self._run({}, "lengthen")):
+            self.window_seconds = usual
+            return trial
+        yield from self._run({}, "original")
+        has_run = yield from self._run(trial.settings, "explore")
+        return self._judged(trial) if has_run else trial
 
     def _judged(self, trial: Trial) -> Trial:
         runs = self._runs[frozenset(trial.settings.items())]

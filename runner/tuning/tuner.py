@@ -36,7 +36,7 @@ from runner.results.tuning import (
 from runner.tuning.budget import Budget
 from runner.tuning.job_file import job_file_text, written_keys
 from runner.tuning.lines import lines_for
-from runner.tuning.measure import measure, objection_to, window_to_compare_losses
+from runner.tuning.measure import WINDOW_SHARE, measure, objection_to, window_to_compare_losses
 from runner.tuning.rounds import Rounds, Variant
 from runner.tuning.search import Choice, Proposal, Search
 
@@ -48,15 +48,15 @@ _GPU_SHARE = 2  # A GPU target gets twice a CPU target's time, since it has twic
 class TargetSearch:
     """The search of one of the job's targets, and the rounds that it has had."""
 
-    def __init__(self, job: Job, name: str, is_alone: bool) -> None:
+    def __init__(self, job: Job, name: str, is_alone: bool, budget_seconds: float) -> None:
         self._job, self._is_alone = job, is_alone
         self.target = next(target for target in job.targets if target.name == name)
-        self.search = Search(objection_to, self._allows, [case.sweep for case in job.cases])
+        sweep = [case.sweep for case in job.cases]
+        self.search = Search(objection_to, self._allows, sweep, WINDOW_SHARE * budget_seconds)
         self.rounds: defaultdict[tuple[int, str], list[Results]] = defaultdict(list)
         """The rounds of one run, by their case and the label of their settings."""
         self.confirming_round: str | None = None
         self.ran_out_of_time = False
-        self.window_seconds: float = QUICK_WINDOW_SECONDS
 
     def variant(self, case: int, added: Choice) -> Variant:
         name = self.target.name
@@ -64,7 +64,7 @@ class TargetSearch:
         parts = ("" if self._is_alone else name, sweep, label_of(added) or "original")
         label = " ".join(filter(None, parts))
         return Variant(
-            self._name(is_tuned=bool(added)), name, case, added, label, self.window_seconds
+            self._name(is_tuned=bool(added)), name, case, added, label, self.search.window_seconds
         )
 
     def rounds_of(self, added: Choice) -> list[Results]:
@@ -166,7 +166,9 @@ class Tuner:
         """Tunes on all machines at once. If one machine fails, the others go on."""
         wanted = {name for machine in machines for name in self._worth_tuning(machine)}
         for name in (target.name for target in self._job.targets if target.name in wanted):
-            self._searches[name] = TargetSearch(self._job, name, is_alone=len(wanted) == 1)
+            self._searches[name] = TargetSearch(
+                self._job, name, len(wanted) == 1, self._budget_seconds
+            )
             self._stored[name] = self._searches[name].stored()
         with files.writing(self._folder):
             (self._folder / layout.ROUNDS).mkdir(parents=True)
@@ -222,6 +224,8 @@ class Tuner:
         run = partial(self._rounds.run, machine, progress=progress, observer=self._observer)
         self._observer.note(f"Tuning {own.target.name} for at most {as_clock(max(seconds, 0))}")
         for asked, limit in budget.runs():
+            if asked.stage == "lengthen":
+                self._observer.note("A faster setting needs longer runs, to compare its loss")
             began = machine.clock()
             variant = own.variant(asked.case, asked.settings)
             results = run([variant], range(asked.repeat, asked.repeat + 1), limit)
@@ -243,10 +247,10 @@ class Tuner:
         if all(run.ended.set_aside for run in results.runs):
             search.read(None)
             return
-        if not search.last_run and own.window_seconds == QUICK_WINDOW_SECONDS:
+        if not search.last_run and search.window_seconds == QUICK_WINDOW_SECONDS:
             window = window_to_compare_losses(results, self._budget_seconds)
-            if window > own.window_seconds:
-                own.window_seconds = window
+            if window > search.window_seconds:
+                search.window_seconds = window
                 self._observer.note(
                     "Its steps are slow, so runs must be longer to compare the loss"
                 )

@@ -25,6 +25,7 @@ class SimulatedJob:
     refused: Mapping[str, str] = field(default_factory=dict)
     steps: int = 500
     shows_loss: bool = True
+    loss_steps: Callable[[float], int] = lambda window_seconds: 100
     device: str = "cpu"
     asked: list = field(default_factory=list)
     """The settings of each run so far."""
@@ -52,7 +53,8 @@ class SimulatedJob:
             input_wait_seconds=self.wait_share(seen) * train / WINDOWS,
         )
         rate = 0.02 if self.learns(seen) else 0
-        losses = tuple((n, 2 * math.exp(-rate * n)) for n in range(1, 101))
+        shown = range(1, self.loss_steps(options.quick_seconds) + 1)
+        losses = tuple((n, 2 * math.exp(-rate * n)) for n in shown)
         return [
             startup,
             FitBegin(fit=0, inferred=True, input_kind="DataLoader"),

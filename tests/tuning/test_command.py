@@ -171,6 +171,15 @@ class TestSearch:
         assert outcomes(done)["autocast"] == "unchecked"
         assert "The loss was not compared, since" in words(scripted)
 
+    @pytest.mark.parametrize(("budget", "outcome"), [("10m", "kept"), ("90s", "unchecked")])
+    def test_runs_get_longer_to_check_a_much_faster_setting(self, scripted, budget, outcome):
+        job = SimulatedJob(
+            pace=faster_with("autocast", 2), loss_steps=lambda window: 4 if window < 3 else 60
+        )
+        done = tune(scripted, job, "--budget", budget)
+        assert outcomes(done)["autocast"] == outcome
+        assert ("Only the first 60 steps" in words(scripted)) == (outcome == "kept")
+
     def test_the_jobs_own_settings_stay(self, scripted):
         job = starved()
         done = tune(scripted, job, settings={"threads": 2}, precision="float")
