@@ -243,6 +243,17 @@ KNOWN = {
                 step()
                 meter.add(i)
         """,
+    "saving and a time limit that are turned off": """
+        import time
+        every, is_timed = None, False
+        for n in range(30):
+            step()
+            if isinstance(every, int):
+                if n % every == 0:
+                    save()
+            if time.time() > 60 and is_timed:
+                break
+        """,
 }
 
 UNKNOWN = {

@@ -72,6 +72,18 @@ def test_a_branch_in_a_loop_without_a_known_end_has_no_count(tmp_path):
     assert times(branches_of(tmp_path, source).unseen(10)) == {"train.py:3": None}
 
 
+def test_a_branch_that_a_setting_turns_on_is_counted_once(tmp_path):
+    source = """
+        always = True
+        for n in range(100):
+            step()
+            if str(n) == "best" or always:
+                if n % 50 == 49:
+                    save()
+        """
+    assert times(branches_of(tmp_path, source, save=int).unseen(10)) == {"train.py:5": 2}
+
+
 def test_the_branch_that_is_running_tells_its_interval(tmp_path):
     source = """
         for epoch in range(20):

@@ -94,6 +94,12 @@ class Counters(Expressions):
     def varies(self, node: Any, scope: Scope) -> bool:
         return any(key in self.stores for key in self.keys(node, scope))
 
+    def is_always(self, truth: bool, test: Any, scope: Scope) -> bool:
+        try:
+            return bool(self.value(test, scope)) == truth
+        except Unknown:
+            return False
+
     @contextlib.contextmanager
     def hiding(self, target: Any, scope: Scope) -> Iterator[None]:
         """Makes the variables of a loop that is not followed unknown inside it."""

@@ -269,6 +269,8 @@ class Expressions:
             )
         if function is len and arguments:
             return self._apply(self._size, self.translate(arguments[0], scope, for_size=True))
+        if function is isinstance and len(arguments) == 2:
+            return self._apply(values.is_instance, *numbers(arguments))
         if name in ("numpy.ceil", "numpy.floor"):
             function = getattr(math, name.split(".")[1])
         if not named and any(function is each for each in _ARITHMETIC):

@@ -340,10 +340,12 @@ class Skeleton:
                 where = where._replace(unknown_test=test)
                 return self._block(body, where) + self._block(other, where)
             # One part of `a and b` or of `a or b` may still be known.
+            is_or, scope = isinstance(test.op, ast.Or), self.calls[where.depth].scope
+            if any(self.counters.is_always(is_or, part, scope) for part in test.values):
+                return self._block(body if is_or else other, where)
             first, *rest = test.values
             second = ast.BoolOp(test.op, rest) if len(rest) > 1 else rest[0]
             inner = [ast.copy_location(ast.If(second, body, other), node)]
-            is_or = isinstance(test.op, ast.Or)
             return self._if(node, first, body if is_or else inner, inner if is_or else other, where)
         path, where = self.calls[where.depth].path, where._replace(branch=node)
         yes, no = self._block(body, where), self._block(other, where)

@@ -79,6 +79,14 @@ def is_array(value: Any) -> bool:
     return kind.__module__.split(".")[0] in _ARRAYS and find(kind, "__array__") is not None
 
 
+def is_instance(value: Any, held_kind: Any) -> bool:
+    """Answers `isinstance` for a plain value and a plain type, as for a setting that is off."""
+    kind = getattr(held_kind, "value", None)
+    if type(value) not in _PLAIN or not any(kind is each for each in _PLAIN):
+        raise Unknown
+    return isinstance(value, kind)
+
+
 def attribute(held: Any, name: str) -> Any:
     """Returns an attribute that is stored. A property is returned as such, and is not called."""
     if not isinstance(held, Held):
