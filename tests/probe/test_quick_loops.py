@@ -40,7 +40,10 @@ def assert_projected(events, validations, steps=400):
 )
 def test_a_loop_is_projected_and_saves_nothing(tmp_path, torch_python, name, validations):
     python = sys.executable if name == "tape" else torch_python
-    assert_projected(stopped(tmp_path, python, name), validations)
+    events = stopped(tmp_path, python, name)
+
+    assert_projected(events, validations)
+    assert ("early-stopping" in events.one("stop").caveats) == (name == "lightning")
 
 
 @SLOW

@@ -89,6 +89,7 @@ def lightning(batches_in_step=None):
     module.net, module.automatic_optimization = net, batches_in_step is None
     devices = int(os.getenv("WORLD_SIZE", "1"))
     options = {"logger": False, "enable_progress_bar": False, "default_root_dir": OUTPUT}
+    options["callbacks"] = [lightning.pytorch.callbacks.EarlyStopping("loss", patience=EPOCHS)]
     trainer = lightning.Trainer(max_epochs=EPOCHS, accelerator="cpu", devices=devices, **options)
     trainer.fit(module, *map(DataLoader, datasets))
 
