@@ -102,7 +102,7 @@ class Search:
         sweep: Sequence[Mapping[str, str]] = ({},),
         longest_window_seconds: float = 0,
     ) -> None:
-        self.window_seconds = QUICK_WINDOW_SECONDS
+        self.window_seconds: float = QUICK_WINDOW_SECONDS
         """The least time for which each run trains. It grows if the loss needs more steps."""
         self._longest_window_seconds = longest_window_seconds
         self.best: Choice = {}
