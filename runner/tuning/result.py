@@ -95,6 +95,7 @@ class _Result:
         self._rejected: str | None = None
         self._is_sound = False
         """True if the winner ran well and trained the same, whatever its speed."""
+        self._is_undecided = False
         if search.best:
             self._judge()
 
@@ -120,6 +121,7 @@ class _Result:
             ran=bool(own and own.ok_runs),
             currency=own.currency if own else "",
             has_steps=bool(own and own.steps),
+            is_undecided=self._is_undecided and not self._best,
         )
 
     def trials(self) -> Iterator[TrialReport]:
@@ -159,6 +161,7 @@ class _Result:
             return
         self._is_sound = True
         ratio, whole_job = speedup_of(pair)
+        self._is_undecided = not ratio or not self._fresh or ratio.ratio >= _MIN_UNCONFIRMED_SPEEDUP
         if ratio is None or (self._fresh and ratio.low is None):
             self._rejected = f"{label} won the search, but too few runs worked to confirm that."
         elif self._fresh and not is_clear_gain(ratio):
@@ -214,6 +217,8 @@ def _only(results: Results, names: Sequence[str]) -> Results:
     """Returns a round as if it had held only these targets, and planned only the runs it made."""
     manifest = results.manifest
     targets = {name: manifest.targets[name] for name in names}
-    kept = manifest.model_copy(update={"targets": targets, "baseline": names[0], "repeats": None})
+    # The round's timeout is the budget's, and says nothing about a whole run.
+    changes = {"targets": targets, "baseline": names[0], "repeats": None, "timeout_seconds": None}
+    kept = manifest.model_copy(update=changes)
     runs = [run for run in results.runs if run.started.target in targets]
     return replace(results, manifest=kept, runs=runs)

@@ -84,8 +84,18 @@ def test_a_lucky_trial_is_no_gain(scripted):
     assert done.code == 0
     assert done.report["tuning"]["best"] is None
     assert "kept" in outcomes(done).values()
-    assert words(scripted).startswith("Answer: Nothing clearly faster. ")
+    assert words(scripted).startswith("Answer: Nothing clearly faster. Keep the script as it is.")
     assert "won the search, but its speedup in fresh runs was 1.00x" in words(scripted)
+
+
+@pytest.mark.slow
+def test_a_large_gain_that_noise_hides_is_not_given_up(scripted):
+    def startup(settings):
+        return 15 if len(list(scripted.out.glob("rounds/*confirm/runs/*"))) == 2 else 1
+
+    done = tune(scripted, starved(startup=startup))
+    assert done.report["tuning"]["best"] is None
+    assert words(scripted).startswith("Answer: Nothing clearly faster. Tune again on an idle")
 
 
 @pytest.mark.slow

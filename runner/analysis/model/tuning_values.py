@@ -79,6 +79,8 @@ class TunedTarget:
     """False if the job itself did not run to a result on this target."""
     currency: str = field(metadata=INTERNAL)
     has_steps: bool = field(metadata=INTERNAL)
+    is_undecided: bool = field(metadata=INTERNAL)
+    """True if the rejected winner may still be much faster."""
 
 
 @dataclass(frozen=True)

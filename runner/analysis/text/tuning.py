@@ -23,7 +23,7 @@ _OUTCOMES: Mapping[TrialOutcome, str] = {
 }
 STOPPED_EARLY = "The tuning was stopped early, so a faster setting may be missing."
 _KEEP = "Keep the script as it is."
-_MEASURE_AGAIN = "Keep the script as it is, or measure again with the command below."
+_MEASURE_AGAIN = "Tune again on an idle machine, or with a larger --budget."
 
 
 def outcome_of(outcome: TrialOutcome, reason: str | None = None) -> str:
@@ -63,7 +63,7 @@ def target_verdict(tuning: Tuning, name: str) -> list[str]:
         return [_speedup(target.best, where), *_saving(target.best, target), *batch]
     answer = f"Nothing clearly faster{where}{'' if tuning.finished else ' so far'}."
     if target.rejected:
-        advice = _MEASURE_AGAIN if target.job_file and not where else _KEEP
+        advice = _MEASURE_AGAIN if target.is_undecided else _KEEP
         return [f"{answer} {advice}", *batch, target.rejected]
     return [answer, *batch, _why_nothing(tuning, name)]
 
