@@ -81,7 +81,7 @@ def is_array(value: Any) -> bool:
 
 def is_instance(value: Any, held_kind: Any) -> bool:
     """Answers `isinstance` for a plain value and a plain type, as for a setting that is off."""
-    kind = getattr(held_kind, "value", None)
+    kind: Any = getattr(held_kind, "value", None)
     if type(value) not in _PLAIN or not any(kind is each for each in _PLAIN):
         raise Unknown
     return isinstance(value, kind)
