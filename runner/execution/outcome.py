@@ -43,6 +43,15 @@ _TORCHRUN_SUMMARY = re.compile(
     r"^.* failed \(exitcode: (?P<code>-?\d+)\) local_rank: (?s:.*)ChildFailedError(?s:.*)",
     re.MULTILINE,
 )
+# Native libraries print notes and warnings while Python exits, which would hide its error.
+_LIBRARY_LOG = re.compile(
+    r"^(?:[IW]\d{4} \S+ +\d+ \S+\] .*"  # TensorFlow and JAX
+    r"|\d{4}-\S+ \S+: [IW] \S+\] .*"  # Older TensorFlow
+    r"|(?:\[rank\d+\]:)?\[[IW]\d* [^\]\n]*:\d+\] .*"  # PyTorch
+    r"|\s+\[\[\{\{node .*"
+    r"|=== Source Location Trace.*(?:\n\S+:\d+$)*)\n?",
+    re.MULTILINE,
+)
 _GPU_LOST_REMEDY = (
     "Check the card with nvidia-smi. A container also loses its GPU when systemd is reloaded: "
     "use Docker 28.2 or later with CDI, or pause automatic updates."
@@ -134,9 +143,14 @@ class Evidence:
 def judge(run: str, seen: Evidence, ready: ReadyTarget, advisor: Advisor) -> RunEnded:
     fault = _stopped_from_outside(seen, ready) or _crashed(seen, ready, advisor)
     status, cause, remedy = fault or _wrong_device(seen, ready) or ("ok", None, None)
-    lines = [] if status == "ok" else seen.text.splitlines()[-_LAST_LINES:]
-    last_lines = tuple(line[:400] for line in lines)
+    last_lines = () if status == "ok" else _last_lines(seen.text)
     return RunEnded(run=run, status=status, cause=cause, remedy=remedy, last_lines=last_lines)
+
+
+def _last_lines(text: str) -> tuple[str, ...]:
+    if "Traceback (most recent call last):" in text:
+        text = _LIBRARY_LOG.sub("", text)
+    return tuple(line[:400] for line in text.splitlines()[-_LAST_LINES:])
 
 
 def is_interruption(fault: Exception) -> bool:

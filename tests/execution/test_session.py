@@ -154,6 +154,24 @@ def test_under_torchrun_the_ranks_own_error_is_shown_and_gets_its_remedy(scripte
     assert "requirements: [timm]" in run["remedy"]
 
 
+LIBRARY_LOGS = [
+    "W0000 00:00:1798765911.329848   28233 generator_dataset_op.cc:113] Error when finalizing\n"
+    "\t [[{{node PyFunc}}]]\n=== Source Location Trace: === \n"
+    "tensorflow/python/lib/core/py_func.cc:368\ntensorflow/core/common_runtime/executor.cc:1156",
+    "2024-05-01 10:00:00.123456: W tensorflow/core/kernels/data/generator_dataset_op.cc:108] Error",
+    "[rank0]:[W101 10:00:00.123 ProcessGroupNCCL.cpp:1250] Warning: the group was not destroyed",
+]
+
+
+@pytest.mark.parametrize("log", LIBRARY_LOGS)
+@pytest.mark.parametrize("traceback", [[], ["Traceback (most recent call last):", "TypeError: no"]])
+def test_a_librarys_warning_is_shown_only_if_python_gave_no_error(scripted, traceback, log):
+    scripted.job()
+    scripted.script("a", crashes(output="\n".join([*traceback, log])))
+    (run,) = scripted.compare().runs()
+    assert run["last_lines"] == (traceback or [line.rstrip() for line in log.splitlines()])
+
+
 @pytest.mark.parametrize(("device", "advised"), [("cpu", True), ("auto", False)])
 def test_a_script_that_insists_on_cuda_is_told_to_choose_only_without_a_gpu(
     scripted, device, advised
