@@ -2,7 +2,7 @@
 
     python -m tests.tuning.calibrate FOLDER FIRST_SEED [FRAMEWORK]
 
-It trains for some minutes, unless FOLDER already has the curves. `curves/` holds a few of them.
+It trains for some minutes, unless FOLDER already has the curves.
 """
 
 import gzip

@@ -3,7 +3,7 @@
 import pytest
 
 from runner.results.events import Stop
-from runner.tuning.sameness import judge
+from runner.tuning.sameness import Sameness, judge
 from tests.tuning.users import script_of, train
 
 HARMLESS = {
@@ -33,3 +33,20 @@ def test_harmless_settings_pass_and_a_training_that_stands_still_does_not(name, 
     (rate,) = (each for each in RATES if each in text)
     verdict = judge(originals, [stopped("still", text.replace(rate, "1e-6"))])
     assert verdict.outcome == "differs", verdict
+
+
+HIDDEN_LOSS = {
+    "torch": ("loss.backward()", "(out := net(x)).backward(out.detach().softmax(1) / 16)"),
+    "keras": (
+        "model.fit(",
+        "step = model.train_step\nmodel.train_step = lambda data: step(data) and {}\nmodel.fit(",
+    ),
+}
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", HIDDEN_LOSS)
+def test_a_training_whose_loss_is_hidden_is_not_called_the_same(name, request, tmp_path):
+    text = script_of(name).read_text().replace(*HIDDEN_LOSS[name])
+    runs = [train(request, tmp_path, name, text, epochs=2)]
+    assert judge(runs, runs) == Sameness("unknown", 0, "the probe cannot see this job's loss")

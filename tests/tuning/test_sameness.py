@@ -1,4 +1,4 @@
-"""`judge` on made-up curves, whose right verdict is plain, and on recorded ones."""
+"""`judge` on made-up curves, whose right verdict is plain."""
 
 import math
 import random
