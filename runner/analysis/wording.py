@@ -11,6 +11,7 @@ UNKNOWN = "-"
 PROJECTED = "≈"
 # A judgement: a ratio that rounding may move by this factor is never written without its range.
 COARSE_RATIO = 1.1
+_NO_SECONDS_FROM = 20 * 60
 _ENDINGS = {
     "timeout": "timed out",
     "out-of-memory": "ran out of memory",
@@ -38,9 +39,15 @@ def seconds(value: float | None) -> str:
     return f"{number(value * 1e3)} ms" if value >= 0.0009995 else f"{number(value * 1e6)} us"
 
 
+def difference(value: float, whole: float) -> str:
+    """Writes a part of a duration. If the whole is written without seconds, so is the part."""
+    in_minutes = whole >= _NO_SECONDS_FROM and value >= 2 * 60
+    return seconds(60 * round(value / 60) if in_minutes else value)
+
+
 def _long_duration(value: float) -> str:
     """Uses at most two units. The limits keep the error of rounding under 2.5%."""
-    if value < 20 * 60:
+    if value < _NO_SECONDS_FROM:
         parts = zip(divmod(round(value), 60), ("min", "s"), strict=True)
     elif value < 48 * 3600 - 30:
         parts = zip(divmod(round(value / 60), 60), ("h", "min"), strict=True)

@@ -99,7 +99,7 @@ def test_the_verdict_gives_the_steady_step_where_warm_up_hides_it():
     fast = gpu(stepped_runs(100, 0.01, ON_GPU, first_seconds=20))
     verdict = case({"cpu": stepped_runs(100, 0.1), "gpu": fast})["verdict"]
     assert verdict[0].startswith("gpu trains 10.0x faster than cpu")
-    assert verdict[1] == "Use cpu for a job this short, and gpu from 223 steps on."
+    assert verdict[1] == "Use cpu for this job of 100 steps, and gpu from 223 steps on."
 
 
 def test_a_break_even_price_that_start_up_holds_down_is_only_for_this_length():

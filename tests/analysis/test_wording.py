@@ -66,3 +66,11 @@ def test_a_price_remembers_its_currency(text, currency):
 @pytest.mark.parametrize("text", ["", "$", "-1", "$-1", "nan", "INF", "$1€", "5%", "bash.5", "1,5"])
 def test_other_text_is_no_price(text):
     assert read_price(text) is None
+
+
+@pytest.mark.parametrize(
+    ("part", "whole", "text"),
+    [(1076, 1389, "18 min"), (1076, 1100, "17 min 56 s"), (70, 1389, "70.0 s")],
+)
+def test_a_saving_is_not_written_more_exactly_than_the_time_that_it_comes_from(part, whole, text):
+    assert wording.difference(part, whole) == text

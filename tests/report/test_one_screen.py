@@ -90,7 +90,7 @@ def test_different_errors_with_the_same_exit_code_are_both_shown():
 def test_a_machine_with_no_gpu_says_so_and_compares_nothing():
     found = no_gpu()
     assert first_five_lines(found).startswith(
-        "Answer: No GPU was tested: none was found, so gpu ran on the CPU. "
+        "Answer: No GPU was tested: none was found, so every run used the CPU. "
         "Run it on a machine with an NVIDIA GPU"
     )
     assert "noisy" in {finding.code for finding in found.cases[0].findings}
@@ -108,7 +108,7 @@ def test_start_up_and_epochs_are_told_in_one_sentence():
     assert first_five_lines(on_h100()) == (
         "Answer: gpu trains 7.82x faster than cpu (95%: 7.38-8.29), but with start-up the whole "
         "job is 1.21x slower (95%: 1.18-1.25). "
-        "Use cpu for a job this short, and gpu from 8 epochs on. "
+        "Use cpu for this job of 4 epochs, and gpu from 8 epochs on. "
         "The whole job takes 14.4 s on gpu and 11.9 s on cpu."
     )
 

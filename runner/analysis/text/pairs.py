@@ -198,7 +198,11 @@ def choice_by_length(pair: Pair) -> Iterator[str]:
     longer = f"from {length} on" if length else "for a much longer one"
     if not pair.case.cheapest:
         now = slow.label if way else "either"
-        yield f"Use {now} for a job this short, and {fast.label} {longer}."
+        counts, noun = slow.epoch_counts, "epoch"
+        if pair.speedup.break_even_steps:
+            counts, noun = slow.step_counts, "step"
+        this = f"this job of {wording.counts(counts, noun)}" if counts else "a job this short"
+        yield f"Use {now} for {this}, and {fast.label} {longer}."
     elif length:
         yield f"From {length} on, {fast.label} would finish first."
 

@@ -86,7 +86,7 @@ def _saving(best: Best, target: TunedTarget) -> Iterator[str]:
     if best.saved_seconds is None:
         yield f"A step takes {after} instead of {before}. The whole job's time is not known."
     else:
-        saved = [wording.seconds(best.saved_seconds)]
+        saved = [wording.difference(best.saved_seconds, ratio.baseline_seconds)]
         saved += [wording.money(best.saved_cost, target.currency)] if best.saved_cost else []
         about, saving = "about " * ratio.projected, " and ".join(saved)
         yield f"It takes {about}{after} instead of {before}, which saves {saving} a run."

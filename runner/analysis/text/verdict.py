@@ -114,12 +114,12 @@ def _thousand_steps(target: TargetReport) -> str:
 
 def no_gpu_tested(cases: Sequence[CaseReport]) -> str | None:
     """Returns a sentence if a target fell back to the CPU, and no other target had a GPU."""
-    targets = [(name, target) for case in cases for name, target in case.targets.items()]
-    fell_back = once(name for name, target in targets if target.device.fell_back)
-    ran = [target for _, target in targets if target.ok_runs]
+    targets = [target for case in cases for target in case.targets.values()]
+    fell_back = any(target.device.fell_back for target in targets)
+    ran = [target for target in targets if target.ok_runs]
     if not fell_back or not ran or any(target.device.used != "cpu" for target in ran):
         return None
-    return f"No GPU was tested: none was found, so {wording.listing(fell_back, 3)} ran on the CPU."
+    return "No GPU was tested: none was found, so every run used the CPU."
 
 
 def is_second_cpu(target: TargetReport, baseline: TargetReport) -> bool:
