@@ -17,8 +17,13 @@ class SlowStorage(Dataset):
         return len(self.x)
 
     def __getitems__(self, rows):
-        time.sleep(0.012)
+        time.sleep(0.006)
         return self.x[rows], self.x[rows, :4].argmax(1)
+
+
+class Residual(nn.Sequential):
+    def forward(self, x):
+        return x + 0.1 * super().forward(x)
 
 
 loader = DataLoader(
@@ -28,7 +33,7 @@ loader = DataLoader(
     collate_fn=tuple,
     # paste: loader_workers
 )
-hidden = [layer for _ in range(12) for layer in (nn.Linear(16, 16), nn.LayerNorm(16))]
+hidden = [Residual(nn.LayerNorm(16), nn.Linear(16, 16)) for _ in range(32)]
 model = nn.Sequential(*hidden, nn.Linear(16, 4))
 # paste: channels_last
 # paste: compile

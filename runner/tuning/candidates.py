@@ -82,7 +82,9 @@ def _for_input(seen: Diagnosis) -> Iterator[Candidate]:
     if seen.in_effect.get("loader_workers") == "auto":
         more = 0
     if more > workers:
-        yield Candidate("loader_workers", more, wait)
+        # While a job waits for its workers, a faster step gains nothing and would be given up.
+        hides_other_gains = workers and wait >= 2 * _WAITING_SHARE
+        yield Candidate("loader_workers", more, 1 if hides_other_gains else wait)
     if max(workers, 1) < seen.cores < more:
         yield Candidate("loader_workers", seen.cores, wait / 10)
     if workers and (seen.step_seconds or _LONG_STEP_SECONDS) < _TINY_STEP_SECONDS:

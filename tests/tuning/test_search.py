@@ -29,6 +29,10 @@ def test_real_gains_are_found_among_noise_and_a_loss_is_left_out():
             Diagnosis(KERAS | {"loader_workers": 0}, cores=2, step_seconds=0.1),
             ("loader_workers", 4),
         ),
+        (
+            Diagnosis(TORCH | {"loader_workers": 2}, step_seconds=0.001, input_wait_share=0.15),
+            ("loader_workers", 4),
+        ),
         (Diagnosis(KERAS, cores=8, step_seconds=0.001), ("steps_per_execution", 128)),
         (Diagnosis(KERAS, step_seconds=0.001, epoch_steps=469), ("steps_per_execution", 67)),
         (Diagnosis(KERAS, step_seconds=0.001, epoch_steps=20), ("steps_per_execution", 20)),
