@@ -28,6 +28,7 @@ class SlowJob:
     """The exhaustive search tries every combination. None leaves a setting to the script."""
 
 
+# Their epochs take over 10 s even when tuned, since --quick runs shorter ones whole.
 SLOW_JOBS = {
     "tune-torch": SlowJob(
         "tune_torch.py",

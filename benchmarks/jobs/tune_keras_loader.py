@@ -10,7 +10,7 @@ import numpy as np
 
 
 class SlowStorage(keras.utils.PyDataset):
-    x = np.random.default_rng(0).normal(size=(2000, 128, 64)).astype("float32")
+    x = np.random.default_rng(0).normal(size=(8000, 32, 32)).astype("float32")
 
     def __len__(self):
         return len(self.x)
@@ -20,8 +20,8 @@ class SlowStorage(keras.utils.PyDataset):
         return self.x[batch], self.x[batch, :, :4].argmax(1)
 
 
-hidden = [keras.layers.Dense(512, "relu") for _ in range(3)]
-model = keras.Sequential([keras.Input((64,)), *hidden, keras.layers.Dense(4, "softmax")])
+hidden = [keras.layers.Dense(128, "relu") for _ in range(2)]
+model = keras.Sequential([keras.Input((32,)), *hidden, keras.layers.Dense(4, "softmax")])
 model.compile(
     "adam",
     "sparse_categorical_crossentropy",
@@ -30,4 +30,4 @@ model.compile(
 )
 data = SlowStorage()
 # paste: loader_workers
-model.fit(data, epochs=5, verbose=0)
+model.fit(data, epochs=2, verbose=0)

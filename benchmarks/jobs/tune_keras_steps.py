@@ -6,7 +6,7 @@ import numpy as np
 # paste: threads
 # paste: autocast
 
-x = np.random.default_rng(0).normal(size=(512_000, 16)).astype("float32")
+x = np.random.default_rng(0).normal(size=(1_024_000, 16)).astype("float32")
 model = keras.Sequential(
     [keras.Input((16,)), keras.layers.Dense(16, "relu"), keras.layers.Dense(4, "softmax")]
 )
@@ -16,4 +16,4 @@ model.compile(
     # paste: steps_per_execution
     # paste: compile
 )
-model.fit(x, x[:, :4].argmax(1), batch_size=16, epochs=10, verbose=0)
+model.fit(x, x[:, :4].argmax(1), batch_size=4, epochs=2, verbose=0)

@@ -11,7 +11,7 @@ from torch.utils.data import DataLoader, Dataset
 
 class SlowStorage(Dataset):
     def __init__(self):
-        self.x = torch.randn(64_000, 16, generator=torch.Generator().manual_seed(0))
+        self.x = torch.randn(160_000, 16, generator=torch.Generator().manual_seed(0))
 
     def __len__(self):
         return len(self.x)
@@ -42,7 +42,7 @@ optimizer = torch.optim.Adam(
     # paste: fused_optimizer
 )
 
-for _ in range(5):
+for _ in range(2):
     for inputs, labels in loader:
         optimizer.zero_grad()
         output = model(inputs)  # paste: autocast
