@@ -1,5 +1,6 @@
 """Branches that a stopped run never reached, datasets that cache, and a length that is given."""
 
+import itertools
 import random
 import threading
 import types
@@ -181,6 +182,17 @@ def test_a_cache_is_seen_with_the_share_of_a_step_that_it_saves():
 
 def test_no_cache_is_seen_if_items_stay_slow_or_cost_little():
     assert (look(later=0.09), look(step_seconds=2)) == (None, None)
+
+
+def test_fetches_that_other_work_holds_up_now_and_then_are_no_cache():
+    clock, calls = FakeClock(), itertools.count()
+
+    def item(index):
+        clock.time += 0.02 if next(calls) % 3 == 0 else 0.0
+        return [index]
+
+    data = Decoded(clock, first=0.001, later=0.001, item=item)
+    assert find_cache(data, 1, 0.125, 2, clock.now) is None
 
 
 def test_fetches_that_use_up_random_numbers_or_items_are_not_harmless():

@@ -60,14 +60,17 @@ def find_cache(
         slow = [n for n in range(1, len(first)) if first[n] >= least_saving]
         if len(slow) < max(_MIN_ITEMS - 1, len(first) // 4):
             return None
-        again = []
-        for n in slow:
+        again: Dict[int, float] = {}
+        for n in range(1, len(first)):
             begun = now()
             fetch(dataset, indices[n])
-            again.append(now() - begun)
+            again[n] = now() - begun
         usual = _median([first[n] for n in slow])
-        saving = usual - _median(again)
+        saving = usual - _median([again[n] for n in slow])
         if saving < max(least_saving, (1 - _MAX_SECOND_FETCH) * usual):
+            return None
+        # On a busy machine some fetches are slow by chance, and the second time it is others.
+        if sum(again.values()) > _MAX_SECOND_FETCH * sum(first[1:]):
             return None
         are_same = all(_are_equal(x, fetch(dataset, index)) for x, index in zip(items, indices))
         is_harmless = are_same and _are_equal(before, _random_states())
