@@ -65,7 +65,7 @@ def _choose(job: Job, target: Target, in_docker: bool) -> tuple[Project | None, 
         if source and not (in_docker or target.python_version) and (active := _activated()):
             note = (
                 f"is the activated one, {active}. To build one from {source.name}, "
-                "deactivate it or name that file in `environment`"
+                "deactivate it or name that file in the job file's `environment`"
             )
             source = None
     if source:

@@ -238,3 +238,8 @@ def test_step_times_of_the_jax_queue_are_withheld_and_its_epochs_stay():
     assert (cpu.steady_step, cpu.split.steps, cpu.split.validation) == (None, None, None)
     assert cpu.steady.seconds == pytest.approx(0.79, abs=0.02)
     assert gpu.steady_step.seconds == pytest.approx(0.004, rel=0.05)
+
+
+def test_samples_a_second_agree_with_the_mean_step_of_uneven_runs():
+    found = case({"a": [run(*stepped(100, step)) for step in (0.1, 0.3)]})["targets"]["a"]
+    assert found["samples_per_second"] == pytest.approx(32 / found["steady_step"]["seconds"])

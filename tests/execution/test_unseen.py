@@ -38,7 +38,7 @@ def test_nothing_is_called_the_cheapest_if_work_was_unseen(scripted):
     assert (case["cheapest"], case["fastest"]["target"]) == (None, "fast")
     assert "only for the work that --quick timed" in " ".join(case["verdict"])
     found = next(each for each in case["findings"] if each["code"] == "unseen-work")
-    assert "did not time the branch at train.py:5 (due 4 times)" in found["message"]
+    assert "left out the branch at train.py:5 (due 4 times)" in found["message"]
 
 
 def test_a_cache_that_was_not_measured_widens_the_interval(scripted):

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import fields, replace
-from statistics import fmean
+from statistics import fmean, harmonic_mean
 from typing import TypeVar
 
 from runner.analysis.figures.intervals import projected_mean, range_around, uncertainty_of
@@ -43,6 +43,8 @@ def summarise(target: TargetCase, targets: Sequence[TargetCase]) -> TargetReport
     totals = [run.wall_resolution for run in target.ok if target.rounding("wall") >= COARSE_TOTAL]
     kinds = 0 if target.contradiction else target.kind_count
     paid = (wall or train) if target.valid else None
+    # The harmonic mean of rates agrees with the mean of the step times.
+    rates = known(run.samples_per_second for run in ok)
     return TargetReport(
         status=target.status,
         engine=target.facts.engine,
@@ -56,7 +58,7 @@ def summarise(target: TargetCase, targets: Sequence[TargetCase]) -> TargetReport
         steady=projected_mean(mean_of(run.steady for run in target.ok), target, "steady"),
         steps=average(run.steps for run in ok),
         steady_step=mean_of(run.steady_step_seconds for run in ok),
-        samples_per_second=average(run.samples_per_second for run in ok),
+        samples_per_second=harmonic_mean(rates) if rates else None,
         input_wait_share=average(run.input_wait_share for run in ok),
         ranks=max((run.ranks for run in ok if run.ranks), default=None),
         resolution_seconds=max(known([_resolution(rounded), *totals]), default=None),

@@ -49,7 +49,7 @@ def is_crowded(finding: Finding) -> bool:
 
 def _spread(target: TargetCase) -> Finding | None:
     """Reports runs whose times differ widely. Idle waits are left out: they have their own note."""
-    by_step = False
+    by_step, took = False, "took"
     if work.repeats_differ(target):
         steady = [run.steady_epochs(run.fits) for run in target.ok]
         same_epochs = len({epoch.steps for epochs in steady for epoch in epochs}) == 1
@@ -62,7 +62,7 @@ def _spread(target: TargetCase) -> Finding | None:
         times = [
             max(0.0, run.wall_or_train - (run.waiting or 0)) for run in runs if run.wall_or_train
         ]
-        what = "A run"
+        what, took = ("A full run", "would take") if target.projected else ("A run", took)
     if len(times) < 2 or max(times) <= WIDE_RANGE * min(times):
         return None
     # A step may be short, but it is the mean of many.
@@ -72,7 +72,7 @@ def _spread(target: TargetCase) -> Finding | None:
         return None
     return _noisy(
         {"deviation_share": deviation, "least_seconds": min(times), "most_seconds": max(times)},
-        f"{what} of {target.label} took from {wording.seconds(min(times))} to "
+        f"{what} of {target.label} {took} from {wording.seconds(min(times))} to "
         f"{wording.seconds(max(times))}.",
         "Run it again with more `--repeats`, to narrow the interval.",
     )

@@ -24,8 +24,8 @@ def unseen_work(target: TargetCase, _: Case) -> Finding | None:
         "unseen-work",
         "warning",
         {"unseen": [{"kind": x.kind, "place": x.place, "times": x.times} for x in found]},
-        f"On {target.label}, --quick did not time {wording.listing(map(_describe, found), 4)}. "
-        "The projected time may be far off, so no target is called the cheapest.",
+        f"The short runs of {target.label} left out {wording.listing(map(_describe, found), 4)}, "
+        "so its projected time and cost may be far off.",
         " ".join(remedies),
     )
 
