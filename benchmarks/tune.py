@@ -14,7 +14,7 @@ from benchmarks.goals import Outcome, Row, at_least, at_most, within
 from runner.analysis.text.tuning import label_of, outcome_of
 from runner.results.tuning import TrialOutcome
 
-BUDGET_SECONDS = 100
+BUDGET_SECONDS = {"torch": 90, "keras": 120}  # Each has time for about 15 runs.
 Settings = Mapping[str, object]
 
 
@@ -62,14 +62,16 @@ _ALL_BUT_AUTOCAST: Mapping[str, Settings] = {
 
 def measure(bench: Bench, job: SlowJob) -> Outcome:
     code = _copy(bench, job.script)
-    tuning, elapsed_seconds = _tune(bench, _job_file(code, job.framework, "tune", {"cpu": {}}))
+    budget = BUDGET_SECONDS[job.framework]
+    job_file = _job_file(code, job.framework, "tune", {"cpu": {}})
+    tuning, elapsed_seconds = _tune(bench, job_file, budget)
     name, best = job.script, tuning["best"]
     raw: dict[str, object] = {
         "trials": [f"{each['settings']} {each['outcome']}" for each in tuning["trials"]]
     }
     finds, cures = f"{name}: `tune` finds", ", ".join(job.cures)
     # The budget does not cover starting the runner and writing the report.
-    on_time = at_most(f"{name}: its time", elapsed_seconds, BUDGET_SECONDS + 5, " s")
+    on_time = at_most(f"{name}: its time", elapsed_seconds, budget + 5, " s")
     if not best or not best["confirmed"]:
         return Outcome([Row(finds, "no confirmed gain", cures, False), on_time], raw)
 
@@ -110,7 +112,8 @@ def measure_planted(bench: Bench) -> Outcome:
     raw: dict[str, object] = {}
     for framework, script in PLANTED_JOBS.items():
         target = {"cpu": {"settings": _ALL_BUT_AUTOCAST[framework]}}
-        tuning, _ = _tune(bench, _job_file(_copy(bench, script), framework, framework, target))
+        job_file = _job_file(_copy(bench, script), framework, framework, target)
+        tuning, _ = _tune(bench, job_file, BUDGET_SECONDS[framework])
         tried = (*tuning["trials"], *tuning["skipped"])
         trial = next((each for each in tried if each["setting"] == "autocast"), None)
         outcome: TrialOutcome = trial["outcome"] if trial else "not-tried"
@@ -149,10 +152,10 @@ def _copy(bench: Bench, script: str) -> Path:
     return folder
 
 
-def _tune(bench: Bench, job_file: Path) -> tuple[dict[str, Any], float]:
+def _tune(bench: Bench, job_file: Path, budget_seconds: int) -> tuple[dict[str, Any], float]:
     """Returns the report's `tuning`, and the seconds that the command took."""
     name = job_file.stem
-    flags = [f"--budget={BUDGET_SECONDS}s", f"--out={bench.folder / name}", "--format=json"]
+    flags = [f"--budget={budget_seconds}s", f"--out={bench.folder / name}", "--format=json"]
     done = bench.run(name, [RUNNER, "tune", job_file, *flags])
     return json.loads(done.stdout.read_bytes())["tuning"], done.elapsed_seconds
 

@@ -16,8 +16,9 @@ from runner.tuning.candidates import Diagnosis
 from runner.tuning.sameness import Sameness, judge
 from runner.tuning.search import Choice, Measured, Objection, changes_arithmetic
 
-# `judge` needs 20 steps to tell a changed loss from chance. Some spare ones allow for noise.
-_STEPS_TO_COMPARE, _SPARE_STEPS = 20, 5
+# `judge` needs 20 steps to tell a changed loss from chance. In `tests/tuning/calibrate.py`, one
+# broken loss passed at 20 steps, and none at 40. Some spare ones allow for noise.
+_MIN_STEPS_TO_COMPARE, _STEPS_TO_COMPARE, _SPARE_STEPS = 20, 40, 5
 WINDOW_SHARE = 1 / 25  # A judgement: with a longer window, a budget holds too few trials.
 _ERROR_LINE = re.compile(r"[\w.]*(Error|Exception)\b")
 
@@ -64,8 +65,10 @@ def window_to_compare_losses(results: Results, budget_seconds: float) -> float:
     for run in target.ok:
         steps = _loss_steps(run.stored)
         if run.stop and run.steady_step and 0 < steps < _STEPS_TO_COMPARE:
-            window = (_STEPS_TO_COMPARE + _SPARE_STEPS) * run.steady_step
-            return window if window <= WINDOW_SHARE * budget_seconds else 0
+            affordable = WINDOW_SHARE * budget_seconds / run.steady_step
+            wanted = min(_STEPS_TO_COMPARE + _SPARE_STEPS, affordable)
+            if wanted >= max(steps, _MIN_STEPS_TO_COMPARE) + _SPARE_STEPS:
+                return wanted * run.steady_step
     return 0
 
 
