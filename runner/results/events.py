@@ -271,6 +271,14 @@ class MayStall(Record):
     validation: bool
 
 
+class Stalls(MayStall):
+    """What older probes sent in its place. Nothing uses the counts, but results open whole."""
+
+    trials: Annotated[Count, Field(gt=0)]
+    stalled: Count
+    arrays: bool = False
+
+
 class Pause(Record):
     """One kind of work that an inferred fit does between its steps."""
 
@@ -341,8 +349,7 @@ class Stop(_Event):
     input_seconds: Seconds | None = None
     """The time that the input takes between two epochs, such as a PyDataset's reshuffle."""
     may_stall: MayStall | None = None
-    stalls: MayStall | None = None
-    """What older probes sent in place of `may_stall`."""
+    stalls: Stalls | None = None
     caveats: tuple[str, ...] = ()
     """Codes for what the projection cannot cover. docs/quick.md lists them."""
     unseen: tuple[Unseen, ...] = ()

@@ -172,7 +172,7 @@ def test_a_stall_lasts_until_tensorflows_tuning_thread_next_wakes(life, stall):
 
 
 MAY_STALL = {"may_stall": ev.MayStall(training=True, validation=False)}
-OLDER = {"stalls": {"trials": 20, "stalled": 10, "training": True, "validation": False}}
+OLDER = {"stalls": ev.Stalls(trials=20, stalled=10, training=True, validation=False)}
 
 
 @pytest.mark.parametrize("keys", [MAY_STALL, OLDER])
