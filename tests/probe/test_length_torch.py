@@ -14,11 +14,13 @@ def quick(tmp_path, torch_python):
     return lambda name: run(tmp_path, SCRIPTS / "lengths.py", args=[name], **options).ok()
 
 
-@pytest.mark.parametrize(("name", "steps"), [("bars", 7 * 1000), ("accumulated", 3 * 501)])
+@pytest.mark.parametrize(
+    ("name", "steps"), [("bars", 7 * 1000), ("accumulated", 3 * 501), ("one_pass", 2001)]
+)
 def test_loaders_bars_and_accumulation_are_read(quick, name, steps):
     plan = quick(name).one("stop").by_steps
     assert plan.planned_steps == steps
-    assert plan.source.startswith("the loops at ")
+    assert plan.source.startswith("the loop")
 
 
 def test_the_epoch_that_fills_a_cache_runs_whole(quick):

@@ -30,6 +30,11 @@ def bars():
                 step(batch)
 
 
+def one_pass():
+    for _index, (batch,) in enumerate(tqdm(DataLoader(rows, 4))):
+        step(batch)
+
+
 def accumulated():
     accelerator = Accelerator(gradient_accumulation_steps=4, cpu=True)
     prepared, update, loader = accelerator.prepare(model, optimizer, DataLoader(rows, 4))

@@ -1,7 +1,8 @@
 """Finds how many steps a training is planned to take. A wrong length is worse than none."""
 
+import ast
 import inspect
-from typing import Dict, List, NamedTuple, Optional, Tuple
+from typing import Any, Dict, List, NamedTuple, Optional, Tuple
 
 from runner_probe.job.inferred.loops import Nest, lines_of
 from runner_probe.job.inferred.passes import Pass
@@ -69,11 +70,24 @@ def copy_loops(nest: Nest, reading: Optional[Pass]) -> Optional[Skeleton]:
     position: Optional[Tuple[int, int]] = None
     if reading and reading.length:
         sizes[reading.loader_id] = reading.length
+        if len(loops) == 1 and _loader_made_in(root):
+            sizes[id(_loader_made_in(root))] = reading.length
         position = reading.length, max(0, reading.batches - 1)
     try:
         return Skeleton(calls, root, epoch_loop, Counters(sizes), position)
     except Unknown:
         return None
+
+
+def _loader_made_in(loop: Any) -> Any:
+    """Returns the call in `for batch in DataLoader(...)`, whose loader no variable holds."""
+    node = getattr(loop, "iter", None)
+    while isinstance(node, ast.Call) and node.args:
+        name = stack.last_name(node.func)
+        if name not in ("enumerate", "tqdm"):
+            return node if name == "DataLoader" else None
+        node = node.args[0]
+    return None
 
 
 def _describe(places: List[str]) -> str:

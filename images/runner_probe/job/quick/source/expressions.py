@@ -61,7 +61,7 @@ class Expressions:
     """Treats every variable as a constant. A subclass says which of them vary."""
 
     def __init__(self, sizes: Dict[int, int], changed: Optional[Set[Hashable]] = None) -> None:
-        """`sizes` has the lengths that are already known, by the `id` of the loader."""
+        """`sizes` has the lengths that are known, by the `id` of a loader or of its call."""
         self._sizes = sizes
         self.changed = changed or set()
         """What will not stay as it is: the name of a variable, the `id` of a container, or a pair
@@ -240,6 +240,8 @@ class Expressions:
         def numbers(nodes: Any) -> List[Code]:
             return [self.translate(each, scope) for each in nodes]
 
+        if id(node) in self._sizes:
+            return self.constant(Items(self._sizes[id(node)]))
         if getattr(node.func, "attr", "") == "size" and len(arguments) == 1:
             array = self.translate(node.func.value, scope, for_size=True)
             shape = self._apply(values.attribute, array, self.constant("shape"))
