@@ -43,4 +43,6 @@ for epoch in range(4):
         optimizer.zero_grad()
         loss.backward()
         optimizer.step()
+# gloo's threads abort the process if Python exits before they have freed their last work.
+time.sleep(0.2)
 distributed.destroy_process_group()

@@ -3,6 +3,7 @@
 import multiprocessing
 import os
 import sys
+import time
 
 import torch
 from torch import distributed
@@ -17,6 +18,9 @@ def train(model, batches):
         for x in batches:
             model(x).sum().backward()
             optimizer.step()
+    if distributed.is_initialized():
+        # gloo's threads abort the process if Python exits before they have freed their last work.
+        time.sleep(0.2)
 
 
 def rank_of_ddp(rank=-1, ranks=-1, meeting=None):
