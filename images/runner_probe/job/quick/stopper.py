@@ -21,8 +21,10 @@ from runner_probe.job.training import StopPlan, Training
 
 # An epoch is abridged if it is this many windows long, 1.2 s. Three shorter ones take under 4 s.
 _LONG_EPOCH_WINDOWS = 0.6
-# Under 10 s, a checkpoint or a stall is a large part of an epoch, and a whole one is soon timed.
+# Under 10 s, a checkpoint is a large part of an epoch, and one whole epoch is soon timed.
 _COSTLY_END_WINDOWS = 5
+# It takes six whole epochs or more to see how often TensorFlow stalls. That is soon only under 2 s.
+_STALLING_EPOCH_WINDOWS = 1
 # Validation is timed for 0.5 s or more. That is enough, as it is usually a small part of the job.
 _VALIDATION_WINDOWS = 0.25
 # A first step that takes under this share of an epoch matters little, even if it comes again.
@@ -280,7 +282,9 @@ class Stopper:
         step_seconds = pace.pace_of(timer.laps[warmup:])
         epoch_seconds = (self._epoch_steps or 0) * step_seconds
         shortest = _LONG_EPOCH_WINDOWS * self._window
-        if self._plan.may_stall or (timer.is_first and self._plan.has_callbacks):
+        if self._plan.may_stall:
+            shortest = _STALLING_EPOCH_WINDOWS * self._window
+        if timer.is_first and self._plan.has_callbacks:
             shortest = _COSTLY_END_WINDOWS * self._window
         if timer.is_first and self._plan.has_own_callbacks:
             shortest = pace.MAX_WINDOWS * self._window
