@@ -47,6 +47,14 @@ def test_a_loop_is_projected_and_saves_nothing(tmp_path, torch_python, name, val
 
 
 @SLOW
+@pytest.mark.parametrize("name", ["plain", "lightning", "transformers"])
+def test_a_validation_that_ends_before_it_is_cut_short_is_timed(tmp_path, torch_python, name):
+    stop = stopped(tmp_path, torch_python, name, env={"VALIDATION_STEPS": "4"}).ok().one("stop")
+    (validation,) = (each for each in stop.by_steps.pauses if each.kind == "validation")
+    assert (validation.seconds, stop.unseen) == (pytest.approx((4 * 0.05,), rel=0.02), ())
+
+
+@SLOW
 @pytest.mark.parametrize(
     ("name", "validations"), [("plain", 4), ("lightning", 4), ("transformers", 3)]
 )

@@ -7,7 +7,7 @@ import sys
 
 from paced import sleep
 
-EPOCHS, STEPS, VALIDATION_STEPS = 4, 100, 40
+EPOCHS, STEPS, VALIDATION_STEPS = 4, 100, int(os.getenv("VALIDATION_STEPS", "40"))
 STEP, BATCH = 0.1, 0.05  # The seconds of a step, and of a batch of validation.
 OUTPUT = os.getenv("OUTPUT", "out")
 

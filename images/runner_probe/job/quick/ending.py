@@ -81,7 +81,7 @@ class Ending:
         self.rehearsal.lengths = lengths
         if trainer:
             try:
-                attempt(trainer.validate)
+                attempt(self.rehearsal.validate, trainer)
             finally:
                 self.end_job()
         elif reading and cuts_pass:

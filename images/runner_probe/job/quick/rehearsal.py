@@ -12,6 +12,7 @@ from typing import Callable, Dict, List, Optional
 from runner_probe.job.faults import attempt
 from runner_probe.job.inferred.loops import Nest
 from runner_probe.job.inferred.passes import Pass, Passes
+from runner_probe.job.inferred.sources import Trainer
 from runner_probe.job.quick import pace
 from runner_probe.job.quick.guard import Guard
 from runner_probe.job.windows import Stopwatch
@@ -81,6 +82,13 @@ class Rehearsal:
     def now(self) -> float:
         self._watch.clock.after_queued_work()
         return self._watch.now()
+
+    def validate(self, trainer: Trainer) -> None:
+        trainer.validate()
+        # Lightning stops at a loader's length, and never asks for the batch that would end it.
+        for reading in list(self._passes):
+            self.end_pass(reading)
+        self.guard.watch_calls(False)
 
     def begin_pass(self, reading: Pass) -> None:
         self.guard.watch_calls(False)
