@@ -33,10 +33,10 @@ def test_warmup_is_the_first_lap_and_the_slow_ones_after_it():
     assert pace.warmup_laps(laps(9)) == 1
 
 
-def test_a_pace_needs_a_whole_window():
-    assert pace.settled_steps(laps(9, *[0.25] * 7), 1000, WINDOW, 1) is None
-    assert pace.settled_steps(laps(9, *[0.25] * 8), 1000, WINDOW, 1) == 3
-    assert pace.settled_steps(laps(9, *[0.25] * 4), 1000, WINDOW, 0.5) == 2
+def test_a_pace_needs_a_second_of_warmup_and_most_of_a_window():
+    assert pace.settled_steps(laps(9, *[0.25] * 9), 1000, WINDOW, 1) is None
+    assert pace.settled_steps(laps(9, *[0.25] * 10), 1000, WINDOW, 1) == 5
+    assert pace.settled_steps(laps(9, *[0.25] * 5), 1000, WINDOW, 0.5) == 3
 
 
 def test_steps_of_ten_seconds_need_three_after_the_first():
@@ -112,7 +112,7 @@ def test_a_long_epoch_is_abridged_restarted_and_validated(sent):
     assert events.all("epoch") == []
     assert [stretch.first for stretch in stop.stretches] == [True, False]
     assert (stop.validation.steps, stop.caveats) == (2000, ("callbacks",))
-    assert stop.t == pytest.approx(7 + 1 + 2 + 1 + 0.5, abs=0.6)
+    assert stop.t == pytest.approx(7 + 1.25 + 2 + 1.25 + 0.6, abs=0.6)
     assert events.timed.train == pytest.approx(5 + 10 * (2 + 100 + 20))
 
 

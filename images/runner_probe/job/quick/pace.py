@@ -28,6 +28,10 @@ _MIN_LAPS = 3
 GROUPS = 8
 # The share of the timed steps that counts as warm-up even if it does not look slow.
 _WARMUP_SHARE = 0.25
+# So does the first second, up to this share: in 12 real runs it was a median of 6% to 14% slow.
+_WARMUP_SECONDS, _MAX_WARMUP_SHARE = 1.0, 0.4
+# Steps are timed for this many windows, so that three quarters of one are left after that second.
+_MIN_WINDOWS = 1.25
 # A lap that takes this many times the usual pace is warm-up, as in the host's rule for epochs.
 CLEARLY_SLOW = 1.25
 # A trend counts if it changes the pace by 10% across the laps and is 4 standard errors large, or
@@ -60,7 +64,8 @@ def warmup_laps(laps: Sequence[Lap], least: int = 1, share: float = _WARMUP_SHAR
         return min(least, len(laps))
     later = sorted(seconds / units for seconds, units in laps[(len(laps) + least) // 2 :])
     usual = later[(len(later) - 1) // 2]
-    warmup, seconds_to_skip = least, share * seconds_of(laps[least:])
+    warmup, timed = least, seconds_of(laps[least:])
+    seconds_to_skip = share and max(share * timed, min(_WARMUP_SECONDS, _MAX_WARMUP_SHARE * timed))
     for seconds, units in laps[least:-1]:
         seconds_to_skip -= seconds
         skipped_enough = seconds_to_skip < 0 or len(laps) - warmup <= _MIN_LAPS
@@ -73,12 +78,12 @@ def warmup_laps(laps: Sequence[Lap], least: int = 1, share: float = _WARMUP_SHAR
 def settled_steps(laps: Sequence[Lap], left: int, window: float, share: float) -> Optional[int]:
     """Returns the number of warm-up laps once the step time is stable, else None.
 
-    `left` steps are still to be projected, or 0 if that is not known. It needs `share` of a window
-    of timed laps. A smaller share is for a part of the evidence, which may be less precise.
+    `left` steps are still to be projected, or 0 if that is not known. It needs `share` of the
+    least timed laps. A smaller share is for a part of the evidence, which may be less precise.
     """
     warmup, steps_left = warmup_laps(laps), left if left > 0 else math.inf
     steady, timed = laps[warmup:], seconds_of(laps[1:])
-    if timed < share * window or not _is_level(steady, steps_left, window):
+    if timed < _MIN_WINDOWS * share * window or not _is_level(steady, steps_left, window):
         return None
     budget = share * min(_STEP_BUDGET * pace_of(steady) * steps_left, _patience(window))
     return warmup if timed >= budget or _margin(steady) * math.sqrt(share) <= _PRECISE else None
