@@ -78,7 +78,7 @@ def _with_yaml_types(value: object) -> object:
     text = str(value)
     if "${" in text:
         raise ValueError("${name} is filled in only in command, params and env")
-    tag = yaml.resolver.Resolver().resolve(yaml.ScalarNode, text, (True, False))  # type: ignore[no-untyped-call]
+    tag = yaml.resolver.Resolver().resolve(yaml.ScalarNode, text, (True, False))
     if not isinstance(value, Unquoted) or tag not in _TYPED_TAGS:
         return text
     try:

@@ -93,7 +93,7 @@ class _Dumper(yaml.SafeDumper):
         return True
 
     def represent_unquoted(self, value: Unquoted) -> yaml.ScalarNode:
-        tag = self.resolve(yaml.ScalarNode, str(value), (True, False))  # type: ignore[no-untyped-call]
+        tag = self.resolve(yaml.ScalarNode, str(value), (True, False))
         return self.represent_scalar(tag, str(value))
 
 
