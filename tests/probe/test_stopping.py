@@ -100,8 +100,14 @@ def test_a_checkpoint_is_timed_where_an_epoch_takes_a_few_seconds(sent):
 
 def test_short_epochs_that_may_stall_get_five_chances_to_show_it(sent):
     may_stall = {"training": True, "validation": False}
-    events = ScriptedFit(1000, 100, 0.02, may_stall=may_stall).run(sent, QUICK)
-    assert (events.one("stop").steady_epochs, events.timed.steady) == (5, pytest.approx(2))
+    events = ScriptedFit(1000, 80, 0.02, may_stall=may_stall).run(sent, QUICK)
+    assert (events.one("stop").steady_epochs, events.timed.steady) == (5, pytest.approx(1.6))
+
+
+def test_longer_epochs_that_may_stall_are_not_waited_for(sent):
+    may_stall = {"training": True, "validation": False}
+    events = ScriptedFit(1000, 300, 0.02, may_stall=may_stall).run(sent, QUICK)
+    assert (events.all("epoch"), events.one("stop").may_stall.training) == ([], True)
 
 
 def test_a_long_epoch_is_abridged_restarted_and_validated(sent):

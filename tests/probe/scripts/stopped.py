@@ -93,7 +93,7 @@ def saves_after_validation():
 
 
 def tf_data():
-    fit(dataset(10), 1000)
+    fit(dataset(8), 1000)
 
 
 def all_steps_given():
